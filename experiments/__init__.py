@@ -1,0 +1,1 @@
+"""The commands, their config files and their run folders."""

@@ -1,0 +1,20 @@
+"""The constellation autoencoder, on examples made as it trains.
+
+    python -m experiments.train --config=configs/constellation.py
+    python -m experiments.train --config=configs/constellation.py:baseline
+
+The paper reports a segmentation error of 2.8% at best, and 26% for its baseline.
+"""
+
+from ml_collections import ConfigDict
+
+from experiments.configs import _check_variant, defaults
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    _check_variant(variant, "baseline")
+    config = defaults("constellation")
+    config.update(batch_size=32, log_every=500, eval_every=10_000, checkpoint_every=10_000)
+    config.optimizer.learning_rate = 1e-4
+    config.model.baseline = variant == "baseline"
+    return config

@@ -1,0 +1,24 @@
+"""Scores the latest checkpoint of a run, and draws its figures."""
+
+from experiments._command import make_parser, run_command
+
+
+def main(arguments: list[str]) -> None:
+    parser = make_parser("experiments.evaluate", __doc__)
+    parser.add_argument("--workdir", required=True, help="the run folder")
+    parser.add_argument("--data_dir", help="only if the data has moved since training")
+    parser.add_argument(
+        "--split",
+        choices=["validation", "test"],
+        help="default: validation if the run held one out, else test",
+    )
+    flags = parser.parse_args(arguments)
+
+    from experiments._trained_run import open_trained_run  # Late, so that --help answers at once.
+
+    run = open_trained_run(flags.workdir, flags.data_dir)
+    run.folder.write_report(run.task.report(run.params, flags.split), run.step)
+
+
+if __name__ == "__main__":
+    run_command(main)

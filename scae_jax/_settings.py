@@ -1,0 +1,102 @@
+"""Frozen dataclasses of settings that check themselves against their annotations."""
+
+import dataclasses
+import difflib
+import math
+import numbers
+import typing
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from scae_jax._errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Between:
+    low: float
+    high: float = math.inf
+
+    def __str__(self) -> str:
+        if self.high == math.inf:
+            return f"of at least {self.low}"
+        return f"from {self.low} to {self.high}"
+
+
+Count = Annotated[int, Between(1)]
+CountOrZero = Annotated[int, Between(0)]
+NonNegative = Annotated[float, Between(0)]
+Positive = Annotated[float, Between(1e-30)]
+Fraction = Annotated[float, Between(0, 1)]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Subclasses are frozen dataclasses, and may hold other `Settings`."""
+
+    def __post_init__(self) -> None:
+        for name, annotation in _annotations(type(self)).items():
+            value = getattr(self, name)
+            if not _accepts(annotation, value):
+                raise InputError(f"{name} must be {_describe(annotation)}, not {value!r}.")
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """Builds the settings from nested dictionaries. Missing fields take their defaults."""
+        annotations = _annotations(cls)
+        fields = {}
+        for name, value in values.items():
+            if name not in annotations:
+                raise unknown_field(prefix + name, [prefix + known for known in annotations])
+            section = annotations[name]
+            if isinstance(value, Mapping) and hasattr(section, "from_dict"):
+                value = section.from_dict(value, f"{prefix}{name}.")
+            fields[name] = tuple(value) if isinstance(value, list) else value
+        try:
+            return cls(**fields)
+        except InputError as error:
+            raise InputError(f"{prefix}{error}") from None
+
+
+def unknown_field(name: str, known: Iterable[str]) -> InputError:
+    """An error that suggests the nearest of the `known` dotted names."""
+
+    def likeness(candidate: str) -> float:
+        pairs = (name, candidate), (name.split(".")[-1], candidate.split(".")[-1])
+        return sum(difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs)
+
+    return InputError(f"There is no field {name!r}. Did you mean {max(known, key=likeness)!r}?")
+
+
+def _annotations(cls: type[Settings]) -> dict[str, Any]:
+    hints = typing.get_type_hints(cls, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+
+
+def _accepts(annotation: Any, value: Any) -> bool:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        return _accepts(arguments[0], value) and arguments[1].low <= value <= arguments[1].high
+    if origin is Literal:
+        return value in arguments
+    if origin is tuple:
+        if not isinstance(value, tuple) or not value:
+            return False
+        right_length = arguments[-1] is ... or len(value) == len(arguments)
+        return right_length and all(_accepts(arguments[0], item) for item in value)
+    if annotation in (int, float):
+        kind = numbers.Integral if annotation is int else numbers.Real
+        return isinstance(value, kind) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, annotation)
+
+
+def _describe(annotation: Any) -> str:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        return f"{_describe(arguments[0])} {arguments[1]}"
+    if origin is Literal:
+        return "one of " + ", ".join(map(repr, arguments))
+    if origin is tuple:
+        length = "one or more" if arguments[-1] is ... else len(arguments)
+        return f"a tuple of {length} values, each {_describe(arguments[0])}"
+    names = {int: "a whole number", float: "a number", bool: "True or False", str: "text"}
+    return names.get(annotation, f"a {annotation.__name__}")

@@ -1,0 +1,54 @@
+"""Data sets in memory."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A file that a data set was read from."""
+
+    name: str
+    sha256: str  # Of its contents, after any gunzipping.
+    official: bool | None  # None where there is no published checksum to compare with.
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    images: np.ndarray  # [N, H, W, C], uint8.
+    labels: np.ndarray | None = None  # [N], int32.
+    attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Each [N].
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def take(self, selection: np.ndarray) -> Self:
+        return dataclasses.replace(
+            self,
+            images=self.images[selection],
+            labels=None if self.labels is None else self.labels[selection],
+            attributes={name: values[selection] for name, values in self.attributes.items()},
+        )
+
+    def divide(self, count: int) -> tuple[Self, Self]:
+        """All but `count` examples, and those. They are chosen at random, always the same."""
+        # RandomState, because NumPy promises that its streams never change.
+        chosen = np.random.RandomState(0).permutation(len(self)) < count
+        return self.take(~chosen), self.take(chosen)
+
+    def at_most(self, count: int) -> Self:
+        """A fixed random sample; everything if `count` is 0."""
+        if not 0 < count < len(self):
+            return self
+        return self.take(np.random.RandomState(1).permutation(len(self))[:count])
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    train: Split
+    test: Split
+    num_classes: int  # 0 without labels.
+    sources: tuple[Source, ...]

@@ -1,0 +1,6 @@
+"""Scores of what a model found, against labels that it never saw."""
+
+from scae_jax.evaluation._clustering import lin_match, lin_pred, matched_accuracy
+from scae_jax.evaluation._segmentation import segmentation_error
+
+__all__ = ["lin_match", "lin_pred", "matched_accuracy", "segmentation_error"]

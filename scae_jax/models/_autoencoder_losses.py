@@ -1,0 +1,86 @@
+"""The losses of the capsule autoencoders. Neither takes labels."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array
+
+from scae_jax import ops
+from scae_jax._settings import Count, NonNegative, Settings
+from scae_jax.models._constellation import ConstellationOutput
+from scae_jax.models._scae import ScaeOutput
+
+Terms = dict[str, Array]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScaeLossConfig(Settings):
+    """Weights of the loss terms. The defaults are the paper's for MNIST."""
+
+    classes: Count = 10  # How many groups the prior sparsity expects.
+    part_likelihood: NonNegative = 1.0
+    deformation: NonNegative = 10.0
+    prior_within: NonNegative = 1.0
+    prior_between: NonNegative = 1.0
+    posterior_within: NonNegative = 10.0
+    posterior_between: NonNegative = 10.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ConstellationLossConfig(ScaeLossConfig):
+    classes: Count = 2
+    posterior_within: NonNegative = 0.0
+    posterior_between: NonNegative = 0.0
+    too_few_points: NonNegative = 10.0
+
+
+def scae_loss(
+    output: ScaeOutput, config: ScaeLossConfig, *, axis_name: str | None = None
+) -> tuple[Array, Terms]:
+    """The loss and its unweighted terms.
+
+    If the batch is split over a mapped axis, name it, and average the results over it.
+    """
+    loss, terms = _object_loss(output, config, axis_name)
+    return loss - output.image_log_prob.mean(), terms | {
+        "image_excess": output.image_excess.mean(),
+        "parts_present": output.parts.presence.sum(axis=1).mean(),
+    }
+
+
+def constellation_loss(
+    output: ConstellationOutput, config: ConstellationLossConfig, *, axis_name: str | None = None
+) -> tuple[Array, Terms]:
+    """As `scae_loss`, with one more term: an object that wins a single point should be absent."""
+    loss, terms = _object_loss(output, config, axis_name)
+    logits = output.objects.presence_logit
+    wins = (jax.nn.one_hot(output.assignment, logits.shape[1]) * output.presence[..., None]).sum(1)
+    cross_entropy = optax.sigmoid_binary_cross_entropy(logits, (wins > 1).astype(logits.dtype))
+    too_few_points = jnp.where(wins > 0, cross_entropy, 0).sum(axis=1).mean()
+    return loss + config.too_few_points * too_few_points, terms | {"too_few_points": too_few_points}
+
+
+def _object_loss(
+    output: ScaeOutput | ConstellationOutput, config: ScaeLossConfig, axis_name: str | None
+) -> tuple[Array, Terms]:
+    part_log_prob, deformation = output.mixture.log_prob.mean(), output.objects.deformation.mean()
+    prior = ops.prior_sparsity(output.objects.prior_presence, config.classes, axis_name=axis_name)
+    posterior = ops.posterior_sparsity(output.posterior_presence, axis_name=axis_name)
+    loss = (
+        -config.part_likelihood * part_log_prob
+        + config.deformation * deformation
+        + config.prior_within * prior.within
+        + config.prior_between * prior.between
+        + config.posterior_within * posterior.within
+        - config.posterior_between * posterior.between
+    )
+    return loss, {
+        "part_log_prob": part_log_prob,
+        "deformation": deformation,
+        "prior_within": prior.within,
+        "prior_between": prior.between,
+        "posterior_within": posterior.within,
+        "posterior_between": posterior.between,
+    }

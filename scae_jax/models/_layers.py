@@ -1,0 +1,69 @@
+"""Layers and conventions that several models share."""
+
+import math
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+from jaxtyping import Array, Float, Key
+
+from scae_jax.ops._convolution import conv_relu
+
+# One key per example, so that noise is the same however a batch is split over devices.
+ExampleKeys = Key[Array, " B"]
+
+
+def fan_in_normal(fan_in: int) -> nn.initializers.Initializer:
+    """Sonnet's default, which the released SCAE code uses throughout."""
+    return nn.initializers.truncated_normal(1 / math.sqrt(fan_in))
+
+
+def dense(x: Array, features: int, name: str) -> Array:
+    return nn.Dense(features, kernel_init=fan_in_normal(x.shape[-1]), name=name)(x)
+
+
+def fold_keys(keys: ExampleKeys | None, purpose: int) -> ExampleKeys | None:
+    return None if keys is None else jax.vmap(jax.random.fold_in, (0, None))(keys, purpose)
+
+
+def add_noise(logits: Array, keys: ExampleKeys | None, reach: float) -> Array:
+    """Adds uniform noise in [-reach, reach]; none without keys."""
+    if keys is None or reach == 0:
+        return logits
+
+    def draw(key: Array) -> Array:
+        return jax.random.uniform(key, logits.shape[1:], minval=-reach, maxval=reach)
+
+    return logits + jax.vmap(draw)(keys)
+
+
+class ConvRelu(nn.Module):
+    features: int
+    size: int
+    stride: int
+    implementation: str | None = None
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W I"]) -> Float[Array, "B h w O"]:
+        window = (self.size, self.size, x.shape[-1])
+        kernel = self.param("kernel", fan_in_normal(math.prod(window)), (*window, self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        return conv_relu(x, kernel, bias, stride=self.stride, implementation=self.implementation)
+
+
+class CapsuleMlp(nn.Module):
+    """A separate MLP for each of K capsules, with no ReLU after the last layer."""
+
+    sizes: Sequence[int]
+    last_bias: bool = True
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "K B D"]) -> Float[Array, "K B O"]:
+        for layer, size in enumerate(self.sizes):
+            capsules, _, fan_in = x.shape
+            last = layer == len(self.sizes) - 1
+            x = x @ self.param(f"kernel_{layer}", fan_in_normal(fan_in), (capsules, fan_in, size))
+            if self.last_bias or not last:
+                x += self.param(f"bias_{layer}", nn.initializers.zeros, (capsules, 1, size))
+            x = x if last else nn.relu(x)
+        return x

@@ -1,0 +1,144 @@
+"""Encoders from a set of parts or points to one vector per object."""
+
+import dataclasses
+import math
+from typing import Literal
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from scae_jax._settings import Count, CountOrZero, Settings
+from scae_jax.models._layers import dense, fan_in_normal
+from scae_jax.ops._numerics import LOG_OF_ZERO, safe_log
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ObjectEncoderConfig(Settings):
+    kind: Literal["set_transformer", "mlp"] = "set_transformer"
+    blocks: CountOrZero = 3
+    heads: Count = 1
+    hidden: Count = 16
+    out: Count = 256
+    inducing_points: CountOrZero = 0
+    # "bias" adds log presence to attention logits. "released" masks all but the most present.
+    presence: Literal["bias", "released"] = "bias"
+
+
+class ObjectEncoder(nn.Module):
+    """A Set Transformer or, as an ablation, an MLP on the whole flattened set."""
+
+    config: ObjectEncoderConfig
+    objects: int
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B M D"], presence: Float[Array, "B M"]
+    ) -> Float[Array, "K B out"]:
+        config = self.config
+        if config.kind == "mlp":
+            x = (x * presence[..., None]).reshape(len(x), -1)
+            for layer in range(config.blocks):
+                x = nn.relu(dense(x, config.out, f"hidden_{layer}"))
+            x = dense(x, self.objects * config.out, "output")
+            return x.reshape(len(x), self.objects, config.out).swapaxes(0, 1)
+
+        bias = attention_bias(presence, config.presence)
+        x = dense(x, config.hidden, "input")
+        for block in range(config.blocks):
+            x = _Block(config, name=f"block_{block}")(x, presence, bias)
+        return AttentionPooling(config.heads, config.out, self.objects, name="pooling")(x, bias)
+
+
+def attention_bias(presence: Float[Array, "B M"], form: str) -> Float[Array, "B M"]:
+    """What each element adds to the logits of attending to it."""
+    if form == "bias":
+        return safe_log(presence)
+    # The effect of subtracting (1 - presence) x 1e32, without leaving it to rounding.
+    return jnp.where(presence < presence.max(axis=1, keepdims=True), LOG_OF_ZERO, 0.0)
+
+
+def _learned_points(module: nn.Module, name: str, count: int, features: int) -> Array:
+    return module.param(name, nn.initializers.glorot_uniform(), (count, features))
+
+
+class _Attention(nn.Module):
+    heads: int
+
+    @nn.compact
+    def __call__(self, queries: Array, elements: Array, bias: Array | None) -> Array:
+        features = elements.shape[-1]
+        width = math.ceil(features / self.heads)
+        query, key, value = (
+            dense(x, self.heads * width, name).reshape(*x.shape[:2], self.heads, width)
+            for name, x in (("query", queries), ("key", elements), ("value", elements))
+        )
+        logits = jnp.einsum("bqhd,bmhd->bhqm", query, key) / math.sqrt(width)
+        if bias is not None:
+            logits += bias[:, None, None]
+        attended = jnp.einsum("bhqm,bmhd->bqhd", nn.softmax(logits), value)
+        return dense(attended.reshape(*queries.shape[:2], -1), features, "output")
+
+
+class _Block(nn.Module):
+    config: ObjectEncoderConfig
+
+    @nn.compact
+    def __call__(self, x: Array, presence: Array, bias: Array) -> Array:
+        config = self.config
+        attention = _Attention(config.heads, name="attention")
+        if config.inducing_points:
+            points = _learned_points(self, "points", config.inducing_points, config.hidden)
+            summary = _Attention(config.heads, name="summary")(
+                jnp.broadcast_to(points, (len(x), *points.shape)), x, bias
+            )
+            attended = attention(x, summary, None)
+        else:
+            attended = attention(x, x, bias)
+        x = _layer_norm((x + attended) * presence[..., None], "norm_0")
+        hidden = nn.relu(dense(x, 2 * config.hidden, "mlp_0"))
+        return _layer_norm(x + dense(hidden, config.hidden, "mlp_1"), "norm_1")
+
+
+def _layer_norm(x: Array, name: str) -> Array:
+    return nn.LayerNorm(epsilon=1e-5, use_fast_variance=False, name=name)(x)
+
+
+class AttentionPooling(nn.Module):
+    """A linear layer to `out` features, then attention from one learned query per object.
+
+    Everything but the softmax is linear in the narrow input, so the maps are multiplied together
+    first, and the elements are never widened.
+    """
+
+    heads: int
+    out: int
+    objects: int
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B M D"], bias: Float[Array, "B M"]
+    ) -> Float[Array, "K B out"]:
+        width = math.ceil(self.out / self.heads)
+        all_heads = self.heads * width
+        x = jnp.concatenate([x, jnp.ones_like(x[..., :1])], axis=-1)
+        widen = self._affine("widen", x.shape[-1] - 1, self.out)
+        widen = jnp.concatenate([widen, jnp.zeros((len(widen), 1)).at[-1].set(1)], axis=1)
+        to_key, to_value = (
+            (widen @ self._affine(name, self.out, all_heads)).reshape(-1, self.heads, width)
+            for name in ("key", "value")
+        )
+        queries = dense(_learned_points(self, "seeds", self.objects, self.out), all_heads, "query")
+        queries = queries.reshape(self.objects, self.heads, width) / math.sqrt(width)
+        output = self._affine("output", all_heads, self.out)
+
+        logits = jnp.einsum("bmd,khd->bkhm", x, jnp.einsum("dhe,khe->khd", to_key, queries))
+        pooled = jnp.einsum("bkhm,bmd->kbhd", nn.softmax(logits + bias[:, None, None]), x)
+        to_output = jnp.einsum("dhe,heo->hdo", to_value, output[:-1].reshape(self.heads, width, -1))
+        return jnp.einsum("kbhd,hdo->kbo", pooled, to_output) + output[None, -1:]
+
+    def _affine(self, name: str, inputs: int, outputs: int) -> Float[Array, "inputs+1 outputs"]:
+        """A kernel with its bias as one more row."""
+        kernel = self.param(f"{name}_kernel", fan_in_normal(inputs), (inputs, outputs))
+        bias = self.param(f"{name}_bias", nn.initializers.zeros, (1, outputs))
+        return jnp.concatenate([kernel, bias])

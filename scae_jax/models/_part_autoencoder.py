@@ -1,0 +1,137 @@
+"""The part capsule autoencoder: an image as a few posed, coloured templates."""
+
+import dataclasses
+import math
+from typing import Any, Literal
+
+import flax.linen as nn
+import flax.struct
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from scae_jax import geometry, ops
+from scae_jax._settings import Count, CountOrZero, NonNegative, Positive, Settings
+from scae_jax.models._layers import ConvRelu, ExampleKeys, add_noise, dense, fan_in_normal
+
+_WINDOW = 3
+_COLOR_HIDDEN = 32
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PartConfig(Settings):
+    count: Count = 24
+    template_size: Count = 11
+    special_features: CountOrZero = 16
+    channels: Count = 128
+    strides: tuple[Count, ...] = (2, 2, 1, 1)
+    # "released" is attention with the released code's mixed-up reshape.
+    pooling: Literal["attention", "released", "mean", "linear"] = "attention"
+    alpha: Literal["learned", "tied"] = "learned"
+    target: Literal["pixels", "sobel"] = "pixels"
+    similarity: bool = False
+    noise: NonNegative = 2.0
+    sigma: Positive = 1.0
+
+
+class Parts(flax.struct.PyTreeNode):
+    pose: Float[Array, "B M 2 3"]
+    presence: Float[Array, "B M"]
+    features: Float[Array, "B M F"]
+
+
+class PartEncoder(nn.Module):
+    config: PartConfig
+    implementation: str | None = None
+
+    @nn.compact
+    def __call__(self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None) -> Parts:
+        config = self.config
+        x = _pad_to_receptive_field(images, config.strides)
+        for layer, stride in enumerate(config.strides):
+            conv = ConvRelu(config.channels, _WINDOW, stride, self.implementation, name=f"conv_{layer}")
+            x = conv(x)
+        outputs = self._pool(x.reshape(len(x), -1, config.channels), 7 + config.special_features)
+        return Parts(
+            pose=geometry.pose_from_params(outputs[..., :6], config.similarity),
+            presence=nn.sigmoid(add_noise(outputs[..., -1], keys, config.noise)),
+            features=outputs[..., 6:-1],
+        )
+
+    def _pool(self, x: Float[Array, "B P D"], width: int) -> Float[Array, "B M width"]:
+        batch, positions, channels = x.shape
+        parts, pooling = self.config.count, self.config.pooling
+        if pooling == "linear":
+            return dense(x.reshape(batch, -1), parts * width, "head").reshape(batch, parts, width)
+        x += self.param("position_bias", nn.initializers.zeros, (1, positions, channels))
+        if pooling == "mean":
+            return dense(x.mean(axis=1), parts * width, "head").reshape(batch, parts, width)
+
+        # Attention weights sum to 1, so pooling before the projection is exact, and cheaper.
+        attention = nn.softmax(dense(x, parts, "attention"), axis=1)
+        pooled = jnp.einsum("bpm,bpd->mbd", attention, x)
+        kernel = self.param("kernel", fan_in_normal(channels), (parts, channels, width))
+        outputs = pooled @ kernel + self.param("bias", nn.initializers.zeros, (parts, 1, width))
+        if pooling == "released":
+            return outputs.transpose(1, 2, 0).reshape(batch, parts, width)
+        return outputs.swapaxes(0, 1)
+
+
+def _pad_to_receptive_field(images: Array, strides: tuple[int, ...]) -> Array:
+    field = 1
+    for stride in reversed(strides):
+        field = (field - 1) * stride + _WINDOW
+    missing = [max(0, field - extent) for extent in images.shape[1:3]]
+    return jnp.pad(images, [(0, 0), *((n // 2, n - n // 2) for n in missing), (0, 0)])
+
+
+class Appearance(flax.struct.PyTreeNode):
+    """What parts look like, wherever they are put."""
+
+    templates: Float[Array, "M h w C"]
+    alpha: Float[Array, "M h w"] | None
+    temperature: Float[Array, ""] | None
+    color: Float[Array, "B M C"]
+    background: Float[Array, " C"]
+    background_logit: Array
+
+    def log_prob(self, target: Array, pose: Array, presence: Array, **options: Any) -> Array:
+        return ops.template_mixture_log_prob(
+            target, pose=pose, presence=presence, **vars(self), **options
+        )
+
+    def render(self, image_size: tuple[int, int], pose: Array, presence: Array) -> ops.Rendering:
+        return ops.render_templates(image_size, pose=pose, presence=presence, **vars(self))
+
+
+class PartDecoder(nn.Module):
+    config: PartConfig
+
+    @nn.compact
+    def __call__(self, features: Float[Array, "B M F"], channels: int) -> Appearance:
+        config, zeros = self.config, nn.initializers.zeros
+        shape = (config.count, config.template_size, config.template_size, channels)
+        templates = nn.sigmoid(self.param("templates", _orthogonal_templates, shape))
+        background = nn.sigmoid(self.param("background", zeros, (channels,)))
+        if config.special_features:
+            hidden = nn.relu(dense(features, _COLOR_HIDDEN, "color_hidden"))
+            color = nn.sigmoid(dense(hidden, channels, "color"))
+        else:
+            color = jnp.ones((*features.shape[:2], channels))
+
+        if config.alpha == "tied":
+            temperature = nn.softplus(self.param("temperature", zeros, ()) + 0.5) + 1e-4
+            return Appearance(
+                templates, None, temperature, color, background, background / temperature
+            )
+        alpha = self.param("alpha", zeros, shape[:-1])
+        background_logit = nn.softplus(self.param("background_logit", zeros, ()))
+        return Appearance(templates, alpha, None, color, background, background_logit)
+
+
+def _orthogonal_templates(key: Array, shape: tuple[int, ...]) -> Array:
+    """Rows of the Q factor of a uniform random matrix, rescaled to 0..1."""
+    count, pixels = shape[0], math.prod(shape[1:])
+    size = max(count, pixels, 2)
+    rows = jnp.linalg.qr(jax.random.uniform(key, (size, size)))[0][:count, :pixels]
+    return ((rows - rows.min()) / (jnp.ptp(rows) + 1e-8)).reshape(shape)

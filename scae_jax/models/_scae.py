@@ -1,0 +1,115 @@
+"""The Stacked Capsule Autoencoder (Kosiorek, Sabour, Teh and Hinton, 2019)."""
+
+import dataclasses
+import math
+
+import flax.linen as nn
+import flax.struct
+import jax.numpy as jnp
+from jax.lax import stop_gradient
+from jaxtyping import Array, Float
+
+from scae_jax import ops
+from scae_jax._settings import Settings
+from scae_jax.models._layers import ExampleKeys, fold_keys
+from scae_jax.models._object_decoder import ObjectConfig, ObjectDecoder, Objects
+from scae_jax.models._object_encoder import ObjectEncoder, ObjectEncoderConfig
+from scae_jax.models._part_autoencoder import (
+    Appearance,
+    PartConfig,
+    PartDecoder,
+    PartEncoder,
+    Parts,
+)
+from scae_jax.ops._numerics import HALF_LOG_TWO_PI
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScaeConfig(Settings):
+    """The defaults are the paper's MNIST model."""
+
+    parts: PartConfig = PartConfig()
+    encoder: ObjectEncoderConfig = ObjectEncoderConfig()
+    objects: ObjectConfig = ObjectConfig()
+    normalize_mixture: bool = False
+
+
+class ScaeOutput(flax.struct.PyTreeNode):
+    target: Float[Array, "B H W C"]  # What is reconstructed: the images, or their edges.
+    parts: Parts
+    appearance: Appearance
+    objects: Objects
+    mixture: ops.MixtureResult  # Of part poses, under the objects' votes.
+    image_log_prob: Float[Array, " B"]
+    image_excess: Float[Array, " B"]  # How far -image_log_prob is above its lowest possible value.
+
+    @property
+    def prior_presence(self) -> Float[Array, "B K"]:
+        return self.objects.prior_presence
+
+    @property
+    def posterior_presence(self) -> Float[Array, "B K"]:
+        return self.mixture.posterior.mean(axis=1)
+
+    def render_parts(self) -> ops.Rendering:
+        """The reconstruction with parts where the part encoder put them."""
+        return self._render(self.parts.pose)
+
+    def render_objects(self) -> ops.Rendering:
+        """The reconstruction with each part where its likeliest object predicts it."""
+        winner = self.mixture.winner[:, None, :, None, None]
+        return self._render(jnp.take_along_axis(self.objects.votes, winner, axis=1)[:, 0])
+
+    def _render(self, pose: Array) -> ops.Rendering:
+        _, height, width, _ = self.target.shape
+        return self.appearance.render((height, width), pose, self.parts.presence)
+
+
+class Scae(nn.Module):
+    """Takes images in 0..1. Pass one key per example to add the presence noise of training."""
+
+    config: ScaeConfig = ScaeConfig()
+    implementation: str | None = None
+
+    @nn.compact
+    def __call__(
+        self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None
+    ) -> ScaeOutput:
+        if images.ndim != 4 or not jnp.issubdtype(images.dtype, jnp.floating):
+            raise ValueError(
+                "images must be floats in 0..1 of shape [B, H, W, C], "
+                f"not {images.dtype} of shape {list(images.shape)}."
+            )
+        config = self.config
+        part_encoder = PartEncoder(config.parts, self.implementation, name="part_encoder")
+        parts = part_encoder(images, fold_keys(keys, 0))
+        appearance = PartDecoder(config.parts, name="part_decoder")(parts.features, images.shape[3])
+        target = ops.sobel_target(images) if config.parts.target == "sobel" else images
+        image_log_prob = appearance.log_prob(
+            target,
+            parts.pose,
+            parts.presence,
+            sigma=config.parts.sigma,
+            implementation=self.implementation,
+        )
+
+        # The objects reach the part encoder only through the special features.
+        pose = stop_gradient(parts.pose).reshape(*parts.presence.shape, 6)
+        presence = stop_gradient(parts.presence)
+        colored = stop_gradient(appearance.templates[None] * appearance.color[:, :, None, None])
+        inputs = [pose, 1 - presence[..., None], parts.features, colored.reshape(*pose.shape[:2], -1)]
+        encoder = ObjectEncoder(config.encoder, config.objects.count, name="object_encoder")
+        decoder = ObjectDecoder(config.objects, config.parts.count, name="object_decoder")
+        objects = decoder(encoder(jnp.concatenate(inputs, axis=-1), presence), fold_keys(keys, 1))
+        mixture = ops.part_pose_mixture(
+            pose,
+            presence,
+            objects.votes.reshape(*objects.scale.shape, 6),
+            objects.scale,
+            objects.vote_presence,
+            normalize=config.normalize_mixture,
+        )
+        floor = target[0].size * (math.log(config.parts.sigma) + HALF_LOG_TWO_PI)
+        return ScaeOutput(
+            target, parts, appearance, objects, mixture, image_log_prob, -image_log_prob - floor
+        )

@@ -1,0 +1,19 @@
+"""The mathematics of capsules, as pure functions of arrays."""
+
+from scae_jax.ops._pose_mixtures import MixtureResult, part_pose_mixture, point_mixture
+from scae_jax.ops._sobel import sobel_target
+from scae_jax.ops._sparsity import Sparsity, posterior_sparsity, prior_sparsity
+from scae_jax.ops._template_mixture import Rendering, render_templates, template_mixture_log_prob
+
+__all__ = [
+    "MixtureResult",
+    "Rendering",
+    "Sparsity",
+    "part_pose_mixture",
+    "point_mixture",
+    "posterior_sparsity",
+    "prior_sparsity",
+    "render_templates",
+    "sobel_target",
+    "template_mixture_log_prob",
+]

@@ -1,0 +1,35 @@
+"""A VALID convolution with its bias and ReLU, which is most of a part encoder's work."""
+
+import jax
+from jaxtyping import Array, Float
+
+from scae_jax.ops._convolution import cpu
+from scae_jax.ops._dispatch import dispatch
+from scae_jax.ops._shapes import check_shapes
+
+
+def _with_lax(x: Array, weights: Array, bias: Array, *, stride: int) -> Array:
+    y = jax.lax.conv_general_dilated(
+        x, weights, (stride, stride), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+    return jax.nn.relu(y + bias[None, None, None])
+
+
+_IMPLEMENTATIONS = {"reference": _with_lax, "xla": _with_lax, "cpu": cpu.conv_relu}
+
+
+def conv_relu(
+    x: Float[Array, "B H W I"],
+    weights: Float[Array, "k k I O"],
+    bias: Float[Array, " O"],
+    *,
+    stride: int,
+    implementation: str | None = None,
+) -> Float[Array, "B h w O"]:
+    sizes = check_shapes(x=(x, "B H W I"), weights=(weights, "k k I O"), bias=(bias, "O"))
+    if min(sizes["H"], sizes["W"]) < sizes["k"] or stride < 1:
+        raise ValueError(
+            f"A {sizes['k']}x{sizes['k']} window at stride {stride} does not fit an input of "
+            f"{sizes['H']}x{sizes['W']}."
+        )
+    return dispatch(_IMPLEMENTATIONS, implementation, x, weights, bias, stride=stride)

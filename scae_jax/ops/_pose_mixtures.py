@@ -1,0 +1,85 @@
+"""The object decoder's likelihoods: Gaussian mixtures of votes, with an outlier component."""
+
+import math
+
+import flax.struct
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from scae_jax.ops._numerics import HALF_LOG_TWO_PI, safe_log
+from scae_jax.ops._shapes import check_shapes
+
+_OUTLIER_WEIGHT = 0.01
+_OUTLIER_DENSITY = 0.01
+
+
+class MixtureResult(flax.struct.PyTreeNode):
+    """How well votes explain M parts or points, and which of K voters explains each."""
+
+    log_prob: Float[Array, " B"]
+    posterior: Float[Array, "B M K"]  # What is missing from 1 belongs to the outlier.
+    winner: Array  # [B, M]: the likeliest voter, even where the posterior underflows.
+
+
+def part_pose_mixture(
+    pose: Float[Array, "B M D"],
+    presence: Float[Array, "B M"],
+    votes: Float[Array, "B K M D"],
+    scale: Float[Array, "B K M"],
+    vote_presence: Float[Array, "B K M"],
+    *,
+    normalize: bool = False,
+) -> MixtureResult:
+    """Scores each part's pose under the K objects' votes for that part.
+
+    L_m = sum_k vote_presence N(pose_m; vote, scale^2 I) + 1e-4, and
+    log_prob = sum_m presence_m log L_m. The weights are not normalised, as in the released
+    code; `normalize=True` gives the paper's equation 11.
+    """
+    check_shapes(
+        pose=(pose, "B M D"),
+        presence=(presence, "B M"),
+        votes=(votes, "B K M D"),
+        scale=(scale, "B K M"),
+        vote_presence=(vote_presence, "B K M"),
+    )
+    return _mixture(pose[:, None] - votes, presence, scale, vote_presence, normalize)
+
+
+def point_mixture(
+    points: Float[Array, "B M 2"],
+    presence: Float[Array, "B M"],
+    votes: Float[Array, "B N 2"],
+    scale: Float[Array, "B N"],
+    vote_presence: Float[Array, "B N"],
+) -> MixtureResult:
+    """Scores every point under all N votes, with normalised weights."""
+    check_shapes(
+        points=(points, "B M D"),
+        presence=(presence, "B M"),
+        votes=(votes, "B N D"),
+        scale=(scale, "B N"),
+        vote_presence=(vote_presence, "B N"),
+    )
+    errors = points[:, None] - votes[:, :, None]
+    return _mixture(errors, presence, scale[..., None], vote_presence[..., None], normalize=True)
+
+
+def _mixture(
+    errors: Float[Array, "B K M D"], presence: Array, scale: Array, weight: Array, normalize: bool
+) -> MixtureResult:
+    log_density = -0.5 * jnp.square(errors).sum(axis=-1) / jnp.square(scale)
+    log_density -= errors.shape[-1] * (jnp.log(scale) + HALF_LOG_TWO_PI)
+    joint = safe_log(weight) + log_density
+    log_likelihood = jnp.logaddexp(
+        jax.nn.logsumexp(joint, axis=1), math.log(_OUTLIER_WEIGHT * _OUTLIER_DENSITY)
+    )
+    posterior = jnp.exp(joint - log_likelihood[:, None])
+    if normalize:
+        log_likelihood -= jnp.log(weight.sum(axis=1) + _OUTLIER_WEIGHT)
+    return MixtureResult(
+        log_prob=(presence * log_likelihood).sum(axis=1),
+        posterior=posterior.swapaxes(1, 2),
+        winner=jnp.argmax(joint, axis=1),
+    )

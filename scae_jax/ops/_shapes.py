@@ -1,0 +1,30 @@
+"""Shape checks whose errors name the argument."""
+
+from collections.abc import Mapping
+
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+
+def check_shapes(**arguments: tuple[ArrayLike | None, str]) -> Mapping[str, int]:
+    """Checks each `name=(array, "B H W 3")` against the others; returns the named sizes.
+
+    CPU kernels do not check bounds, so this is what keeps them inside their arrays.
+    """
+    sizes: dict[str, int] = {}
+    for name, (array, pattern) in arguments.items():
+        if array is None:
+            continue
+        shape, axes = jnp.shape(array), pattern.split()
+        known = {axis: sizes[axis] for axis in axes if axis in sizes}
+        fits = len(shape) == len(axes) and all(
+            size == (int(axis) if axis.isdigit() else sizes.setdefault(axis, size))
+            for axis, size in zip(axes, shape, strict=True)
+        )
+        if not fits:
+            given = ", ".join(f"{axis}={size}" for axis, size in known.items())
+            raise ValueError(
+                f"{name} must have shape [{', '.join(axes)}]"
+                f"{f' with {given}' if given else ''}, not {list(shape)}."
+            )
+    return sizes

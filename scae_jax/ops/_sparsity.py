@@ -1,0 +1,50 @@
+"""Losses that make each example use few objects, and the batch use all of them."""
+
+import flax.struct
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from scae_jax.ops._numerics import safe_log
+
+
+class Sparsity(flax.struct.PyTreeNode):
+    """`within` is a mean over this device's examples; `between` is of the whole batch."""
+
+    within: Float[Array, ""]
+    between: Float[Array, ""]
+
+
+def prior_sparsity(
+    presence: Float[Array, "B K"],
+    num_classes: int,
+    *,
+    axis_name: str | None = None,
+) -> Sparsity:
+    """within = mean_b (sum_k p - K / classes)^2; between = mean_k (sum_b p - B / classes)^2.
+
+    `axis_name` names the mapped axis that the batch is split over, if any.
+    """
+    within = jnp.square(presence.sum(axis=1) - presence.shape[1] / num_classes)
+    between = jnp.square(_sum_over_batch(presence - 1 / num_classes, axis_name))
+    return Sparsity(within=within.mean(), between=between.mean())
+
+
+def posterior_sparsity(presence: Float[Array, "B K"], *, axis_name: str | None = None) -> Sparsity:
+    """The entropies of each example's normalised presences and of their batch sum.
+
+    A loss adds `within` and subtracts `between`.
+    """
+    return Sparsity(
+        within=_entropy(presence).mean(), between=_entropy(_sum_over_batch(presence, axis_name))
+    )
+
+
+def _sum_over_batch(values: Array, axis_name: str | None) -> Array:
+    total = values.sum(axis=0)
+    return total if axis_name is None else jax.lax.psum(total, axis_name)
+
+
+def _entropy(weights: Array) -> Array:
+    probabilities = weights / (weights.sum(axis=-1, keepdims=True) + 1e-8)
+    return -(probabilities * safe_log(probabilities)).sum(axis=-1)

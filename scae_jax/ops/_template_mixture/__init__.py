@@ -1,0 +1,81 @@
+"""The part decoder's image model: a Gaussian mixture of posed templates at every pixel."""
+
+import flax.struct
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from scae_jax.ops._dispatch import dispatch
+from scae_jax.ops._shapes import check_shapes
+from scae_jax.ops._template_mixture import cpu, reference, xla
+from scae_jax.ops._template_mixture.scene import make_scene
+
+_IMPLEMENTATIONS = {"reference": reference.log_prob, "xla": xla.log_prob, "cpu": cpu.log_prob}
+
+
+def template_mixture_log_prob(
+    image: Float[ArrayLike, "B H W C"],
+    templates: Float[ArrayLike, "M h w C"],
+    alpha: Float[ArrayLike, "M h w"] | None,
+    pose: Float[ArrayLike, "B M 2 3"],
+    presence: Float[ArrayLike, "B M"],
+    color: Float[ArrayLike, "B M C"],
+    background: Float[ArrayLike, " C"],
+    background_logit: ArrayLike,
+    *,
+    sigma: ArrayLike = 1.0,
+    temperature: ArrayLike | None = None,
+    implementation: str | None = None,
+) -> Float[Array, " B"]:
+    """The log-likelihood of each image, summed over pixels and channels.
+
+    p(pixel) = sum_m softmax_m(alpha_m + log presence_m) N(pixel; color_m template_m, sigma^2),
+    with the background as one more component. `pose` maps template to image coordinates, which
+    both run from -1 to 1 between the centres of their first and last pixels. Templates and
+    alpha are sampled bilinearly, with zeros outside.
+
+    For tied alpha, pass `alpha=None` and a `temperature`: each channel's logit is then
+    color x template / temperature, and `background_logit` may have one value per channel.
+    """
+    scene = make_scene(
+        templates, alpha, pose, presence, color, background, background_logit, temperature
+    )
+    check_shapes(color=(color, "B M C"), image=(image, "B H W C"), sigma=(sigma, ""))
+    image, sigma = jnp.asarray(image, jnp.float32), jnp.asarray(sigma, jnp.float32)
+    return dispatch(_IMPLEMENTATIONS, implementation, image, scene, sigma)
+
+
+class Rendering(flax.struct.PyTreeNode):
+    """Pictures of a template mixture."""
+
+    mean: Float[Array, "B H W C"]
+    mode: Float[Array, "B H W C"]  # At each pixel, the component with the largest weight.
+    warped: Float[Array, "B M H W C"]  # Each coloured template in its pose.
+    weights: Float[Array, "B M H W G"]  # G is 1, or C with tied alpha. The background has the rest.
+
+
+def render_templates(
+    image_size: tuple[int, int],
+    templates: Float[ArrayLike, "M h w C"],
+    alpha: Float[ArrayLike, "M h w"] | None,
+    pose: Float[ArrayLike, "B M 2 3"],
+    presence: Float[ArrayLike, "B M"],
+    color: Float[ArrayLike, "B M C"],
+    background: Float[ArrayLike, " C"],
+    background_logit: ArrayLike,
+    *,
+    temperature: ArrayLike | None = None,
+) -> Rendering:
+    """Draws the mixture of `template_mixture_log_prob` on images of (height, width)."""
+    scene = make_scene(
+        templates, alpha, pose, presence, color, background, background_logit, temperature
+    )
+    means, log_weights = reference.components(scene, *image_size)
+    weights = jnp.exp(log_weights)
+    heaviest = jnp.argmax(log_weights, axis=1, keepdims=True)
+    return Rendering(
+        mean=(weights * means).sum(axis=1),
+        mode=jnp.take_along_axis(means, heaviest, axis=1)[:, 0],
+        warped=means[:, :-1],
+        weights=weights[:, :-1],
+    )

@@ -1,0 +1,1 @@
+"""Matplotlib figures of host arrays, made without pyplot. Private: runs save them."""

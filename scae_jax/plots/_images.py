@@ -1,0 +1,43 @@
+"""Templates and reconstructions."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+
+def _show_grid(axes: Axes, images: np.ndarray, columns: int) -> None:
+    """Draws [N, H, W, C] images in 0..1 side by side, with white lines between them."""
+    if images.shape[-1] != 3:
+        images = images.mean(axis=-1, keepdims=True).repeat(3, axis=-1)
+    padding = [(0, -len(images) % columns), (0, 1), (0, 1), (0, 0)]
+    cells = np.pad(np.clip(images, 0, 1), padding, constant_values=1)
+    rows = cells.reshape(-1, columns, *cells.shape[1:]).swapaxes(1, 2)
+    axes.imshow(rows.reshape(-1, columns * cells.shape[2], 3), interpolation="nearest")
+    axes.set(xticks=[], yticks=[], frame_on=False)
+
+
+def templates(colors: np.ndarray, alpha: np.ndarray | None) -> Figure:
+    """[M, h, w, C] templates and, with [M, h, w] alpha logits, how they look once masked."""
+    panels = {"Templates": colors}
+    if alpha is not None:
+        # Against a rival with logit 0, such as any part outside its template.
+        masked = colors / (1 + np.exp(-np.clip(alpha, -30, 30)))[..., None]
+        panels["Templates times opacity"] = masked / masked.max(axis=(1, 2, 3), keepdims=True)
+    columns = math.ceil(math.sqrt(len(colors) * 1.5))
+    figure = Figure((5.5 * len(panels), 4.2), layout="constrained")
+    for position, (title, images) in enumerate(panels.items(), 1):
+        _show_grid(figure.add_subplot(1, len(panels), position, title=title), images, columns)
+    return figure
+
+
+def reconstructions(rows: Mapping[str, np.ndarray]) -> Figure:
+    """One labelled row for each array of [N, H, W, C] images."""
+    figure = Figure((12, 0.2 + 0.95 * len(rows)), layout="constrained")
+    for position, (title, images) in enumerate(rows.items(), 1):
+        axes = figure.add_subplot(len(rows), 1, position)
+        _show_grid(axes, images, len(images))
+        axes.set_ylabel(title, rotation=0, ha="right", va="center")
+    return figure

@@ -1,0 +1,104 @@
+"""Grouping points into constellations."""
+
+import dataclasses
+import functools
+import os
+from typing import Any, Literal
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from scae_jax import evaluation
+from scae_jax._settings import Count, Settings
+from scae_jax.data._constellations import Constellations, draw_constellation
+from scae_jax.models import (
+    ConstellationAutoencoder,
+    ConstellationConfig,
+    ConstellationLossConfig,
+    ConstellationOutput,
+    constellation_loss,
+)
+from scae_jax.plots._segmentations import segmentations
+from scae_jax.tasks._base import Report, RunConfig, Task, apply
+from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.training._step import Batch, Metrics, Params, example_keys
+
+_FIRST_INDEX = {"validation": 0, "test": 2**30}
+_SHOWN = 18
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ConstellationDataConfig(Settings):
+    # The released code scales all examples alike; the paper scales each by its own extremes.
+    scaling: Literal["shared", "example"] = "shared"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ConstellationEvaluationConfig(Settings):
+    examples: Count = 10_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ConstellationRunConfig(RunConfig):
+    data: ConstellationDataConfig = ConstellationDataConfig()
+    model: ConstellationConfig = ConstellationConfig()
+    loss: ConstellationLossConfig = ConstellationLossConfig()
+    evaluation: ConstellationEvaluationConfig = ConstellationEvaluationConfig()
+
+
+class ConstellationTask(Task[ConstellationRunConfig]):
+    config_class = ConstellationRunConfig
+    unit = "examples"
+
+    def __init__(
+        self,
+        config: ConstellationRunConfig,
+        data_dir: str | os.PathLike[str] | None,
+        devices: Devices,
+    ) -> None:
+        super().__init__(config, data_dir, devices)
+        self._model = ConstellationAutoencoder(config.model)
+        each = config.data.scaling == "example"
+        self._draw = jax.vmap(functools.partial(draw_constellation, scale_each_example=each))
+        self._segment = ExampleMap(self._segment_batch, devices, 500)
+
+    def init(self, key: Array) -> Params:
+        example = self._draw(key[None])
+        return self._model.init(key, example.points, example.presence)["params"]
+
+    def loss(
+        self, params: Params, batch: Batch, keys: Array, step: Array, axis_name: str | None
+    ) -> tuple[Array, Metrics]:
+        data_keys, noise_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+        output = self._apply(params, self._draw(data_keys), noise_keys)
+        return constellation_loss(output, self.config.loss, axis_name=axis_name)
+
+    def monitor(self, params: Params) -> dict[str, float]:
+        return {"segmentation_error": self._score(params, "validation")[0]}
+
+    def report(self, params: Params, split: str | None = None) -> Report:
+        split, count = split or "test", self.config.evaluation.examples
+        error, examples, found = self._score(params, split)
+        shown = np.flatnonzero(examples.presence.any(axis=1))[:_SHOWN]
+        arrays = [x[shown] for x in (examples.points, examples.presence, examples.owner, found)]
+        return Report(
+            results={"split": split, "examples": {split: count}, "segmentation_error": error},
+            summary=[f"Segmentation error on {count:,} {split} examples: {error:.1%}"],
+            figures=iter([("segmentations", segmentations(*arrays))]),
+        )
+
+    def _score(self, params: Params, split: str) -> tuple[float, Any, np.ndarray]:
+        indices = np.arange(self.config.evaluation.examples, dtype=np.int32) + _FIRST_INDEX[split]
+        examples, found = self._segment(params, indices)
+        error = evaluation.segmentation_error(found, examples.owner, examples.presence)
+        return error, examples, found
+
+    def _apply(
+        self, params: Params, examples: Constellations, keys: Array | None = None
+    ) -> ConstellationOutput:
+        return apply(self._model, params, examples.points, examples.presence, keys)
+
+    def _segment_batch(self, params: Params, indices: Array) -> tuple[Constellations, Array]:
+        examples = self._draw(example_keys(jax.random.key(0), indices))
+        return examples, self._apply(params, examples).assignment

@@ -1,0 +1,196 @@
+"""Unsupervised SCAE on images."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import jax
+import numpy as np
+from jaxtyping import Array
+from matplotlib.figure import Figure
+
+from scae_jax import evaluation
+from scae_jax._settings import CountOrZero, Settings
+from scae_jax.data import Split
+from scae_jax.models import Scae, ScaeConfig, ScaeLossConfig, ScaeOutput, scae_loss
+from scae_jax.plots import _images as image_plots
+from scae_jax.plots import _presences as presence_plots
+from scae_jax.tasks._base import Report, RunConfig, Task, apply
+from scae_jax.tasks._images import ImageDataConfig, ImageSplits
+from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.training._step import Batch, Metrics, Params, example_keys
+
+_PRESENCES = ("prior", "posterior")
+_RENDERED = 48
+_SHOWN = 12
+_EMBEDDED = 2000
+_PIXEL_BASELINE_FIT = 10_000
+
+Features = dict[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScaeEvaluationConfig(Settings):
+    presence: Literal["prior", "posterior"] = "prior"  # Which gives the headline scores.
+    max_examples: CountOrZero = 0  # Of each split; 0 means all.
+    untrained_baseline: bool = False  # Also scores a model with random parameters.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScaeRunConfig(RunConfig):
+    data: ImageDataConfig = ImageDataConfig()
+    model: ScaeConfig = ScaeConfig()
+    loss: ScaeLossConfig = ScaeLossConfig()
+    evaluation: ScaeEvaluationConfig = ScaeEvaluationConfig()
+
+
+class ScaeTask(Task[ScaeRunConfig]):
+    config_class = ScaeRunConfig
+
+    def __init__(
+        self, config: ScaeRunConfig, data_dir: str | os.PathLike[str] | None, devices: Devices
+    ) -> None:
+        super().__init__(config, data_dir, devices)
+        self._splits = ImageSplits(config.data, data_dir)
+        self.sources, self.facts = self._splits.dataset.sources, self._splits.facts
+        self._model = Scae(config.model, self.implementation)
+        self._encode = ExampleMap(self._presences, devices, config.batch_size)
+        self._render = ExampleMap(self._pictures, devices, _SHOWN)
+        self._pixels = ExampleMap(lambda _, *rows: self._fixed_inputs(*rows), devices, 1000)
+
+    @property
+    def examples(self) -> Mapping[str, np.ndarray]:
+        return {"image": self._splits.train.images}  # No labels.
+
+    def init(self, key: Array) -> Params:
+        image = self.config.data.prepare(jax.numpy.asarray(self._splits.train.images[0]), None)
+        return self._model.init(key, image[None])["params"]
+
+    def loss(
+        self, params: Params, batch: Batch, keys: Array, step: Array, axis_name: str | None
+    ) -> tuple[Array, Metrics]:
+        data_keys, noise_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+        images = jax.vmap(self.config.data.prepare)(batch["image"], data_keys)
+        output = self._apply(params, images, noise_keys)
+        return scae_loss(output, self.config.loss, axis_name=axis_name)
+
+    def monitor(self, params: Params) -> dict[str, float]:
+        fitted, scored = self._splits.for_monitoring()
+        results = {"squared_error": _squared_error(_run(self._render, params, scored, _RENDERED))}
+        if scored.labels is not None:
+            features = [_run(self._encode, params, split) for split in (fitted, scored)]
+            for kind in _PRESENCES:
+                scores = self._score(fitted, features[0][kind], scored, features[1][kind])
+                results |= {f"{name}_{kind}": score for name, score in scores.items()}
+        return results
+
+    def report(self, params: Params, split: str | None = None) -> Report:
+        split, scored = self._splits.held_out(split)
+        limit, headline = self.config.evaluation.max_examples, self.config.evaluation.presence
+        train, scored = self._splits.train.at_most(limit), scored.at_most(limit)
+        features = _run(self._encode, params, scored)
+        pictures = _run(self._render, params, scored.at_most(_RENDERED))
+        results: dict[str, Any] = {
+            "split": split,
+            "examples": {"train": len(train), split: len(scored)},
+            "presence": headline,
+            "squared_error": _squared_error(pictures),
+            "lin_match": None,
+            "lin_pred": None,
+        }
+        summary = [f"The {split} split has no labels to score against."]
+        if scored.labels is not None:
+            results |= self._all_scores(train, _run(self._encode, params, train), scored, features)
+            summary = _summarise(results)
+        return Report(results, summary, self._figures(params, scored, features, pictures))
+
+    def _apply(self, params: Params, images: Array, keys: Array | None = None) -> ScaeOutput:
+        return apply(self._model, params, images, keys)
+
+    def _fixed_inputs(self, images: Array, indices: Array) -> Array:
+        """Shifted as in training, since that is the benchmark, but the same way every time."""
+        return jax.vmap(self.config.data.prepare)(images, example_keys(jax.random.key(0), indices))
+
+    def _presences(self, params: Params, images: Array, indices: Array) -> dict[str, Array]:
+        output = self._apply(params, self._fixed_inputs(images, indices))
+        return {"prior": output.prior_presence, "posterior": output.posterior_presence}
+
+    def _pictures(self, params: Params, images: Array, indices: Array) -> dict[str, Array]:
+        inputs = self._fixed_inputs(images, indices)
+        output = self._apply(params, inputs)
+        return {
+            "input": inputs,
+            "target": output.target,
+            "parts": output.render_parts().mean,
+            "objects": output.render_objects().mean,
+        }
+
+    def _score(
+        self, train: Split, train_features: np.ndarray, scored: Split, features: np.ndarray
+    ) -> dict[str, float]:
+        train_labels, labels = np.asarray(train.labels), np.asarray(scored.labels)
+        classes = self._splits.dataset.num_classes
+        return {
+            "lin_match": evaluation.lin_match(train_features, features, labels, classes),
+            "lin_pred": evaluation.lin_pred(train_features, train_labels, features, labels),
+        }
+
+    def _all_scores(
+        self, train: Split, train_features: Features, scored: Split, features: Features
+    ) -> dict[str, Any]:
+        headline, classes = self.config.evaluation.presence, self._splits.dataset.num_classes
+        scores = {k: self._score(train, train_features[k], scored, features[k]) for k in _PRESENCES}
+        together = np.concatenate([train_features[headline], features[headline]])
+        labels = np.concatenate([np.asarray(train.labels), np.asarray(scored.labels)])
+
+        fitted = train.at_most(_PIXEL_BASELINE_FIT)
+        fit, held = (_run(self._pixels, {}, s).reshape(len(s), -1) for s in (fitted, scored))
+        pixels = evaluation.lin_match(fit, held, np.asarray(scored.labels), classes)
+        baselines = {"pixels": {"lin_match": pixels}}
+        if self.config.evaluation.untrained_baseline:
+            untrained = jax.jit(self.init)(jax.random.key(self.config.seed))
+            fit, held = (_run(self._encode, untrained, s)[headline] for s in (train, scored))
+            baselines["untrained"] = self._score(train, fit, scored, held)
+        return scores[headline] | {
+            "by_presence": scores,
+            "lin_match_all_splits": evaluation.lin_match(together, together, labels, classes),
+            "baselines": baselines,
+        }
+
+    def _figures(
+        self, params: Params, scored: Split, features: Features, pictures: Features
+    ) -> Iterator[tuple[str, Figure]]:
+        look = jax.jit(lambda p, x: self._apply(p, x).appearance)(params, pictures["input"][:1])
+        look = jax.device_get(look)
+        yield "templates", image_plots.templates(look.templates, look.alpha)
+        rows = {"Input": "input", "Edges": "target", "Parts": "parts", "Objects": "objects"}
+        if self.config.model.parts.target == "pixels":
+            del rows["Edges"]
+        shown = {title: pictures[name][:_SHOWN] for title, name in rows.items()}
+        yield "reconstructions", image_plots.reconstructions(shown)
+        if scored.labels is not None:
+            yield "presence_by_class", presence_plots.presence_by_class(features, scored.labels)
+        sample = Split(features[self.config.evaluation.presence], scored.labels).at_most(_EMBEDDED)
+        yield "tsne", presence_plots.embedding(sample.images, sample.labels)
+
+
+def _run(function: ExampleMap, params: Params, split: Split, limit: int = 0) -> Any:
+    split = split.at_most(limit)
+    return function(params, split.images, np.arange(len(split), dtype=np.int32))
+
+
+def _squared_error(pictures: Features) -> float:
+    """Of the parts' mean reconstruction, per pixel."""
+    return float(np.square(pictures["parts"] - pictures["target"]).mean())
+
+
+def _summarise(results: Mapping[str, Any]) -> list[str]:
+    split = results["split"]
+    names = {"pixels": "k-means on pixels", "untrained": "untrained model"}
+    rows = {f"{kind} presences": results["by_presence"][kind] for kind in _PRESENCES}
+    rows |= {names[name]: scores for name, scores in results["baselines"].items()}
+    return [f"{results['examples'][split]:,} {split} images".ljust(24) + " LIN-MATCH  LIN-PRED"] + [
+        f"{name:24}" + "".join(f"{score:10.1%}" for score in scores.values())
+        for name, scores in rows.items()
+    ]

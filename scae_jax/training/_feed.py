@@ -1,0 +1,88 @@
+"""Chooses each step's examples and gets them to the devices ahead of time."""
+
+import collections
+import concurrent.futures
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from scae_jax.training._devices import Devices
+from scae_jax.training._step import Batch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_PREFETCH_DEPTH = 3
+
+
+def example_indices(seed: int, size: int, start: int, stop: int) -> np.ndarray:
+    """A stretch of the endless sequence in which every epoch is a new permutation."""
+    epochs = range(start // size, (stop - 1) // size + 1)
+    return np.concatenate(
+        [_permutation(seed, e, size)[max(0, start - e * size) : stop - e * size] for e in epochs]
+    )
+
+
+@functools.lru_cache(maxsize=2)
+def _permutation(seed: int, epoch: int, size: int) -> np.ndarray:
+    # RandomState, because NumPy promises that its streams never change.
+    return np.random.RandomState([seed, epoch]).permutation(size).astype(np.int32)
+
+
+class Feed:
+    """Keeps small data on every device and sends indices; sends the examples of large data."""
+
+    def __init__(
+        self,
+        examples: Mapping[str, np.ndarray],
+        devices: Devices,
+        *,
+        seed: int,
+        batch_size: int,
+        capacity: int,
+        resident_bytes: int,
+    ) -> None:
+        self._examples, self._devices = dict(examples), devices
+        self._seed, self._batch_size, self._capacity = seed, batch_size, capacity
+        self._size = min((len(array) for array in examples.values()), default=1)
+        self.is_resident = sum(array.nbytes for array in examples.values()) <= resident_bytes
+        # Flat rows, because accelerators pad the last two axes of an array.
+        flat = {name: array.reshape(len(array), -1) for name, array in examples.items()}
+        self.resident = devices.replicate(flat) if self.is_resident else {}
+
+    def inputs(self, step: int) -> Any:
+        """What the devices need for the `capacity` steps from `step` on."""
+        start, count = step * self._batch_size, self._capacity * self._batch_size
+        indices = np.zeros(count, np.int32)
+        if self._examples:
+            indices = example_indices(self._seed, self._size, start, start + count)
+        indices = indices.reshape(self._capacity, len(self._devices), -1).swapaxes(0, 1)
+        if self.is_resident:
+            return self._devices.scatter(indices)
+        return self._devices.scatter({name: x[indices] for name, x in self._examples.items()})
+
+    def batch(self, resident: Batch, inputs: Any) -> Batch:
+        """On the device: one step's examples, from its slice of `inputs`."""
+        if not self.is_resident:
+            return dict(inputs)
+        return {
+            name: rows[inputs].reshape(-1, *self._examples[name].shape[1:])
+            for name, rows in resident.items()
+        }
+
+
+def prefetch(
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[tuple[Item, Result]]:
+    """Yields each item with its result, which a thread computes a few items ahead."""
+    waiting: collections.deque[tuple[Item, concurrent.futures.Future[Result]]] = collections.deque()
+    with concurrent.futures.ThreadPoolExecutor(1, "prefetch") as thread:
+        for item in items:
+            waiting.append((item, thread.submit(function, item)))
+            if len(waiting) > _PREFETCH_DEPTH:
+                oldest, future = waiting.popleft()
+                yield oldest, future.result()
+        for item, future in waiting:
+            yield item, future.result()

@@ -1,0 +1,92 @@
+"""The pure training step, written for one device of a named axis."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import flax.struct
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array
+
+AXIS = "devices"
+
+Params = Any
+Batch = Mapping[str, Array]
+Metrics = dict[str, Array]
+
+
+class Objective(Protocol):
+    """What the trainer needs of a model."""
+
+    @property
+    def examples(self) -> Mapping[str, np.ndarray]:
+        """All that training may see, by name. Empty if examples are made from their keys."""
+
+    def init(self, key: Array) -> Params: ...
+
+    def loss(
+        self, params: Params, batch: Batch, keys: Array, step: Array, axis_name: str | None
+    ) -> tuple[Array, Metrics]:
+        """The mean loss of one device's share of the batch, given one key per example."""
+
+
+class TrainState(flax.struct.PyTreeNode):
+    step: Array
+    key: Array  # Raw key data, which never changes: all randomness is folded from it.
+    params: Params
+    optimizer: optax.OptState
+
+
+def example_keys(key: Array, indices: Array) -> Array:
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
+
+
+def train_step(
+    objective: Objective,
+    optimizer: optax.GradientTransformation,
+    local_batch_size: int,
+    state: TrainState,
+    batch: Batch,
+) -> tuple[TrainState, Metrics]:
+    positions = jax.lax.axis_index(AXIS) * local_batch_size + jnp.arange(local_batch_size)
+    step_key = jax.random.fold_in(jax.random.wrap_key_data(state.key), state.step)
+    (loss, metrics), gradients = jax.value_and_grad(objective.loss, has_aux=True)(
+        state.params, batch, example_keys(step_key, positions), state.step, AXIS
+    )
+    metrics = {"loss": loss, **metrics}
+    if jax.lax.axis_size(AXIS) > 1:  # A CPU would otherwise copy every gradient.
+        gradients, metrics = jax.lax.pmean((gradients, metrics), AXIS)
+    updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+    params = optax.apply_updates(state.params, updates)
+    return TrainState(state.step + 1, state.key, params, optimizer_state), metrics
+
+
+def repeat_step(
+    step: Callable[[TrainState, Any], tuple[TrainState, Metrics]],
+    state: TrainState,
+    inputs: Any,
+    count: Array,
+    capacity: int,
+) -> tuple[TrainState, Metrics]:
+    """Takes `count` steps on inputs stacked `capacity` deep, and stacks their metrics likewise.
+
+    One program serves every count, so results do not depend on where dispatches end.
+    """
+    step = jax.jit(step)  # Traced once, though it is used twice.
+
+    def advance(state: TrainState, index: Array | int) -> tuple[TrainState, Metrics]:
+        return step(state, jax.tree.map(lambda x: x[index], inputs))
+
+    if capacity == 1:
+        state, metrics = advance(state, 0)
+        return state, {name: value[None] for name, value in metrics.items()}
+
+    def body(index: Array, carry: tuple[TrainState, Metrics]) -> tuple[TrainState, Metrics]:
+        state, metrics = advance(carry[0], index)
+        return state, {name: carry[1][name].at[index].set(metrics[name]) for name in metrics}
+
+    history = {name: jnp.zeros(capacity) for name in jax.eval_shape(advance, state, 0)[1]}
+    result: tuple[TrainState, Metrics] = jax.lax.fori_loop(0, count, body, (state, history))
+    return result

@@ -1,0 +1,149 @@
+"""The training loop."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from scae_jax._settings import Between, Count, CountOrZero, Settings
+from scae_jax.training._devices import Devices
+from scae_jax.training._feed import Feed, prefetch
+from scae_jax.training._optimizers import OptimizerConfig, make_optimizer
+from scae_jax.training._step import Objective, TrainState, repeat_step, train_step
+
+_ACCELERATOR_STEPS_PER_DISPATCH = 20
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingConfig(Settings):
+    steps: Count = 300_000
+    batch_size: Count = 128
+    seed: Annotated[int, Between(0, 2**31 - 1)] = 0
+    log_every: Count = 100
+    eval_every: CountOrZero = 5000  # 0 scores only at the end.
+    checkpoint_every: CountOrZero = 1000  # 0 saves only at the end, or when interrupted.
+    steps_per_dispatch: CountOrZero = 0  # 0 means 1 on CPUs, and 20 on accelerators.
+    resident_megabytes: CountOrZero = 1024  # Larger training data is streamed from the host.
+    optimizer: OptimizerConfig = OptimizerConfig()
+
+
+class DivergedError(ArithmeticError):
+    """Training reached a number that is not finite."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    step: int
+    metrics: dict[str, float]  # Of that step.
+    seconds: float  # Spent training since the last report.
+    paused: bool  # If so, nothing is in flight, and `Trainer.state` is that of `step`.
+
+
+def initial_state(objective: Objective, config: TrainingConfig) -> TrainState:
+    optimizer = make_optimizer(config.optimizer, config.steps, config.batch_size)
+
+    @jax.jit
+    def initialize(seed: int) -> TrainState:
+        init_key, key = jax.random.split(jax.random.key(seed))
+        params = objective.init(init_key)
+        return TrainState(jnp.int32(0), jax.random.key_data(key), params, optimizer.init(params))
+
+    state: TrainState = initialize(config.seed)
+    return state
+
+
+def abstract_state(objective: Objective, config: TrainingConfig) -> TrainState:
+    """The state's shapes and types, without computing it."""
+    state: TrainState = jax.eval_shape(lambda: initial_state(objective, config))
+    return state
+
+
+class Trainer:
+    def __init__(self, objective: Objective, config: TrainingConfig, devices: Devices) -> None:
+        self._config, self._devices = config, devices
+        local_batch_size = devices.local_batch_size(config.batch_size)
+        optimizer = make_optimizer(config.optimizer, config.steps, config.batch_size)
+        usual = 1 if devices.platform == "cpu" else _ACCELERATOR_STEPS_PER_DISPATCH
+        self._capacity = config.steps_per_dispatch or usual
+        self._feed = Feed(
+            objective.examples,
+            devices,
+            seed=config.seed,
+            batch_size=config.batch_size,
+            capacity=self._capacity,
+            resident_bytes=config.resident_megabytes * 2**20,
+        )
+
+        def dispatch(state: TrainState, resident: Any, inputs: Any, count: jax.Array) -> Any:
+            def step(state: TrainState, inputs: Any) -> Any:
+                batch = self._feed.batch(resident, inputs)
+                return train_step(objective, optimizer, local_batch_size, state, batch)
+
+            return repeat_step(step, state, inputs, count, self._capacity)
+
+        self._dispatch = devices.map(dispatch, donate_first=True)
+        self._state: Any = None
+
+    @property
+    def state(self) -> TrainState:
+        """A host copy of the latest state, which is certain to be finite."""
+        state: TrainState = self._devices.first(self._state)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+            raise DivergedError(f"The parameters are not finite after step {state.step}.")
+        return state
+
+    def run(
+        self, state: TrainState, should_stop: Callable[[], bool] = lambda: False
+    ) -> Iterator[Progress]:
+        """Trains from `state` to the configured step, reporting after every dispatch.
+
+        It pauses wherever a log row, an evaluation or a checkpoint is due, and before it ends.
+        Otherwise the next dispatch is already running when one is reported.
+        """
+        plan = self._plan(int(state.step))
+        self._state = self._devices.replicate(state)
+        del state
+        in_flight: list[tuple[range, Any]] = []
+        compiled = None
+        for steps, inputs in prefetch(self._inputs, plan):
+            if compiled is None:
+                compiled = self._dispatch.lower(self._state, *inputs).compile()
+                clock = time.perf_counter()
+            self._state, metrics = compiled(self._state, *inputs)
+            in_flight.append((steps, metrics))
+            stopping = should_stop()
+            pausing = stopping or self._next_pause(steps.start) == steps.stop
+            while len(in_flight) > (0 if pausing else 1):
+                done, metrics = in_flight.pop(0)
+                last = self._check(done, metrics)
+                yield Progress(done.stop, last, time.perf_counter() - clock, not in_flight)
+                clock = time.perf_counter()
+            if stopping:
+                return
+
+    def _next_pause(self, step: int) -> int:
+        config = self._config
+        intervals = (config.log_every, config.eval_every, config.checkpoint_every)
+        return min(config.steps, *((step // n + 1) * n for n in intervals if n))
+
+    def _plan(self, step: int) -> Iterator[range]:
+        while step < self._config.steps:
+            stop = min(step + self._capacity, self._next_pause(step))
+            yield range(step, stop)
+            step = stop
+
+    def _inputs(self, steps: range) -> tuple[Any, ...]:
+        count = self._devices.replicate(np.int32(len(steps)))
+        return self._feed.resident, self._feed.inputs(steps.start), count
+
+    def _check(self, steps: range, metrics: Any) -> dict[str, float]:
+        """Waits for a dispatch, and returns the metrics of its last step."""
+        history = self._devices.first(metrics)
+        for step, loss in zip(steps, history["loss"], strict=False):
+            if not np.isfinite(loss):
+                raise DivergedError(f"The loss is {loss} at step {step + 1}.")
+        return {name: float(values[len(steps) - 1]) for name, values in history.items()}
