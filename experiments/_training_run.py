@@ -8,6 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from experiments._memory import release_freed_memory
 from experiments._metrics_log import MetricsLog
 from experiments._run_folder import RunFolder
 from scae_jax import InputError
@@ -39,12 +40,14 @@ def train(config: RunConfig, folder: RunFolder, data_dir: str | None) -> int:
         _announce(task, folder, devices, int(state.step))
 
         if state.step < config.steps:
+            release_freed_memory()
             with _deferred_signals() as signals:
                 _train_and_save(task, trainer, state, folder, signals)
             state = trainer.state
             if signals:
                 print(f"Stopped and saved at step {state.step}. The same command continues.")
                 return 128 + signals[0]
+        release_freed_memory()
         print("Scoring...", flush=True)
         folder.write_report(task.report(state.params), int(state.step))
     return 0
@@ -91,10 +94,17 @@ def _train_and_save(
     task: Task[Any], trainer: Trainer, state: TrainState, folder: RunFolder, signals: list[int]
 ) -> None:
     config = task.config
-    logged, seconds = int(state.step), 0.0
-    with contextlib.closing(MetricsLog(folder.path, logged)) as log, _progress_bar(task, logged) as bar:
+    start = int(state.step)
+    logged, seconds = start, 0.0
+    with (
+        contextlib.closing(MetricsLog(folder.path, logged)) as log,
+        _progress_bar(task, logged) as bar,
+    ):
         try:
             for progress in trainer.run(state, should_stop=lambda: bool(signals)):
+                if bar.n == start:  # The step has just been compiled.
+                    release_freed_memory()
+                    bar.unpause()
                 step, seconds = progress.step, seconds + progress.seconds
                 seconds_per_step = seconds / (step - logged)
                 rate = f"{config.batch_size / seconds_per_step:,.0f} {task.unit}/s"
@@ -108,8 +118,11 @@ def _train_and_save(
                     logged, seconds = step, 0.0
                 if _due(step, config.eval_every):
                     scores = task.monitor(trainer.state.params)
+                    release_freed_memory()
                     log.write(step, {f"eval/{name}": value for name, value in scores.items()})
-                    bar.write(f"step {step}: " + ", ".join(f"{k} {v:.4g}" for k, v in scores.items()))
+                    bar.write(
+                        f"step {step}: " + ", ".join(f"{k} {v:.4g}" for k, v in scores.items())
+                    )
                 # Last, so that a checkpoint always has every row up to its step.
                 stopping = bool(signals)
                 if finished or stopping or _due(step, config.checkpoint_every):

@@ -1,6 +1,6 @@
 """A small SCAE on the 5,000 digits that ship in the package.
 
-    python -m experiments.train --config=configs/quickstart.py
+python -m experiments.train --config=configs/quickstart.py
 """
 
 from ml_collections import ConfigDict

@@ -12,7 +12,12 @@ from scae_jax.data._svhn import load_svhn
 
 __all__ = ["Dataset", "Split", "load"]
 
-_READERS = {"mnist": load_idx, "fashion_mnist": load_idx, "svhn": load_svhn, "cifar10": load_cifar10}
+_READERS = {
+    "mnist": load_idx,
+    "fashion_mnist": load_idx,
+    "svhn": load_svhn,
+    "cifar10": load_cifar10,
+}
 
 
 def load(

@@ -29,7 +29,9 @@ def draw_constellation(key: Array, *, scale_each_example: bool) -> Constellation
     turn, growth, across, down, keep = jax.random.uniform(shape_key, (5, len(_SHAPES)))[:, _OWNERS]
     angle, scale = (turn - 0.5) * jnp.pi, 1 + growth * (_LARGEST_SCALE - 1)
     x, y = _CORNERS.T
-    rotated = jnp.stack([x * jnp.cos(angle) - y * jnp.sin(angle), x * jnp.sin(angle) + y * jnp.cos(angle)])
+    rotated = jnp.stack(
+        [x * jnp.cos(angle) - y * jnp.sin(angle), x * jnp.sin(angle) + y * jnp.cos(angle)]
+    )
     points = (rotated * scale[None] + jnp.stack([across, down]) * _LARGEST_SHIFT / scale[None]).T
     low, high = (points.min(), points.max()) if scale_each_example else (_LOWEST, _HIGHEST)
     order = jax.random.permutation(order_key, len(_OWNERS))

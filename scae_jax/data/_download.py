@@ -26,7 +26,9 @@ def download(urls: Sequence[str], sha256: str, target: Path) -> None:
         for attempt in range(_ATTEMPTS):
             time.sleep(_FIRST_PAUSE_SECONDS * attempt**2)
             try:
-                pooch.retrieve(url, f"sha256:{sha256}", target.name, target.parent, None, downloader)
+                pooch.retrieve(
+                    url, f"sha256:{sha256}", target.name, target.parent, None, downloader
+                )
             except (OSError, ValueError) as error:
                 reason, may_pass = _diagnose(error)
                 if not may_pass:

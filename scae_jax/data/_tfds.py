@@ -46,7 +46,9 @@ def load_tfds(name: str, data_dir: Path, image_size: int) -> Dataset:
         raise _sizes_differ(builder, train.images.shape[1:], test.images.shape[1:])
 
     sources = tuple(
-        Source(f"{builder.info.full_name}:{key}", hashlib.sha256(split.images.data).hexdigest(), None)
+        Source(
+            f"{builder.info.full_name}:{key}", hashlib.sha256(split.images.data).hexdigest(), None
+        )
         for key, split in read.items()
     )
     classes = 0 if train.labels is None else builder.info.features[label_key].num_classes
@@ -104,7 +106,9 @@ def _tfrecords(path: Path) -> Iterator[bytes]:
             yield file.read(length + 4)[:length]
 
 
-def _read_split(builder: Any, split: str, image_key: str, label_key: str | None, size: int) -> Split:
+def _read_split(
+    builder: Any, split: str, image_key: str, label_key: str | None, size: int
+) -> Split:
     count = builder.info.splits[split].num_examples
     images, labels, filled = np.empty(0, np.uint8), np.full(count, -1, np.int32), 0
     try:

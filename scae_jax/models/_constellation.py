@@ -38,6 +38,7 @@ class ConstellationOutput(flax.struct.PyTreeNode):
 
 class ConstellationAutoencoder(nn.Module):
     config: ConstellationConfig = ConstellationConfig()
+    implementation: str | None = None
 
     @nn.compact
     def __call__(
@@ -49,7 +50,9 @@ class ConstellationAutoencoder(nn.Module):
         config, batch = self.config, len(points)
         encoder = ObjectEncoder(config.encoder, config.objects.count, name="object_encoder")
         decoder_class = DirectDecoder if config.baseline else ObjectDecoder
-        decoder = decoder_class(config.objects, config.votes, name="object_decoder")
+        decoder = decoder_class(
+            config.objects, config.votes, self.implementation, name="object_decoder"
+        )
         objects = decoder(encoder(points, presence), keys)
         mixture = ops.point_mixture(
             points,

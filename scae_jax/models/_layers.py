@@ -1,21 +1,29 @@
 """Layers and conventions that several models share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
 from jaxtyping import Array, Float, Key
 
 from scae_jax.ops._convolution import conv_relu
+from scae_jax.ops._grouped_matmul import grouped_matmul
 
 # One key per example, so that noise is the same however a batch is split over devices.
 ExampleKeys = Key[Array, " B"]
 
 
-def fan_in_normal(fan_in: int) -> nn.initializers.Initializer:
+def fan_in_normal(fan_in: int) -> Callable[..., Array]:
     """Sonnet's default, which the released SCAE code uses throughout."""
-    return nn.initializers.truncated_normal(1 / math.sqrt(fan_in))
+
+    def initialize(key: Array, shape: Sequence[int], dtype: Any = float) -> Array:
+        # Drawn flat, which compiles much faster.
+        values = jax.random.truncated_normal(key, -2, 2, (math.prod(shape),), dtype)
+        return values.reshape(shape) / math.sqrt(fan_in)
+
+    return initialize
 
 
 def dense(x: Array, features: int, name: str) -> Array:
@@ -55,6 +63,7 @@ class CapsuleMlp(nn.Module):
     """A separate MLP for each of K capsules, with no ReLU after the last layer."""
 
     sizes: Sequence[int]
+    implementation: str | None = None
     last_bias: bool = True
 
     @nn.compact
@@ -62,7 +71,8 @@ class CapsuleMlp(nn.Module):
         for layer, size in enumerate(self.sizes):
             capsules, _, fan_in = x.shape
             last = layer == len(self.sizes) - 1
-            x = x @ self.param(f"kernel_{layer}", fan_in_normal(fan_in), (capsules, fan_in, size))
+            kernel = self.param(f"kernel_{layer}", fan_in_normal(fan_in), (capsules, fan_in, size))
+            x = grouped_matmul(x, kernel, implementation=self.implementation)
             if self.last_bias or not last:
                 x += self.param(f"bias_{layer}", nn.initializers.zeros, (capsules, 1, size))
             x = x if last else nn.relu(x)

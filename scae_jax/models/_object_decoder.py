@@ -1,13 +1,15 @@
 """Object capsules: each turns its vector into votes for where its parts should be."""
 
 import dataclasses
+import functools
 
 import flax.linen as nn
 import flax.struct
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from scae_jax import geometry
+from scae_jax import _pose_entries as entries
 from scae_jax._settings import Count, NonNegative, Settings
 from scae_jax.models._layers import CapsuleMlp, ExampleKeys, add_noise
 
@@ -25,11 +27,15 @@ class ObjectConfig(Settings):
 class Objects(flax.struct.PyTreeNode):
     """K objects with N votes each."""
 
-    votes: Float[Array, "B K N 2 3"]
+    vote_entries: entries.Entries  # Six arrays of [B, K, N].
     scale: Float[Array, "B K N"]
     vote_presence: Float[Array, "B K N"]
     presence_logit: Float[Array, "B K"]
     deformation: Float[Array, " B"]  # Half the sum of squared deformations.
+
+    @property
+    def votes(self) -> Float[Array, "B K N 2 3"]:
+        return entries.join(self.vote_entries)
 
     @property
     def prior_presence(self) -> Float[Array, "B K"]:
@@ -39,30 +45,32 @@ class Objects(flax.struct.PyTreeNode):
 class ObjectDecoder(nn.Module):
     config: ObjectConfig
     votes: int
+    implementation: str | None = None
 
     @nn.compact
     def __call__(self, x: Float[Array, "K B D"], keys: ExampleKeys | None = None) -> Objects:
         config, votes = self.config, self.votes
-        features = CapsuleMlp((config.hidden, config.features), name="features")(x)
+        mlp = functools.partial(CapsuleMlp, implementation=self.implementation)
+        features = mlp((config.hidden, config.features), name="features")(x)
         # The released code appends "this capsule exists", which is always 1.
         features = jnp.concatenate([features, jnp.ones_like(features[..., :1])], axis=-1)
-        sizes = (config.hidden, 6 * votes + 2 * votes + 7)
-        outputs = CapsuleMlp(sizes, last_bias=False, name="outputs")(features).swapaxes(0, 1)
+        widths = [votes] * 6 + [1] * 6 + [1 + votes, votes]
+        outputs = mlp((config.hidden, sum(widths)), last_bias=False, name="outputs")(features)
+        bias = self.param("bias", nn.initializers.zeros, (1, config.count, sum(widths[6:])))
+        outputs = outputs.swapaxes(0, 1) + jnp.pad(bias, [(0, 0), (0, 0), (6 * votes, 0)])
+        *poses, logits, scale = jnp.split(outputs, np.cumsum(widths[:-1]), axis=-1)
 
-        deformation, rest = outputs[..., : 6 * votes], outputs[..., 6 * votes :]
-        deformation = deformation.reshape(*rest.shape[:2], 6, votes).swapaxes(2, 3)
-        deformation = deformation if config.deformations else jnp.zeros_like(deformation)
-        rest += self.param("bias", nn.initializers.zeros, (1, *rest.shape[1:]))
-        viewer, logits, scale = jnp.split(rest, [6, 7 + votes], axis=-1)
-
-        static = self.param("static", nn.initializers.glorot_uniform(), (1, *deformation.shape[1:]))
-        object_to_viewer = geometry.pose_from_params(viewer[:, :, None], config.similarity)
-        part_to_object = geometry.pose_from_params(static + deformation, config.similarity)
+        deformation = [d if config.deformations else jnp.zeros_like(d) for d in poses[:6]]
+        glorot = nn.initializers.glorot_uniform(in_axis=-1, out_axis=0)
+        static = jnp.unstack(self.param("static", glorot, (6, 1, config.count, votes)))
+        part_params = [s + d for s, d in zip(static, deformation, strict=True)]
+        object_to_viewer = entries.from_params(poses[6:], config.similarity)
+        part_to_object = entries.from_params(part_params, config.similarity)
         return _make_objects(
-            geometry.compose(object_to_viewer, part_to_object),
+            entries.compose(object_to_viewer, part_to_object),
             scale,
             add_noise(logits, keys, config.noise),
-            deformation=jnp.square(deformation).sum(axis=(1, 2, 3)) / 2,
+            deformation=jnp.sum(sum(jnp.square(d) for d in deformation), axis=(1, 2)) / 2,
         )
 
 
@@ -71,16 +79,16 @@ class DirectDecoder(nn.Module):
 
     config: ObjectConfig
     votes: int
+    implementation: str | None = None
 
     @nn.compact
     def __call__(self, x: Float[Array, "K B D"], keys: ExampleKeys | None = None) -> Objects:
         sizes = (self.config.hidden, self.config.hidden, 4 * self.votes + 1)
-        outputs = CapsuleMlp(sizes, name="outputs")(x).swapaxes(0, 1)
-        points, scale, logits = jnp.split(outputs, [2 * self.votes, 3 * self.votes], axis=-1)
-        points = points.reshape(*scale.shape, 2, 1)
-        identity = jnp.broadcast_to(jnp.eye(2), (*scale.shape, 2, 2))
+        outputs = CapsuleMlp(sizes, self.implementation, name="outputs")(x).swapaxes(0, 1)
+        across, down, scale, logits = jnp.split(outputs, self.votes * np.arange(1, 4), axis=-1)
+        zero, one = jnp.zeros_like(scale), jnp.ones_like(scale)
         return _make_objects(
-            jnp.concatenate([identity, points], axis=-1),
+            (one, zero, across, zero, one, down),
             scale,
             add_noise(logits, keys, self.config.noise),
             deformation=jnp.zeros(len(outputs)),
@@ -88,12 +96,12 @@ class DirectDecoder(nn.Module):
 
 
 def _make_objects(
-    votes: Array, raw_scale: Array, logits: Float[Array, "B K N+1"], deformation: Array
+    votes: entries.Entries, raw_scale: Array, logits: Float[Array, "B K N+1"], deformation: Array
 ) -> Objects:
     """`logits` holds each object's presence, then its votes'."""
     presence = nn.sigmoid(logits)
     return Objects(
-        votes=votes,
+        vote_entries=votes,
         scale=nn.softplus(raw_scale + 0.5) + 0.01,
         vote_presence=presence[..., :1] * presence[..., 1:],
         presence_logit=logits[..., 0],

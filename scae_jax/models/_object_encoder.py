@@ -5,6 +5,7 @@ import math
 from typing import Literal
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -23,6 +24,9 @@ class ObjectEncoderConfig(Settings):
     inducing_points: CountOrZero = 0
     # "bias" adds log presence to attention logits. "released" masks all but the most present.
     presence: Literal["bias", "released"] = "bias"
+    # Encodes only so many of the most present elements; 0 means all. Under the released mask
+    # this changes nothing but the speed, unless more than that many tie for most present.
+    most_present: CountOrZero = 0
 
 
 class ObjectEncoder(nn.Module):
@@ -36,6 +40,9 @@ class ObjectEncoder(nn.Module):
         self, x: Float[Array, "B M D"], presence: Float[Array, "B M"]
     ) -> Float[Array, "K B out"]:
         config = self.config
+        if 0 < config.most_present < x.shape[1]:
+            presence, chosen = jax.lax.top_k(presence, config.most_present)
+            x = jnp.take_along_axis(x, chosen[..., None], axis=1)
         if config.kind == "mlp":
             x = (x * presence[..., None]).reshape(len(x), -1)
             for layer in range(config.blocks):

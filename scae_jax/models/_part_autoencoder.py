@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from scae_jax import geometry, ops
 from scae_jax._settings import Count, CountOrZero, NonNegative, Positive, Settings
 from scae_jax.models._layers import ConvRelu, ExampleKeys, add_noise, dense, fan_in_normal
+from scae_jax.ops._grouped_matmul import grouped_matmul
 
 _WINDOW = 3
 _COLOR_HIDDEN = 32
@@ -49,7 +50,9 @@ class PartEncoder(nn.Module):
         config = self.config
         x = _pad_to_receptive_field(images, config.strides)
         for layer, stride in enumerate(config.strides):
-            conv = ConvRelu(config.channels, _WINDOW, stride, self.implementation, name=f"conv_{layer}")
+            conv = ConvRelu(
+                config.channels, _WINDOW, stride, self.implementation, name=f"conv_{layer}"
+            )
             x = conv(x)
         outputs = self._pool(x.reshape(len(x), -1, config.channels), 7 + config.special_features)
         return Parts(
@@ -71,7 +74,8 @@ class PartEncoder(nn.Module):
         attention = nn.softmax(dense(x, parts, "attention"), axis=1)
         pooled = jnp.einsum("bpm,bpd->mbd", attention, x)
         kernel = self.param("kernel", fan_in_normal(channels), (parts, channels, width))
-        outputs = pooled @ kernel + self.param("bias", nn.initializers.zeros, (parts, 1, width))
+        outputs = grouped_matmul(pooled, kernel, implementation=self.implementation)
+        outputs += self.param("bias", nn.initializers.zeros, (parts, 1, width))
         if pooling == "released":
             return outputs.transpose(1, 2, 0).reshape(batch, parts, width)
         return outputs.swapaxes(0, 1)

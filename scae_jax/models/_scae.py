@@ -22,6 +22,7 @@ from scae_jax.models._part_autoencoder import (
     Parts,
 )
 from scae_jax.ops._numerics import HALF_LOG_TWO_PI
+from scae_jax.ops._pose_mixtures import mixture_of_votes
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -97,17 +98,21 @@ class Scae(nn.Module):
         pose = stop_gradient(parts.pose).reshape(*parts.presence.shape, 6)
         presence = stop_gradient(parts.presence)
         colored = stop_gradient(appearance.templates[None] * appearance.color[:, :, None, None])
-        inputs = [pose, 1 - presence[..., None], parts.features, colored.reshape(*pose.shape[:2], -1)]
-        encoder = ObjectEncoder(config.encoder, config.objects.count, name="object_encoder")
-        decoder = ObjectDecoder(config.objects, config.parts.count, name="object_decoder")
-        objects = decoder(encoder(jnp.concatenate(inputs, axis=-1), presence), fold_keys(keys, 1))
-        mixture = ops.part_pose_mixture(
+        inputs = [
             pose,
-            presence,
-            objects.votes.reshape(*objects.scale.shape, 6),
-            objects.scale,
-            objects.vote_presence,
-            normalize=config.normalize_mixture,
+            1 - presence[..., None],
+            parts.features,
+            colored.reshape(*pose.shape[:2], -1),
+        ]
+        encoder = ObjectEncoder(config.encoder, config.objects.count, name="object_encoder")
+        decoder = ObjectDecoder(
+            config.objects, config.parts.count, self.implementation, name="object_decoder"
+        )
+        objects = decoder(encoder(jnp.concatenate(inputs, axis=-1), presence), fold_keys(keys, 1))
+        pairs = zip(jnp.unstack(pose[:, None], axis=-1), objects.vote_entries, strict=True)
+        distance = jnp.asarray(sum(jnp.square(found - vote) for found, vote in pairs))
+        mixture = mixture_of_votes(
+            distance, 6, presence, objects.scale, objects.vote_presence, config.normalize_mixture
         )
         floor = target[0].size * (math.log(config.parts.sigma) + HALF_LOG_TWO_PI)
         return ScaeOutput(

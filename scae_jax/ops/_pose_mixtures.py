@@ -44,7 +44,8 @@ def part_pose_mixture(
         scale=(scale, "B K M"),
         vote_presence=(vote_presence, "B K M"),
     )
-    return _mixture(pose[:, None] - votes, presence, scale, vote_presence, normalize)
+    distance = jnp.square(pose[:, None] - votes).sum(axis=-1)
+    return mixture_of_votes(distance, pose.shape[-1], presence, scale, vote_presence, normalize)
 
 
 def point_mixture(
@@ -62,15 +63,21 @@ def point_mixture(
         scale=(scale, "B N"),
         vote_presence=(vote_presence, "B N"),
     )
-    errors = points[:, None] - votes[:, :, None]
-    return _mixture(errors, presence, scale[..., None], vote_presence[..., None], normalize=True)
+    distance = jnp.square(points[:, None] - votes[:, :, None]).sum(axis=-1)
+    scale, vote_presence = scale[..., None], vote_presence[..., None]
+    return mixture_of_votes(distance, points.shape[-1], presence, scale, vote_presence, True)
 
 
-def _mixture(
-    errors: Float[Array, "B K M D"], presence: Array, scale: Array, weight: Array, normalize: bool
+def mixture_of_votes(
+    squared_distance: Float[Array, "B K M"],
+    dimensions: int,
+    presence: Array,
+    scale: Array,
+    weight: Array,
+    normalize: bool,
 ) -> MixtureResult:
-    log_density = -0.5 * jnp.square(errors).sum(axis=-1) / jnp.square(scale)
-    log_density -= errors.shape[-1] * (jnp.log(scale) + HALF_LOG_TWO_PI)
+    log_density = -0.5 * squared_distance / jnp.square(scale)
+    log_density -= dimensions * (jnp.log(scale) + HALF_LOG_TWO_PI)
     joint = safe_log(weight) + log_density
     log_likelihood = jnp.logaddexp(
         jax.nn.logsumexp(joint, axis=1), math.log(_OUTLIER_WEIGHT * _OUTLIER_DENSITY)

@@ -12,7 +12,9 @@ def segmentations(
 ) -> Figure:
     rows = -(-len(points) // _COLUMNS)
     figure = Figure((2 * _COLUMNS, 2 * rows + 0.4), layout="constrained")
-    figure.suptitle("Marker: the true constellation. Colour: the object capsule that took the point.")
+    figure.suptitle(
+        "Marker: the true constellation. Colour: the object capsule that took the point."
+    )
     for example, coordinates in enumerate(points):
         axes = figure.add_subplot(rows, _COLUMNS, example + 1, xticks=[], yticks=[])
         axes.set_aspect("equal", adjustable="datalim")

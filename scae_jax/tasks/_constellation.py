@@ -58,7 +58,7 @@ class ConstellationTask(Task[ConstellationRunConfig]):
         devices: Devices,
     ) -> None:
         super().__init__(config, data_dir, devices)
-        self._model = ConstellationAutoencoder(config.model)
+        self._model = ConstellationAutoencoder(config.model, self.implementation)
         each = config.data.scaling == "example"
         self._draw = jax.vmap(functools.partial(draw_constellation, scale_each_example=each))
         self._segment = ExampleMap(self._segment_batch, devices, 500)

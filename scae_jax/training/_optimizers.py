@@ -53,12 +53,14 @@ def make_optimizer(
             initial_scale=1.0,
             eps_in_sqrt=True,
         )
-    return optax.chain(
+    update = optax.chain(
         optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity(),
         optax.add_decayed_weights(config.weight_decay) if config.weight_decay else optax.identity(),
         core,
-        optax.masked(optax.scale(config.template_boost), _is_template),
     )
+    # One long vector compiles much faster than a hundred arrays.
+    boost = optax.masked(optax.scale(config.template_boost), _is_template)
+    return optax.chain(optax.flatten(update), boost)
 
 
 def _is_template(params: Any) -> Any:

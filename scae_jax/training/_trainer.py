@@ -1,6 +1,7 @@
 """The training loop."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
@@ -43,22 +44,26 @@ class Progress:
     paused: bool  # If so, nothing is in flight, and `Trainer.state` is that of `step`.
 
 
-def initial_state(objective: Objective, config: TrainingConfig) -> TrainState:
+def _initialize(objective: Objective, config: TrainingConfig, seed: int) -> TrainState:
     optimizer = make_optimizer(config.optimizer, config.steps, config.batch_size)
+    init_key, key = jax.random.split(jax.random.key(seed))
+    params = objective.init(init_key)
+    return TrainState(jnp.int32(0), jax.random.key_data(key), params, optimizer.init(params))
 
-    @jax.jit
-    def initialize(seed: int) -> TrainState:
-        init_key, key = jax.random.split(jax.random.key(seed))
-        params = objective.init(init_key)
-        return TrainState(jnp.int32(0), jax.random.key_data(key), params, optimizer.init(params))
 
+def initial_state(objective: Objective, config: TrainingConfig) -> TrainState:
+    # It runs once, and optimising it takes a CPU ten times longer than running it unoptimised.
+    options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
+    initialize = jax.jit(
+        functools.partial(_initialize, objective, config), compiler_options=options
+    )
     state: TrainState = initialize(config.seed)
     return state
 
 
 def abstract_state(objective: Objective, config: TrainingConfig) -> TrainState:
     """The state's shapes and types, without computing it."""
-    state: TrainState = jax.eval_shape(lambda: initial_state(objective, config))
+    state: TrainState = jax.eval_shape(functools.partial(_initialize, objective, config), 0)
     return state
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Array
 
 from scae_jax.ops._convolution import cpu_kernels
-from scae_jax.ops._convolution.cpu_kernels import CHUNK, PANEL, TILE
-from scae_jax.ops._native.call import floats, kernel_call, reduction_tasks
+from scae_jax.ops._convolution.cpu_kernels import CHUNK
+from scae_jax.ops._native.call import floats, integers, kernel_call, reduction_tasks, sum_over_tasks
+from scae_jax.ops._native.tiles import PANEL, TILE
 
 
 def conv_relu(x: Array, weights: Array, bias: Array, *, stride: int) -> Array:
@@ -76,7 +77,7 @@ def _input_gradient(x: Array, weights: Array, y: Array, d_y: Array, stride: int)
         tasks=-(-len(x) // images_per_task),
         inputs={"weights": _panels(transposed), "y": y, "d_y": d_y, "starts": starts.ravel()},
         outputs={"d_x": floats(*shape)},
-        scratch={"d_rows": floats(CHUNK, features)},
+        scratch={"d_rows": floats(CHUNK, features), "offsets": integers(CHUNK)},
         images_per_task=images_per_task,
     )["d_x"][..., :channels]
 
@@ -98,9 +99,12 @@ def _weight_gradients(
         scratch={
             "d_panels": floats(features // PANEL, CHUNK, PANEL),
             "strip": floats(CHUNK, TILE),
+            "offsets": integers(CHUNK),
         },
     )
-    return partial["d_weights"].sum(axis=0).reshape(weights.shape), partial["d_bias"].sum(axis=0)
+    return sum_over_tasks(partial["d_weights"]).reshape(weights.shape), sum_over_tasks(
+        partial["d_bias"]
+    )
 
 
 _conv_relu.defvjp(_forward, _backward)

@@ -5,7 +5,6 @@ registers, and works through CHUNK rows at a time so that they stay in cache.
 """
 
 import math
-from collections.abc import Sequence
 
 from scae_jax.ops._native import functions as fn
 from scae_jax.ops._native.call import Refs, share
@@ -19,28 +18,23 @@ from scae_jax.ops._native.language import (
     when,
     where,
 )
+from scae_jax.ops._native.tiles import PANEL, TILE, multiply
 
-TILE = 6
-PANEL = 16
 CHUNK = 32 * TILE
 
 
-def _window(images: Array, starts: Array, row: Value) -> Array:
-    """The flattened images from the first element of a row's window on."""
+def _window_start(images: Array, starts: Array, row: Value) -> Value:
+    """Where a row's window begins in the flattened images."""
     positions = starts.shape[0]
-    start = row // positions * math.prod(images.shape[1:]) + starts[row % positions]
-    return images.reshape(-1, 1).at(start).reshape(1)
+    return row // positions * math.prod(images.shape[1:]) + starts[row % positions]
 
 
-def _multiply(sums: list[Variable], rows: Sequence[Array], first: int | Value, panel: Array) -> None:
-    """sums[i] += rows[i][first:] @ panel."""
-    depth = panel.shape[0]
-    unroll = math.gcd(depth, 4) if depth > 16 else depth
-    for start in loop(0, depth, unroll):
-        for k in range(unroll):
-            weights = panel[start + k, :]
-            for i, row in enumerate(rows):
-                sums[i] += weights * row[first + start + k]
+def _locate_windows(refs: Refs, images: Array, chunk: Value, count: Value) -> Value:
+    """Returns the start of a chunk's first window, and stores every window's offset from it."""
+    origin = _window_start(images, refs.starts, chunk)
+    for row in loop(count):
+        refs.offsets[row] = _window_start(images, refs.starts, chunk + row) - origin
+    return origin
 
 
 def _through_relu(refs: Refs, row: Value, columns: Span) -> Value:
@@ -51,16 +45,17 @@ def _through_relu(refs: Refs, row: Value, columns: Span) -> Value:
 
 def conv_forward(task: Value, refs: Refs, *, size: int) -> None:
     _, _, width, channels = refs.x.shape
-    y = refs.y.reshape(-1, refs.y.shape[-1])
+    x, y = refs.x.reshape(-1), refs.y.reshape(-1, refs.y.shape[-1])
     stop = fn.minimum((task + 1) * CHUNK, y.shape[0])
     for panel in loop(refs.weights.shape[0]):
         weights = refs.weights.at(panel).reshape(size, size * channels, PANEL)
         for first in loop(task * CHUNK, stop, TILE):
             rows = [fn.minimum(first + i, stop - 1) for i in range(TILE)]  # The last may repeat.
-            windows = [_window(refs.x, refs.starts, row) for row in rows]
+            starts = [_window_start(refs.x, refs.starts, row) for row in rows]
             sums = [Variable(refs.bias[panel, :]) for _ in rows]
             for line in loop(size):
-                _multiply(sums, windows, line * (width * channels), weights.at(line))
+                lines = [x.at(start + line * (width * channels)) for start in starts]
+                multiply(sums, lines, weights.at(line))
             for row, total in zip(rows, sums, strict=True):
                 y[row, Span(panel * PANEL, PANEL)] = fn.maximum(total, 0.0)
 
@@ -76,6 +71,7 @@ def conv_input_gradient(task: Value, refs: Refs, *, images_per_task: int) -> Non
 
     for chunk in loop(first_image * positions, stop_image * positions, CHUNK):
         count = fn.minimum(stop_image * positions - chunk, CHUNK)
+        origin = _locate_windows(refs, refs.d_x, chunk, count)
         for row in loop(count):
             for column in loop(0, features, PANEL):
                 columns = Span(column, PANEL)
@@ -83,14 +79,15 @@ def conv_input_gradient(task: Value, refs: Refs, *, images_per_task: int) -> Non
         for tap in loop(size * size):
             line, step = tap // size, tap % size
             for panel in loop(panels):
-                target = Span((line * width + step) * channels + panel * PANEL, PANEL)
+                target = (line * width + step) * channels + panel * PANEL
                 for first in loop(0, count, TILE):
                     sums = accumulators(TILE, PANEL)
                     d_rows = [refs.d_rows.at(first + i) for i in range(TILE)]
-                    _multiply(sums, d_rows, 0, refs.weights.at(line, step, panel))
+                    multiply(sums, d_rows, refs.weights.at(line, step, panel))
                     for i, total in enumerate(sums):
                         with when(first + i < count):
-                            _window(refs.d_x, refs.starts, chunk + first + i)[target] += total
+                            start = origin + refs.offsets[first + i] + target
+                            refs.d_x.reshape(-1)[Span(start, PANEL)] += total
 
 
 def conv_weight_gradients(task: Value, refs: Refs) -> None:
@@ -109,19 +106,19 @@ def conv_weight_gradients(task: Value, refs: Refs) -> None:
                 d_row = _through_relu(refs, chunk + row, columns)
                 refs.d_panels[panel, row, :] = d_row
                 d_bias[columns] += d_row
+        origin = _locate_windows(refs, refs.x, chunk, count)
         whole = line_length // TILE * TILE
         for line in loop(size):
-            source = line * (width * channels)
+            source = origin + line * (width * channels)
             for first in loop(0, whole, TILE):
-                _add_strip(refs, chunk, count, source + first, d_weights.at(line), first, TILE)
+                _add_strip(refs, count, source + first, d_weights.at(line), first, TILE)
             if whole < line_length:
                 rest = line_length - whole
-                _add_strip(refs, chunk, count, source + whole, d_weights.at(line), whole, rest)
+                _add_strip(refs, count, source + whole, d_weights.at(line), whole, rest)
 
 
 def _add_strip(
     refs: Refs,
-    chunk: Value,
     count: Value,
     source: Value,
     d_line: Array,
@@ -130,8 +127,8 @@ def _add_strip(
 ) -> None:
     """Adds a chunk's gradient for `length` consecutive window elements, from `source` on."""
     for row in loop(count):
-        window = _window(refs.x, refs.starts, chunk + row)
-        refs.strip[row, Span(0, length)] = window[Span(source, length)]
+        window = Span(source + refs.offsets[row], length)
+        refs.strip[row, Span(0, length)] = refs.x.reshape(-1)[window]
     for panel in loop(refs.d_panels.shape[0]):
         sums = accumulators(length, PANEL)
         for row in loop(count):

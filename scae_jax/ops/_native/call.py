@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 import os
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -40,6 +41,11 @@ def reduction_tasks(items: int) -> int:
     Sums belong to tasks, not to threads, so results never depend on scheduling.
     """
     return max(1, min(items, max(8, usable_cores())))
+
+
+def sum_over_tasks(partial: jax.Array) -> jax.Array:
+    """Plain additions: XLA's threaded reduction would hold a thread while the next kernel runs."""
+    return functools.reduce(operator.add, jax.numpy.unstack(partial))
 
 
 def share(task: Value, tasks: int, items: int) -> tuple[Value, Value]:

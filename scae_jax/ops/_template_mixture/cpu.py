@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from scae_jax.ops._native.call import floats, integers, kernel_call, reduction_tasks
+from scae_jax.ops._native.call import floats, integers, kernel_call, reduction_tasks, sum_over_tasks
 from scae_jax.ops._native.language import LANES
 from scae_jax.ops._numerics import HALF_LOG_TWO_PI
 from scae_jax.ops._template_mixture import cpu_kernels
@@ -110,7 +110,7 @@ def _backward(
         tied=tied,
     )
     gradients = {name: results[f"d_{name}"] for name in arrays}
-    return (gradients | {name: gradients[name].sum(axis=0) for name in shared},)
+    return (gradients | {name: sum_over_tasks(gradients[name]) for name in shared},)
 
 
 _mixture.defvjp(_forward, _backward)
