@@ -159,7 +159,7 @@ class RunFolder:
         figures = self.path / "figures"
         figures.mkdir(exist_ok=True)
         for name, figure in report.figures:
-            figure.savefig(figures / f"{name}.png", dpi=110)
+            figure.savefig(figures / f"{name}.png", dpi=110, bbox_inches="tight")
         print(f"Scores are in {self.path / 'results.json'}, and pictures in {figures}.")
 
 

@@ -1,5 +1,6 @@
 """The mathematics of capsules, as pure functions of arrays."""
 
+from scae_jax.ops._em_routing import RoutingHistory, class_em_routing, conv_em_routing, em_routing, em_routing_history
 from scae_jax.ops._pose_mixtures import MixtureResult, part_pose_mixture, point_mixture
 from scae_jax.ops._sobel import sobel_target
 from scae_jax.ops._sparsity import Sparsity, posterior_sparsity, prior_sparsity
@@ -8,7 +9,12 @@ from scae_jax.ops._template_mixture import Rendering, render_templates, template
 __all__ = [
     "MixtureResult",
     "Rendering",
+    "RoutingHistory",
     "Sparsity",
+    "class_em_routing",
+    "conv_em_routing",
+    "em_routing",
+    "em_routing_history",
     "part_pose_mixture",
     "point_mixture",
     "posterior_sparsity",

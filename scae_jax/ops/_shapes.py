@@ -21,6 +21,8 @@ def check_shapes(**arguments: tuple[ArrayLike | None, str]) -> Mapping[str, int]
             size == (int(axis) if axis.isdigit() else sizes.setdefault(axis, size))
             for axis, size in zip(axes, shape, strict=True)
         )
+        if fits and 0 in shape:
+            raise ValueError(f"{name} is empty: its shape is {list(shape)}.")
         if not fits:
             given = ", ".join(f"{axis}={size}" for axis, size in known.items())
             raise ValueError(

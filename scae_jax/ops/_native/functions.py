@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from scae_jax.ops._native.language import (
     LANES,
@@ -73,11 +73,30 @@ def split_cell(x: Value) -> tuple[Value, Value]:
     return whole, x - whole
 
 
-def sum_lanes(x: Value) -> Value:
+def log_sigmoid(x: Value) -> Value:
+    return minimum(x, 0.0) - log(exp(-abs(x)) + 1.0)
+
+
+def _fold_lanes(x: Value, combine: Callable[[Value, Value], Value]) -> Value:
     while x.lanes > 2:
         half = x.lanes // 2
-        x = shuffle(x, x, range(half)) + shuffle(x, x, range(half, x.lanes))
-    return lane(x, 0) + lane(x, 1)
+        x = combine(shuffle(x, x, range(half)), shuffle(x, x, range(half, x.lanes)))
+    return combine(lane(x, 0), lane(x, 1))
+
+
+def sum_lanes(x: Value) -> Value:
+    return _fold_lanes(x, operator.add)
+
+
+def largest_lane(x: Value) -> Value:
+    return _fold_lanes(x, maximum)
+
+
+def sum_each(vectors: Sequence[Value]) -> Value:
+    """Lane i of the result is the sum of the lanes of vector i."""
+    first, second = (total(_transpose_halves(vectors[i : i + 4])) for i in (0, 4))
+    lows, highs = [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]
+    return shuffle(first, second, lows) + shuffle(first, second, highs)
 
 
 def any_lane(mask: Value) -> Value:

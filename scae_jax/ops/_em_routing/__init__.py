@@ -1,0 +1,167 @@
+"""EM routing between matrix capsules (Hinton, Sabour and Frosst, 2018)."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from scae_jax.ops._dispatch import dispatch
+from scae_jax.ops._em_routing import cpu, reference, xla
+from scae_jax.ops._em_routing.problem import Costs, Problem, make_costs
+from scae_jax.ops._em_routing.reference import RoutingHistory
+from scae_jax.ops._shapes import check_shapes
+
+_IMPLEMENTATIONS = {"reference": reference.solve, "xla": xla.solve, "cpu": cpu.solve}
+
+
+def conv_em_routing(
+    pose: Float[ArrayLike, "B H W I 4 4"],
+    activation: Float[ArrayLike, "B H W I"],
+    weights: Float[ArrayLike, "kh kw I J D D"],
+    beta_a: Float[ArrayLike, " J"],
+    beta_u: Float[ArrayLike, " J"],
+    *,
+    stride: int,
+    iterations: int = 3,
+    final_lambda: ArrayLike = 0.01,
+    min_variance: ArrayLike = 5e-4,
+    cost_scale: ArrayLike = 1.0,
+    implementation: str | None = None,
+) -> tuple[Float[Array, "B h w J 4 4"], Float[Array, "B h w J"]]:
+    """Routes children to J types of parent in each VALID window; returns (pose, activation).
+
+    A vote is child pose @ weight, with D = 4. With D = 16, poses are treated as plain vectors.
+    The iterations are those of `em_routing`, except that a child's assignments are normalised
+    over every parent type at every position whose window holds it.
+    """
+    costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
+    problem = _make_problem(pose, activation, weights, "kh kw I J D D", costs, stride)
+    if min(problem.parent_grid) < 1:
+        raise ValueError(
+            f"A window of {problem.weights.shape[:2]} does not fit a grid of "
+            f"{problem.pose.shape[1:3]}."
+        )
+    poses, activations = dispatch(_IMPLEMENTATIONS, implementation, problem)
+    shape = (len(poses), *problem.parent_grid, len(costs.beta_a))
+    return poses.reshape(*shape, 4, 4), activations.reshape(shape)
+
+
+def class_em_routing(
+    pose: Float[ArrayLike, "B H W I 4 4"],
+    activation: Float[ArrayLike, "B H W I"],
+    weights: Float[ArrayLike, "I J D D"],
+    beta_a: Float[ArrayLike, " J"],
+    beta_u: Float[ArrayLike, " J"],
+    *,
+    coordinate_addition: bool = True,
+    iterations: int = 3,
+    final_lambda: ArrayLike = 0.01,
+    min_variance: ArrayLike = 5e-4,
+    cost_scale: ArrayLike = 1.0,
+    implementation: str | None = None,
+) -> tuple[Float[Array, "B J 4 4"], Float[Array, "B J"]]:
+    """Routes all children to J parents, with weights shared by all positions.
+
+    Coordinate addition adds (column + 0.5) / W to vote[0, 3] and (row + 0.5) / H to vote[1, 3].
+    """
+    costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
+    problem = class_problem(pose, activation, weights, costs, coordinate_addition)
+    poses, activations = dispatch(_IMPLEMENTATIONS, implementation, problem)
+    return poses.reshape(len(poses), -1, 4, 4), activations[:, 0]
+
+
+def em_routing(
+    votes: Float[ArrayLike, "B N J D"],
+    activation: Float[ArrayLike, "B N"],
+    beta_a: Float[ArrayLike, " J"],
+    beta_u: Float[ArrayLike, " J"],
+    *,
+    iterations: int = 3,
+    final_lambda: ArrayLike = 0.01,
+    min_variance: ArrayLike = 5e-4,
+    cost_scale: ArrayLike = 1.0,
+) -> tuple[Float[Array, "B J D"], Float[Array, "B J"]]:
+    """Routes the votes of N children to J parents; returns the parents' (pose, activation).
+
+    Assignments R start uniform. With r = R x child activation and S = sum r, each iteration t
+    fits a diagonal Gaussian to the r-weighted votes, adds `min_variance`, and sets
+
+        cost = cost_scale S sum_d (beta_u + log(variance_d) / 2)
+        activation = sigmoid(final_lambda (1 - 0.95^(t + 1)) (beta_a - cost)).
+
+    Then R becomes proportional to parent activation x the density of the vote.
+    """
+    history = em_routing_history(
+        votes,
+        activation,
+        beta_a,
+        beta_u,
+        iterations=iterations,
+        final_lambda=final_lambda,
+        min_variance=min_variance,
+        cost_scale=cost_scale,
+    )
+    return history.pose[-1], history.activation[-1]
+
+
+def em_routing_history(
+    votes: Float[ArrayLike, "B N J D"],
+    activation: Float[ArrayLike, "B N"],
+    beta_a: Float[ArrayLike, " J"],
+    beta_u: Float[ArrayLike, " J"],
+    *,
+    iterations: int = 3,
+    final_lambda: ArrayLike = 0.01,
+    min_variance: ArrayLike = 5e-4,
+    cost_scale: ArrayLike = 1.0,
+) -> RoutingHistory:
+    """As `em_routing`, but returns every iteration's assignments, fit and free energy."""
+    sizes = check_shapes(
+        votes=(votes, "B N J D"), activation=(activation, "B N"), beta_a=(beta_a, "J")
+    )
+    costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
+
+    def one_example(votes: Array, activation: Array) -> RoutingHistory:
+        history = reference.route(votes[None], activation, np.arange(sizes["N"])[None], costs)
+        without_positions: RoutingHistory = jax.tree.map(lambda x: x[:, 0], history)
+        return without_positions
+
+    arrays = (jnp.asarray(x, jnp.float32) for x in (votes, activation))
+    return jax.vmap(one_example, out_axes=1)(*arrays)
+
+
+def class_problem(
+    pose: ArrayLike, activation: ArrayLike, weights: ArrayLike, costs: Costs, coordinates: bool
+) -> Problem:
+    problem = _make_problem(pose, activation, weights, "I J D D", costs, stride=1)
+    height, width = problem.pose.shape[1:3]
+    offsets = np.zeros((height, width, 4, 4), np.float32)
+    offsets[..., 0, 3] = (np.arange(width) + 0.5) / width
+    offsets[..., 1, 3] = (np.arange(height)[:, None] + 0.5) / height
+    return problem.replace(
+        weights=jnp.broadcast_to(problem.weights, (height, width, *problem.weights.shape)),
+        offsets=jnp.asarray(offsets.reshape(height, width, 16)) if coordinates else None,
+    )
+
+
+def _make_problem(
+    pose: ArrayLike,
+    activation: ArrayLike,
+    weights: ArrayLike,
+    weights_axes: str,
+    costs: Costs,
+    stride: int,
+) -> Problem:
+    sizes = check_shapes(
+        pose=(pose, "B H W I 4 4"),
+        activation=(activation, "B H W I"),
+        weights=(weights, weights_axes),
+        beta_a=(costs.beta_a, "J"),
+    )
+    if sizes["D"] not in (4, 16):
+        raise ValueError(f"weights must end in 4x4 or 16x16, not {sizes['D']}x{sizes['D']}.")
+    if not isinstance(stride, int | np.integer) or stride < 1:
+        raise ValueError(f"stride must be a Python int of at least 1, not {stride!r}.")
+    pose, activation, weights = (jnp.asarray(x, jnp.float32) for x in (pose, activation, weights))
+    return Problem(pose.reshape(*pose.shape[:4], 16), activation, weights, None, costs, int(stride))
