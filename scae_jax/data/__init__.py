@@ -8,6 +8,7 @@ from scae_jax.data._dataset import Dataset, Split
 from scae_jax.data._digits import load_digits
 from scae_jax.data._files import resolve_data_dir
 from scae_jax.data._idx import load_idx
+from scae_jax.data._smallnorb import load_smallnorb
 from scae_jax.data._svhn import load_svhn
 
 __all__ = ["Dataset", "Split", "load"]
@@ -17,6 +18,7 @@ _READERS = {
     "fashion_mnist": load_idx,
     "svhn": load_svhn,
     "cifar10": load_cifar10,
+    "smallnorb": load_smallnorb,
 }
 
 
@@ -25,9 +27,9 @@ def load(
 ) -> Dataset:
     """Reads `<data_dir>/<name>`, after downloading any missing files.
 
-    `name` is "digits" (shipped in the package), "mnist", "fashion_mnist", "svhn", "cifar10" or
-    "tfds:<name>". `data_dir` defaults to $SCAE_DATA_DIR, else the user's cache. `image_size`
-    scales the images of a TFDS data set to one square size.
+    `name` is "digits" (shipped in the package), "mnist", "fashion_mnist", "svhn", "cifar10",
+    "smallnorb" or "tfds:<name>". `data_dir` defaults to $SCAE_DATA_DIR, else the user's cache.
+    `image_size` scales the images of a TFDS data set to one square size.
     """
     root = resolve_data_dir(data_dir)
     if name.startswith("tfds:"):

@@ -4,9 +4,9 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float, Shaped
 
-from scae_jax._settings import CountOrZero, Settings
+from scae_jax._settings import CountOrZero, Fraction, NonNegative, Settings
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -14,21 +14,50 @@ class Augmentation(Settings):
     canvas: CountOrZero = 0  # Centres each image on a black square of this side, or crops it to it.
     max_shift: CountOrZero = 0  # Moves it by up to so many pixels along each axis.
 
-    def prepare(self, image: UInt8[Array, "H W C"], key: Array | None) -> Float[Array, "h w C"]:
-        """The input for `image`; without a key, centred and unchanged."""
+    def prepare(self, image: Shaped[Array, "H W C"], key: Array | None) -> Float[Array, "h w C"]:
+        """The input for an image in 0..255; without a key, centred and not distorted."""
         shift = jnp.zeros(2, jnp.int32)
         if key is not None and self.max_shift:
             shift = jax.random.randint(key, (2,), -self.max_shift, self.max_shift + 1)
-        return self.place(image.astype(jnp.float32) / 255, shift)
+        return self.view(image, shift)
 
-    def place(self, image: Float[Array, "H W C"], shift: Array) -> Float[Array, "h w C"]:
+    def view(self, image: Shaped[Array, "H W C"], shift: Array) -> Float[Array, "h w C"]:
+        """The input for an image moved (down, right) by `shift`."""
+        image = self._normalise(image.astype(jnp.float32) / 255)
         if not self.canvas and not self.max_shift:
             return image
         sizes = [self.canvas or extent for extent in image.shape[:2]]
         padding, starts = [], []
         for axis, size in enumerate(sizes):
-            margin = max(0, size - image.shape[axis]) + self.max_shift
+            centred = (image.shape[axis] - size) // 2
+            margin = max(0, self.max_shift - centred)
             padding.append((margin, margin))
-            starts.append(margin + (image.shape[axis] - size) // 2 - shift[axis])
+            starts.append(margin + centred - shift[axis])
         padded = jnp.pad(image, [*padding, (0, 0)])
         return jax.lax.dynamic_slice(padded, [*starts, 0], [*sizes, image.shape[2]])
+
+    def _normalise(self, image: Array) -> Array:
+        return image
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PhotoAugmentation(Augmentation):
+    """For classifiers, whose inputs need not stay in 0..1."""
+
+    standardize: bool = False  # Gives each whole image mean 0 and variance 1, before cropping.
+    brightness: NonNegative = 0.0  # Adds up to this much either way, after that.
+    contrast: Fraction = 0.0  # Scales the differences from the mean by up to this share.
+
+    def prepare(self, image: Shaped[Array, "H W C"], key: Array | None) -> Float[Array, "h w C"]:
+        if key is None:
+            return super().prepare(image, None)
+        shift_key, light_key = jax.random.split(key)
+        view = super().prepare(image, shift_key)
+        lighter, starker = jax.random.uniform(light_key, (2,), minval=-1, maxval=1)
+        return view + (view - view.mean()) * starker * self.contrast + lighter * self.brightness
+
+    def _normalise(self, image: Array) -> Array:
+        if not self.standardize:
+            return image
+        centred = image - image.mean()
+        return centred * jax.lax.rsqrt(jnp.square(centred).mean() + 1e-6)

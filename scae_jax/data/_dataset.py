@@ -34,10 +34,15 @@ class Split:
         )
 
     def divide(self, count: int) -> tuple[Self, Self]:
-        """All but `count` examples, and those. They are chosen at random, always the same."""
+        """All but `count` examples, and those. They are chosen at random, always the same.
+
+        Where examples are views of a few physical objects, whole objects are taken first.
+        """
         # RandomState, because NumPy promises that its streams never change.
-        chosen = np.random.RandomState(0).permutation(len(self)) < count
-        return self.take(~chosen), self.take(chosen)
+        order = np.random.RandomState(0).permutation(len(self))
+        if "instance" in self.attributes:
+            order = order[np.argsort(self.attributes["instance"][order], kind="stable")]
+        return self.take(np.sort(order[count:])), self.take(np.sort(order[:count]))
 
     def at_most(self, count: int) -> Self:
         """A fixed random sample; everything if `count` is 0."""

@@ -6,28 +6,47 @@ from scae_jax.models._autoencoder_losses import (
     constellation_loss,
     scae_loss,
 )
+from scae_jax.models._capsule_layers import (
+    Capsules,
+    ClassCapsules,
+    ConvCapsules,
+    PrimaryCapsules,
+    RoutingConfig,
+)
+from scae_jax.models._classifier_losses import margin_loss, spread_loss, spread_margin
 from scae_jax.models._constellation import (
     ConstellationAutoencoder,
     ConstellationConfig,
     ConstellationOutput,
 )
+from scae_jax.models._em_capsules import EmCapsules, EmCapsulesConfig
 from scae_jax.models._object_decoder import ObjectConfig
 from scae_jax.models._object_encoder import ObjectEncoderConfig
 from scae_jax.models._part_autoencoder import PartConfig
 from scae_jax.models._scae import Scae, ScaeConfig, ScaeOutput
 
 __all__ = [
+    "Capsules",
+    "ClassCapsules",
     "ConstellationAutoencoder",
     "ConstellationConfig",
     "ConstellationLossConfig",
     "ConstellationOutput",
+    "ConvCapsules",
+    "EmCapsules",
+    "EmCapsulesConfig",
     "ObjectConfig",
     "ObjectEncoderConfig",
     "PartConfig",
+    "PrimaryCapsules",
+    "RoutingConfig",
     "Scae",
     "ScaeConfig",
     "ScaeLossConfig",
     "ScaeOutput",
     "constellation_loss",
+    "margin_loss",
     "scae_loss",
+    "spread_loss",
+    "spread_margin",
 ]

@@ -6,6 +6,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float, Key
 
 from scae_jax.ops._convolution import conv_relu
@@ -43,6 +44,20 @@ def add_noise(logits: Array, keys: ExampleKeys | None, reach: float) -> Array:
         return jax.random.uniform(key, logits.shape[1:], minval=-reach, maxval=reach)
 
     return logits + jax.vmap(draw)(keys)
+
+
+def _pad_evenly(images: Array, missing: Sequence[int]) -> Array:
+    margins = [(max(0, n) // 2, (max(0, n) + 1) // 2) for n in missing]
+    return jnp.pad(images, [(0, 0), *margins, (0, 0)])
+
+
+def pad_to_at_least(images: Array, side: int) -> Array:
+    return _pad_evenly(images, [side - extent for extent in images.shape[1:3]])
+
+
+def pad_same(images: Array, window: int, stride: int) -> Array:
+    """Pads so that a VALID convolution gives what a SAME one would."""
+    return _pad_evenly(images, [(n - 1) // stride * stride + window - n for n in images.shape[1:3]])
 
 
 class ConvRelu(nn.Module):

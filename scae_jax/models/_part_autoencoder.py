@@ -12,7 +12,14 @@ from jaxtyping import Array, Float
 
 from scae_jax import geometry, ops
 from scae_jax._settings import Count, CountOrZero, NonNegative, Positive, Settings
-from scae_jax.models._layers import ConvRelu, ExampleKeys, add_noise, dense, fan_in_normal
+from scae_jax.models._layers import (
+    ConvRelu,
+    ExampleKeys,
+    add_noise,
+    dense,
+    fan_in_normal,
+    pad_to_at_least,
+)
 from scae_jax.ops._grouped_matmul import grouped_matmul
 
 _WINDOW = 3
@@ -48,7 +55,7 @@ class PartEncoder(nn.Module):
     @nn.compact
     def __call__(self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None) -> Parts:
         config = self.config
-        x = _pad_to_receptive_field(images, config.strides)
+        x = pad_to_at_least(images, _receptive_field(config.strides))
         for layer, stride in enumerate(config.strides):
             conv = ConvRelu(
                 config.channels, _WINDOW, stride, self.implementation, name=f"conv_{layer}"
@@ -81,12 +88,11 @@ class PartEncoder(nn.Module):
         return outputs.swapaxes(0, 1)
 
 
-def _pad_to_receptive_field(images: Array, strides: tuple[int, ...]) -> Array:
+def _receptive_field(strides: tuple[int, ...]) -> int:
     field = 1
     for stride in reversed(strides):
         field = (field - 1) * stride + _WINDOW
-    missing = [max(0, field - extent) for extent in images.shape[1:3]]
-    return jnp.pad(images, [(0, 0), *((n // 2, n - n // 2) for n in missing), (0, 0)])
+    return field
 
 
 class Appearance(flax.struct.PyTreeNode):

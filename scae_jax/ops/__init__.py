@@ -1,6 +1,12 @@
 """The mathematics of capsules, as pure functions of arrays."""
 
-from scae_jax.ops._em_routing import RoutingHistory, class_em_routing, conv_em_routing, em_routing, em_routing_history
+from scae_jax.ops._em_routing import (
+    RoutingHistory,
+    class_em_routing,
+    conv_em_routing,
+    em_routing,
+    em_routing_history,
+)
 from scae_jax.ops._pose_mixtures import MixtureResult, part_pose_mixture, point_mixture
 from scae_jax.ops._sobel import sobel_target
 from scae_jax.ops._sparsity import Sparsity, posterior_sparsity, prior_sparsity

@@ -6,11 +6,18 @@ from typing import Any
 
 from scae_jax._errors import InputError
 from scae_jax.tasks._base import RunConfig, Task
+from scae_jax.tasks._cnn import CnnTask
 from scae_jax.tasks._constellation import ConstellationTask
+from scae_jax.tasks._em_capsules import EmCapsulesTask
 from scae_jax.tasks._scae import ScaeTask
 from scae_jax.training._devices import Devices
 
-_TASKS: dict[str, type[Task[Any]]] = {"scae": ScaeTask, "constellation": ConstellationTask}
+_TASKS: dict[str, type[Task[Any]]] = {
+    "scae": ScaeTask,
+    "constellation": ConstellationTask,
+    "em_capsules": EmCapsulesTask,
+    "cnn": CnnTask,
+}
 
 
 def default_config(task: str) -> RunConfig:

@@ -3,6 +3,8 @@
 import dataclasses
 import os
 
+import numpy as np
+
 from scae_jax import data
 from scae_jax._errors import InputError
 from scae_jax._settings import CountOrZero
@@ -45,5 +47,5 @@ class ImageSplits:
         sample = self.train.at_most(2 * _MONITOR_EXAMPLES)
         if len(sample) < 2:
             return sample, sample
-        fitted, scored = sample.divide(len(sample) // 2)
+        fitted, scored = (sample.take(np.arange(first, len(sample), 2)) for first in (0, 1))
         return fitted, self._held_out.get("validation", scored).at_most(_MONITOR_EXAMPLES)

@@ -107,7 +107,10 @@ def _backward(
     gradients = kernel_call(
         routing_backward,
         tasks=tasks,
-        inputs=arrays | tables | results | dict(zip(("d_mean", "d_logit"), cotangents, strict=True)),
+        inputs=arrays
+        | tables
+        | results
+        | dict(zip(("d_mean", "d_logit"), cotangents, strict=True)),
         outputs={
             f"d_{name}": floats(*x.shape) if name in _PER_EXAMPLE else floats(tasks, *x.shape)
             for name, x in arrays.items()

@@ -99,7 +99,9 @@ def _undo_iteration(parents: Parents, task: Value, iteration: int) -> None:
             constant += -quadratic[row] * spread
         for n in parents.window():
             deviations = [refs.deviations[n, row, :] for row in range(ROWS)]
-            changes = [d * (a + b * d) for d, a, b in zip(deviations, linear, quadratic, strict=True)]
+            changes = [
+                d * (a + b * d) for d, a, b in zip(deviations, linear, quadratic, strict=True)
+            ]
             d_r[n, :] = fn.total([d_r[n, :], *changes])
 
     constant += -d_logit * gain * unit_cost
@@ -168,5 +170,7 @@ def _pose_gradients(refs: Refs, example: Value, position: Value) -> None:
                         d_vote = refs.d_votes[n, block, column, row, :]
                         for entry, slot in terms(refs, row):
                             if first <= entry < first + LANES:
-                                sums[entry - first] += d_vote * refs.weights[block, column, n, slot, :]
+                                sums[entry - first] += (
+                                    d_vote * refs.weights[block, column, n, slot, :]
+                                )
             d_pose[Span(first)] += fn.sum_each(sums)

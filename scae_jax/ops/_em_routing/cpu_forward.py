@@ -54,7 +54,9 @@ def _fit(parents: Parents, iteration: int, logits: Array | None) -> None:
     parents.at(refs.total, iteration)[:] = total
     parents.at(refs.logit, iteration)[:] = logit
     if logits is not None:
-        prior = where(refs.is_parent[block, :] > 0.0, fn.log_sigmoid(logit) - log_spread, _IMPOSSIBLE)
+        prior = where(
+            refs.is_parent[block, :] > 0.0, fn.log_sigmoid(logit) - log_spread, _IMPOSSIBLE
+        )
         for n in parents.window():
             logits[n, :] = score = logits[n, :] + prior
             child = parents.child(n)

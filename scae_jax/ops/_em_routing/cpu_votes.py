@@ -51,13 +51,18 @@ class Parents:
 
     def assignment(self, iteration: int, n: Value) -> Value:
         if iteration == 0:
-            uniform: Value = self.refs.is_parent[self.block, :] * self.refs.uniform[self.position, n]
+            uniform: Value = (
+                self.refs.is_parent[self.block, :] * self.refs.uniform[self.position, n]
+            )
             return uniform
         return self.slot(assignments_of(self.refs, self.example), iteration - 1)[n, :]
 
     def votes(self, column: Value, n: Value) -> list[Value]:
         refs = self.refs
-        pose, weights = refs.pose.at(self.example, self.child(n)), refs.weights.at(self.block, column, n)
+        pose, weights = (
+            refs.pose.at(self.example, self.child(n)),
+            refs.weights.at(self.block, column, n),
+        )
         votes = []
         for row in range(ROWS):
             offset = [refs.offsets[column, n, row]] if hasattr(refs, "offsets") else []

@@ -39,7 +39,10 @@ def votes_of(problem: Problem) -> Float[Array, "B P N J 16"]:
 
 
 def route(
-    votes: Float[Array, "P N J D"], activation: Float[Array, " C"], children: np.ndarray, costs: Costs
+    votes: Float[Array, "P N J D"],
+    activation: Float[Array, " C"],
+    children: np.ndarray,
+    costs: Costs,
 ) -> RoutingHistory:
     """Routes one example. `children[p, n]` says which of the C children cast `votes[p, n]`."""
     child_activation = activation[children][..., None]

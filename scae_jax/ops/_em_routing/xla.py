@@ -93,7 +93,9 @@ def _across_windows(
     batch, height, width, types, _ = problem.pose.shape
     (rows, columns), stride = problem.parent_grid, problem.stride
     spread = []
-    for (y, x), tap in zip(_taps(problem), values.reshape(-1, types, rows, columns, batch), strict=True):
+    for (y, x), tap in zip(
+        _taps(problem), values.reshape(-1, types, rows, columns, batch), strict=True
+    ):
         down = (y, height - y - (rows - 1) * stride - 1, stride - 1)
         across = (x, width - x - (columns - 1) * stride - 1, stride - 1)
         spread.append(jax.lax.pad(tap, jnp.float32(neutral), [(0, 0, 0), down, across, (0, 0, 0)]))

@@ -1,0 +1,17 @@
+"""Matrix capsules with EM routing on CIFAR-10.
+
+    python -m experiments.train --config=configs/em_cifar10.py
+
+The paper reports a test error of 11.9%.
+"""
+
+from ml_collections import ConfigDict
+
+from experiments.configs import em_smallnorb
+
+
+def get_config() -> ConfigDict:
+    config = em_smallnorb.get_config()
+    config.data.update(name="cifar10", canvas=0, max_shift=4)
+    config.model.channels = 256
+    return config

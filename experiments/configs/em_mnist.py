@@ -1,0 +1,18 @@
+"""Matrix capsules with EM routing on MNIST.
+
+    python -m experiments.train --config=configs/em_mnist.py
+    python -m experiments.train --config=configs/em_mnist.py:small
+
+The paper reports a test error of 0.44% for the full model.
+"""
+
+from ml_collections import ConfigDict
+
+from experiments.configs import em_smallnorb
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = em_smallnorb.get_config(variant)
+    config.data.update(name="mnist", canvas=0, max_shift=2, brightness=0.0, contrast=0.0)
+    config.evaluation.crops_per_side = 1
+    return config

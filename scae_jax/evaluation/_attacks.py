@@ -1,0 +1,36 @@
+"""Gradient-sign attacks, for measuring a classifier's robustness."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, Int
+
+
+def gradient_sign_attack(
+    logits_of: Callable[[Array], Array],
+    images: Float[Array, "B H W C"],
+    labels: Int[Array, " B"],
+    epsilon: ArrayLike,
+    *,
+    steps: ArrayLike = 1,
+    targeted: ArrayLike = False,
+) -> Float[Array, "B H W C"]:
+    """Moves pixels in 0..1 by at most `epsilon`, away from `labels` or, if targeted, to them.
+
+    One step is FGSM. More are BIM, each of epsilon / steps. The steps follow the cross-entropy:
+    a margin loss has no gradient on confident examples, which would pass for robustness.
+    """
+
+    def loss(x: Array) -> Array:
+        return jnp.sum(optax.softmax_cross_entropy_with_integer_labels(logits_of(x), labels))
+
+    size = jnp.where(targeted, -1.0, 1.0) * epsilon / steps
+
+    def step(_: Array, x: Array) -> Array:
+        return jnp.clip(x + size * jnp.sign(jax.grad(loss)(x)), 0, 1)
+
+    attacked: Array = jax.lax.fori_loop(0, steps, step, images)
+    return attacked

@@ -1,0 +1,132 @@
+"""Flax layers of matrix capsules, for use in any network."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from scae_jax import ops
+from scae_jax._settings import Count, NonNegative, Positive, Settings
+from scae_jax.models._layers import fan_in_normal
+from scae_jax.ops._em_routing import class_problem, reference
+from scae_jax.ops._em_routing.problem import lambda_shares, make_costs
+
+
+class Capsules(NamedTuple):
+    pose: Float[Array, "*batch 4 4"]
+    activation: Float[Array, "*batch"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RoutingConfig(Settings):
+    """A layer's last activations are sigmoid(beta_a - sharpness x load x (2 beta_u + log variance)).
+
+    Load is a parent's total assignment over what an even share would be, and the log variance
+    is the mean of the 16. So the betas and the sharpness mean the same in a layer of any size,
+    and at any number of iterations.
+    """
+
+    iterations: Count = 3
+    sharpness: Positive = 1.0
+    min_variance: Positive = 5e-4
+    weight_deviation: NonNegative = 0.5  # Of the initial weights, for 4x4 poses.
+    weight_identity: NonNegative = 0.0  # This multiple of the identity is added to them.
+    vector_poses: bool = False
+
+
+class PrimaryCapsules(nn.Module):
+    """A linear pose and a sigmoid activation for each type, from each position's features."""
+
+    types: int
+
+    @nn.compact
+    def __call__(self, features: Float[Array, "B H W C"]) -> Capsules:
+        def project(name: str, size: int) -> Array:
+            initializer = fan_in_normal(features.shape[-1])
+            return nn.Dense(size, use_bias=False, kernel_init=initializer, name=name)(features)
+
+        pose = project("pose", 16 * self.types).reshape(*features.shape[:-1], self.types, 4, 4)
+        return Capsules(pose, nn.sigmoid(project("activation", self.types)))
+
+
+def _routing_arguments(
+    layer: nn.Module, config: RoutingConfig, weights: tuple[int, ...], even_share: float
+) -> dict[str, Any]:
+    """Creates a layer's parameters, and returns them with the other arguments of routing."""
+    size = 16 if config.vector_poses else 4
+
+    def initial_weights(key: Array) -> Array:
+        deviation = config.weight_deviation * math.sqrt(4 / size)
+        noise = fan_in_normal(1)(key, (*weights, size, size)) * deviation
+        return noise + jnp.broadcast_to(jnp.eye(size) * config.weight_identity, noise.shape)
+
+    return {
+        "weights": layer.param("weights", initial_weights),
+        "beta_a": layer.param("beta_a", nn.initializers.zeros, weights[-1:]),
+        "beta_u": layer.param("beta_u", nn.initializers.zeros, weights[-1:]),
+        "iterations": config.iterations,
+        "final_lambda": 1 / lambda_shares(config.iterations)[-1],  # The last lambda is 1.
+        "min_variance": config.min_variance,
+        "cost_scale": config.sharpness / (8 * even_share),
+    }
+
+
+class ConvCapsules(nn.Module):
+    """Convolutional capsules over VALID windows."""
+
+    types: int
+    kernel_size: int = 3
+    stride: int = 1
+    routing: RoutingConfig = RoutingConfig()
+    implementation: str | None = None
+
+    @nn.compact
+    def __call__(self, children: Capsules) -> Capsules:
+        _, height, width, child_types = children.activation.shape
+        size, stride = self.kernel_size, self.stride
+        rows, columns = (max(1, (extent - size) // stride + 1) for extent in (height, width))
+        even_share = height * width * child_types / (rows * columns * self.types)
+        shape = (size, size, child_types, self.types)
+        arguments = _routing_arguments(self, self.routing, shape, even_share)
+        return Capsules(
+            *ops.conv_em_routing(
+                *children, stride=stride, implementation=self.implementation, **arguments
+            )
+        )
+
+
+class ClassCapsules(nn.Module):
+    """One capsule per class, which hears every position."""
+
+    classes: int
+    coordinate_addition: bool = True
+    routing: RoutingConfig = RoutingConfig()
+    implementation: str | None = None
+
+    @nn.compact
+    def _arguments(self, children: Capsules) -> dict[str, Any]:
+        shape = (children.activation.shape[-1], self.classes)
+        even_share = children.activation[0].size / self.classes
+        return _routing_arguments(self, self.routing, shape, even_share)
+
+    def __call__(self, children: Capsules) -> Capsules:
+        return Capsules(
+            *ops.class_em_routing(
+                *children,
+                coordinate_addition=self.coordinate_addition,
+                implementation=self.implementation,
+                **self._arguments(children),
+            )
+        )
+
+    def explain(self, children: Capsules) -> tuple[Array, Array, ops.RoutingHistory]:
+        """The votes [B, N, J, 16], their children's activations [B, N], and their routing."""
+        arguments = self._arguments(children)
+        weights, costs = arguments.pop("weights"), make_costs(**arguments)
+        problem = class_problem(*children, weights, costs, self.coordinate_addition)
+        votes = reference.votes_of(problem)[:, 0]
+        activation = children.activation.reshape(len(votes), -1)
+        return votes, activation, ops.em_routing_history(votes, activation, **arguments)

@@ -1,0 +1,27 @@
+"""Losses on the activations of class capsules. Each returns one value per example."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, Int
+
+
+def spread_loss(
+    activation: Float[Array, "B J"], labels: Int[Array, " B"], margin: ArrayLike
+) -> Float[Array, " B"]:
+    """The sum over wrong classes of max(0, margin - (true activation - wrong activation))^2."""
+    is_true = jax.nn.one_hot(labels, activation.shape[-1])
+    lead = (activation * is_true).sum(axis=-1, keepdims=True) - activation
+    return (jnp.square(jax.nn.relu(margin - lead)) * (1 - is_true)).sum(axis=-1)
+
+
+def spread_margin(progress: ArrayLike) -> Array:
+    """The authors' margin, from 0.2 to 0.9, with their 300,000 steps as `progress` 0 to 1."""
+    return 0.2 + 0.79 * jax.nn.sigmoid(6 * jnp.asarray(progress) - 4)
+
+
+def margin_loss(activation: Float[Array, "B J"], labels: Int[Array, " B"]) -> Float[Array, " B"]:
+    """Of Sabour et al., 2017: the true class above 0.9 and, at half weight, the rest below 0.1."""
+    is_true = jax.nn.one_hot(labels, activation.shape[-1])
+    too_low, too_high = jax.nn.relu(0.9 - activation), jax.nn.relu(activation - 0.1)
+    return (is_true * too_low**2 + 0.5 * (1 - is_true) * too_high**2).sum(axis=-1)

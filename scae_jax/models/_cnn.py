@@ -1,0 +1,49 @@
+"""The convolutional baseline of the matrix capsules paper."""
+
+import dataclasses
+from typing import Annotated
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from scae_jax._settings import Between, Count, Settings
+from scae_jax.models._layers import ConvRelu, ExampleKeys, dense, pad_same
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CnnConfig(Settings):
+    channels: tuple[Count, ...] = (32, 64)
+    hidden: Count = 1024
+    dropout: Annotated[float, Between(0, 0.99)] = 0.5
+
+
+class Cnn(nn.Module):
+    """Returns logits. Pass one key per example for dropout."""
+
+    classes: int
+    config: CnnConfig = CnnConfig()
+    implementation: str | None = None
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B H W C"], keys: ExampleKeys | None = None
+    ) -> Float[Array, "B classes"]:
+        for layer, channels in enumerate(self.config.channels):
+            conv = ConvRelu(channels, 5, 1, self.implementation, name=f"conv_{layer}")
+            x = _max_pool(conv(pad_same(x, 5, 1)))
+        x = nn.relu(dense(x.reshape(len(x), -1), self.config.hidden, "hidden"))
+        if keys is not None:
+            keep = 1 - self.config.dropout
+            x *= jax.vmap(lambda key: jax.random.bernoulli(key, keep, x.shape[1:]))(keys) / keep
+        return dense(x, self.classes, "output")
+
+
+def _max_pool(x: Array) -> Array:
+    """2x2, of values that are not negative. `nn.max_pool` has a slow gradient on CPUs."""
+    x = jnp.pad(x, [(0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)])
+    batch, height, width, channels = x.shape
+    for shape in (height // 2, 2, -1), (-1, 2, channels):
+        x = jnp.maximum(*jnp.unstack(x.reshape(batch, *shape), axis=2))
+    return x.reshape(batch, height // 2, width // 2, channels)

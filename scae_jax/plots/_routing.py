@@ -1,0 +1,35 @@
+"""Routing at work."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+
+def vote_distances(
+    distances: np.ndarray, weights: np.ndarray, activation: np.ndarray, label: int
+) -> Figure:
+    """Histograms of how far each class capsule's votes are from its pose, per iteration.
+
+    `distances` and `weights` (assignment x child activation) are [T, N, J]; `activation` [T, J].
+    """
+    iterations, _, classes = distances.shape
+    shown = np.sort(np.argsort(-activation[-1] - (np.arange(classes) == label))[:10])
+    figure = Figure((2.2 * len(shown), 1.7 * iterations + 0.7), layout="constrained")
+    grid = figure.subplots(iterations, len(shown), sharex=True, sharey=True, squeeze=False)
+    distances = np.maximum(distances, 1e-3)
+    bins = np.geomspace(distances.min() / 1.01, distances.max() * 1.01, 25).tolist()
+    for (iteration, position), axes in np.ndenumerate(grid):
+        index = shown[position]
+        color = "C1" if index == label else "C0"
+        axes.hist(
+            distances[iteration, :, index], bins, weights=weights[iteration, :, index], color=color
+        )
+        axes.set_xscale("log")
+        axes.text(
+            0.04, 0.86, f"activation {activation[iteration, index]:.2f}", transform=axes.transAxes
+        )
+        if iteration == 0:
+            axes.set_title(f"Class {index}" + " (true)" * int(index == label))
+        if position == 0:
+            axes.set_ylabel(f"Iteration {iteration + 1}")
+    figure.supxlabel("Distance of a vote from the capsule's pose; bars are the weight assigned")
+    return figure

@@ -1,0 +1,138 @@
+"""Supervised classification of images, whatever the model."""
+
+import abc
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from matplotlib.figure import Figure
+
+from scae_jax._errors import InputError
+from scae_jax._settings import Count, CountOrZero, Settings
+from scae_jax.data import Split
+from scae_jax.data._augmentation import PhotoAugmentation
+from scae_jax.data._viewpoints import is_familiar
+from scae_jax.plots._classifiers import confusion
+from scae_jax.tasks._base import Report, RunConfig, Task
+from scae_jax.tasks._images import ImageDataConfig, ImageSplits
+from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.training._step import Batch, Metrics, Params
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClassifierDataConfig(ImageDataConfig, PhotoAugmentation):
+    viewpoints: Literal["all", "azimuth", "elevation"] = "all"  # Trains on familiar views only.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClassifierEvaluationConfig(Settings):
+    max_examples: CountOrZero = 0  # 0 means all.
+    crops_per_side: Count = 1  # Above 1, also scores the mean over a square grid of crops.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClassifierRunConfig(RunConfig):
+    data: ClassifierDataConfig = ClassifierDataConfig()
+    evaluation: ClassifierEvaluationConfig = ClassifierEvaluationConfig()
+
+
+Config = TypeVar("Config", bound=ClassifierRunConfig)
+
+
+class ClassifierTask(Task[Config]):
+    def __init__(
+        self, config: Config, data_dir: str | os.PathLike[str] | None, devices: Devices
+    ) -> None:
+        super().__init__(config, data_dir, devices)
+        self.splits = ImageSplits(config.data, data_dir)
+        self.sources, self.facts = self.splits.dataset.sources, self.splits.facts
+        self.classes = self.splits.dataset.num_classes
+        if self.classes < 2:
+            raise InputError(
+                f"A classifier needs labels of two classes, and {config.data.name} lacks them."
+            )
+        self.splits.train = self.familiar(self.splits.train)
+        self._score_views = ExampleMap(self._view_scores, devices, config.batch_size)
+
+    @abc.abstractmethod
+    def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array: ...
+
+    @abc.abstractmethod
+    def scores(self, logits: Array) -> Array:
+        """Each class's score in 0..1, which several crops average."""
+
+    @abc.abstractmethod
+    def example_losses(self, logits: Array, labels: Array, step: Array) -> Array: ...
+
+    @property
+    def examples(self) -> Mapping[str, np.ndarray]:
+        return {"image": self.splits.train.images, "label": np.asarray(self.splits.train.labels)}
+
+    def centred(self, images: Array | np.ndarray) -> Array:
+        """The model's inputs for images in 0..255."""
+        return jax.vmap(lambda image: self.config.data.prepare(image, None))(jnp.asarray(images))
+
+    def loss(
+        self, params: Params, batch: Batch, keys: Array, step: Array, axis_name: str | None
+    ) -> tuple[Array, Metrics]:
+        data_keys, model_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+        inputs = jax.vmap(self.config.data.prepare)(batch["image"], data_keys)
+        logits = self.logits(params, inputs, model_keys)
+        accuracy = jnp.mean(logits.argmax(axis=-1) == batch["label"])
+        return self.example_losses(logits, batch["label"], step).mean(), {"accuracy": accuracy}
+
+    def familiar(self, split: Split) -> Split:
+        viewpoints = self.config.data.viewpoints
+        return split if viewpoints == "all" else split.take(is_familiar(split, viewpoints))
+
+    def error(self, params: Params, split: Split) -> float:
+        return float(np.mean(self._predict(params, split, [(0, 0)]) != split.labels))
+
+    def monitor(self, params: Params) -> dict[str, float]:
+        return {"error": self.error(params, self.familiar(self.splits.for_monitoring()[1]))}
+
+    def report(self, params: Params, split: str | None = None) -> Report:
+        split, scored = self.splits.held_out(split)
+        scored = scored.at_most(self.config.evaluation.max_examples)
+        predictions = self._predict(params, scored, [(0, 0)])
+        wrong = predictions != scored.labels
+        errors = {"error": wrong.mean()}
+        data, crops = self.config.data, self.config.evaluation.crops_per_side
+        if crops > 1 and data.max_shift:
+            # The centres of equal stretches of the range that training saw.
+            steps = np.rint(((2 * np.arange(crops) + 1) / crops - 1) * data.max_shift).astype(int)
+            averaged = self._predict(params, scored, list(itertools.product(steps, steps)))
+            errors["multi_crop_error"] = np.mean(averaged != scored.labels)
+        if data.viewpoints != "all":
+            familiar = is_familiar(scored, data.viewpoints)
+            views = {"familiar_error": wrong[familiar], "novel_error": wrong[~familiar]}
+            errors |= {name: mistakes.mean() for name, mistakes in views.items() if len(mistakes)}
+
+        results: dict[str, Any] = {"split": split, "examples": {split: len(scored)}}
+        results |= {"accuracy": float(1 - wrong.mean())} | {k: float(v) for k, v in errors.items()}
+        figures = ", ".join(
+            f"{name.replace('_', ' ')} {value:.2%}" for name, value in errors.items()
+        )
+        summary = [f"On {len(scored):,} {split} images: {figures}"]
+        return Report(results, summary, self.figures(params, scored, predictions))
+
+    def figures(
+        self, params: Params, scored: Split, predictions: np.ndarray
+    ) -> Iterator[tuple[str, Figure]]:
+        yield "confusion", confusion(np.asarray(scored.labels), predictions)
+
+    def _view_scores(self, params: Params, images: Array, shifts: Array) -> Array:
+        return self.scores(self.logits(params, jax.vmap(self.config.data.view)(images, shifts)))
+
+    def _predict(self, params: Params, split: Split, shifts: list[tuple[int, int]]) -> np.ndarray:
+        scores = [
+            self._score_views(params, split.images, np.full((len(split), 2), shift, np.int32))
+            for shift in shifts
+        ]
+        return np.asarray(np.sum(scores, axis=0).argmax(axis=-1))

@@ -1,0 +1,71 @@
+"""Matrix capsules as a classifier."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array
+from matplotlib.figure import Figure
+
+from scae_jax._settings import Settings
+from scae_jax.data import Split
+from scae_jax.models import EmCapsules, EmCapsulesConfig, margin_loss, spread_loss, spread_margin
+from scae_jax.plots._routing import vote_distances
+from scae_jax.tasks._base import apply
+from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask
+from scae_jax.training._step import Params
+
+_TINY = 1e-7  # Keeps the logit of a saturated activation finite.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EmLossConfig(Settings):
+    kind: Literal["spread", "margin", "cross_entropy"] = "spread"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EmRunConfig(ClassifierRunConfig):
+    model: EmCapsulesConfig = EmCapsulesConfig()
+    loss: EmLossConfig = EmLossConfig()
+
+
+class EmCapsulesTask(ClassifierTask[EmRunConfig]):
+    config_class = EmRunConfig
+
+    @property
+    def _model(self) -> EmCapsules:
+        return EmCapsules(self.classes, self.config.model, self.implementation)
+
+    def init(self, key: Array) -> Params:
+        return self._model.init(key, self.centred(self.splits.train.images[:1]))["params"]
+
+    def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
+        activation = apply(self._model, params, inputs).activation
+        return jnp.log(activation + _TINY) - jnp.log(jnp.maximum(1 - activation, _TINY))
+
+    def scores(self, logits: Array) -> Array:
+        return jax.nn.sigmoid(logits)
+
+    def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
+        if self.config.loss.kind == "spread":
+            return spread_loss(self.scores(logits), labels, spread_margin(step / self.config.steps))
+        if self.config.loss.kind == "margin":
+            return margin_loss(self.scores(logits), labels)
+        return jnp.asarray(optax.softmax_cross_entropy_with_integer_labels(logits, labels))
+
+    def figures(
+        self, params: Params, scored: Split, predictions: np.ndarray
+    ) -> Iterator[tuple[str, Figure]]:
+        yield from super().figures(params, scored, predictions)
+        explain: Any = jax.jit(functools.partial(self._model.apply, method="explain"))
+        explained = explain({"params": params}, self.centred(scored.images[:1]))
+        votes, weights, history = jax.device_get(explained)
+        distances = np.linalg.norm(votes - history.pose[:, 0, None], axis=-1)
+        label = int(np.asarray(scored.labels)[0])
+        weights = history.assignments[:, 0] * weights[..., None]
+        yield "routing", vote_distances(distances, weights, history.activation[:, 0], label)
