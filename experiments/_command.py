@@ -1,6 +1,7 @@
 """What every command does before and around its work."""
 
 import argparse
+import errno
 import logging
 import os
 import sys
@@ -30,5 +31,15 @@ def run_command(main: Callable[[list[str]], int | None]) -> None:
         sys.exit(main(sys.argv[1:]))
     except InputError as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+            raise
+        sys.exit(f"Error: {error}. Saved checkpoints are intact; fix this and run the command again.")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def positive_integer(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"needs a whole number of at least 1, not {text!r}")
+    return int(text)

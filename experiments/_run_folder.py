@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+from matplotlib.figure import Figure
 
 import scae_jax
 from experiments._config_files import flatten
@@ -139,7 +140,6 @@ class RunFolder:
     def write_record(self, task: Task[Any], data_dir: Path, devices: Devices) -> None:
         versions = {"scae-jax": scae_jax.__version__, "python": platform.python_version()}
         record = {
-            "format_version": FORMAT_VERSION,
             "config": dataclasses.asdict(task.config),
             "versions": versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
             "devices": {"platform": devices.platform, "kinds": devices.kinds},
@@ -150,18 +150,24 @@ class RunFolder:
                 **task.facts,
             },
         }
-        _write_json(self._record_path, record)
+        write_json(self._record_path, record)
+
+    def read_results(self) -> dict[str, Any]:
+        return dict(json.loads((self.path / "results.json").read_bytes()))
 
     def write_report(self, report: Report, step: int) -> None:
-        results = {"format_version": FORMAT_VERSION, "step": step, **report.results}
-        _write_json(self.path / "results.json", results)
+        write_json(self.path / "results.json", {"step": step, **report.results})
         print("\n".join(report.summary), flush=True)
         figures = self.path / "figures"
         figures.mkdir(exist_ok=True)
         for name, figure in report.figures:
-            figure.savefig(figures / f"{name}.png", dpi=110, bbox_inches="tight")
+            save_figure(figures / f"{name}.png", figure)
         print(f"Scores are in {self.path / 'results.json'}, and pictures in {figures}.")
 
 
-def _write_json(path: Path, values: Mapping[str, Any]) -> None:
-    write_atomically(path, json.dumps(values, indent=2) + "\n")
+def save_figure(path: Path, figure: Figure) -> None:
+    figure.savefig(path, dpi=110, bbox_inches="tight")
+
+
+def write_json(path: Path, values: Mapping[str, Any]) -> None:
+    write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, **values}, indent=2) + "\n")

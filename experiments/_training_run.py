@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tqdm import tqdm
@@ -17,12 +17,20 @@ from scae_jax.ops._dispatch import default_implementation
 from scae_jax.tasks import make_task
 from scae_jax.tasks._base import RunConfig, Task
 from scae_jax.training._devices import Devices
-from scae_jax.training._step import TrainState
+from scae_jax.training._step import Params, TrainState
 from scae_jax.training._trainer import DivergedError, Trainer, abstract_state, initial_state
 
 
-def train(config: RunConfig, folder: RunFolder, data_dir: str | None) -> int:
-    """Returns the exit status: 0, or 128 plus the number of the signal that stopped it."""
+Goal = Callable[[Any, Params], bool]
+
+
+def train(
+    config: RunConfig, folder: RunFolder, data_dir: str | None, goal: Goal | None = None
+) -> int:
+    """Returns the exit status: 0, or 128 plus the number of the signal that stopped it.
+
+    The run ends early if `goal(task, params)` holds at an evaluation.
+    """
     devices = Devices()
     devices.local_batch_size(config.batch_size)
     if config.implementation == "cpu" and devices.platform != "cpu":
@@ -31,7 +39,6 @@ def train(config: RunConfig, folder: RunFolder, data_dir: str | None) -> int:
         folder.check_can_continue(config)
         task = make_task(config, data_dir, devices)
         folder.check_same_data(task)
-        trainer = Trainer(task, config, devices)
         if saved := folder.checkpoints.steps():
             state = folder.checkpoints.restore(saved[-1], abstract_state(task, config))
         else:
@@ -39,10 +46,11 @@ def train(config: RunConfig, folder: RunFolder, data_dir: str | None) -> int:
         folder.write_record(task, resolve_data_dir(data_dir), devices)
         _announce(task, folder, devices, int(state.step))
 
-        if state.step < config.steps:
+        if state.step < config.steps and not (saved and goal and goal(task, state.params)):
             release_freed_memory()
+            trainer = Trainer(task, config, devices)
             with _deferred_signals() as signals:
-                _train_and_save(task, trainer, state, folder, signals)
+                _train_and_save(task, trainer, state, folder, signals, goal)
             state = trainer.state
             if signals:
                 print(f"Stopped and saved at step {state.step}. The same command continues.")
@@ -91,50 +99,61 @@ def _progress_bar(task: Task[Any], step: int) -> "tqdm[Any]":
 
 
 def _train_and_save(
-    task: Task[Any], trainer: Trainer, state: TrainState, folder: RunFolder, signals: list[int]
+    task: Task[Any],
+    trainer: Trainer,
+    state: TrainState,
+    folder: RunFolder,
+    signals: list[int],
+    goal: Goal | None,
 ) -> None:
-    config = task.config
-    start = int(state.step)
+    config, start = task.config, int(state.step)
     logged, seconds = start, 0.0
     with (
-        contextlib.closing(MetricsLog(folder.path, logged)) as log,
-        _progress_bar(task, logged) as bar,
+        contextlib.closing(MetricsLog(folder.path, start)) as log,
+        _progress_bar(task, start) as bar,
+        _explaining_divergence(folder),
     ):
-        try:
-            for progress in trainer.run(state, should_stop=lambda: bool(signals)):
-                if bar.n == start:  # The step has just been compiled.
-                    release_freed_memory()
-                    bar.unpause()
-                step, seconds = progress.step, seconds + progress.seconds
-                seconds_per_step = seconds / (step - logged)
-                rate = f"{config.batch_size / seconds_per_step:,.0f} {task.unit}/s"
-                bar.set_postfix_str(f"{rate}, loss {progress.metrics['loss']:.6g}", refresh=False)
-                bar.update(step - bar.n)
-                if not progress.paused:
-                    continue
-                finished = step == config.steps
-                if finished or _due(step, config.log_every):
-                    log.write(step, progress.metrics | {"seconds_per_step": seconds_per_step})
-                    logged, seconds = step, 0.0
-                if _due(step, config.eval_every):
-                    scores = task.monitor(trainer.state.params)
-                    release_freed_memory()
-                    log.write(step, {f"eval/{name}": value for name, value in scores.items()})
-                    bar.write(
-                        f"step {step}: " + ", ".join(f"{k} {v:.4g}" for k, v in scores.items())
-                    )
-                # Last, so that a checkpoint always has every row up to its step.
-                stopping = bool(signals)
-                if finished or stopping or _due(step, config.checkpoint_every):
-                    folder.checkpoints.save(trainer.state)
-                if stopping:
-                    return
-        except DivergedError as error:
-            saved = folder.checkpoints.steps()
-            kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "Nothing was saved."
-            raise InputError(
-                f"{error} {kept} Try a lower optimizer.learning_rate in another --workdir."
-            ) from None
+        for progress in trainer.run(state, should_stop=lambda: bool(signals)):
+            if bar.n == start:  # The step has just been compiled.
+                release_freed_memory()
+                bar.unpause()
+            step, seconds = progress.step, seconds + progress.seconds
+            seconds_per_step = seconds / (step - logged)
+            rate = f"{config.batch_size / seconds_per_step:,.0f} {task.unit}/s"
+            bar.set_postfix_str(f"{rate}, loss {progress.metrics['loss']:.6g}", refresh=False)
+            bar.update(step - bar.n)
+            if not progress.paused:
+                continue
+
+            finished = step == config.steps
+            if finished or _due(step, config.log_every):
+                log.write(step, progress.metrics | {"seconds_per_step": seconds_per_step})
+                logged, seconds = step, 0.0
+            if _due(step, config.eval_every):
+                params = trainer.state.params
+                scores = task.monitor(params)
+                log.write(step, {f"eval/{name}": value for name, value in scores.items()})
+                bar.write(f"step {step}: " + ", ".join(f"{k} {v:.4g}" for k, v in scores.items()))
+                finished = finished or bool(goal and goal(task, params))
+                release_freed_memory()
+            # Last, so that a checkpoint always has every row up to its step.
+            stopping = finished or bool(signals)
+            if stopping or _due(step, config.checkpoint_every):
+                folder.checkpoints.save(trainer.state)
+            if stopping:
+                return
+
+
+@contextlib.contextmanager
+def _explaining_divergence(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except DivergedError as error:
+        saved = folder.checkpoints.steps()
+        kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "Nothing was saved."
+        raise InputError(
+            f"{error} {kept} Try a lower optimizer.learning_rate in another --workdir."
+        ) from None
 
 
 def _due(step: int, interval: int) -> bool:

@@ -13,6 +13,7 @@ from scae_jax._settings import Count, NonNegative, Positive, Settings
 from scae_jax.models._layers import fan_in_normal
 from scae_jax.ops._em_routing import class_problem, reference
 from scae_jax.ops._em_routing.problem import lambda_shares, make_costs
+from scae_jax.ops._grouped_matmul import grouped_matmul
 
 
 class Capsules(NamedTuple):
@@ -22,7 +23,7 @@ class Capsules(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RoutingConfig(Settings):
-    """A layer's last activations are sigmoid(beta_a - sharpness x load x (2 beta_u + log variance)).
+    """A layer's activations are sigmoid(beta_a - sharpness x load x (2 beta_u + log variance)).
 
     Load is a parent's total assignment over what an even share would be, and the log variance
     is the mean of the 16. So the betas and the sharpness mean the same in a layer of any size,
@@ -34,6 +35,8 @@ class RoutingConfig(Settings):
     min_variance: Positive = 5e-4
     weight_deviation: NonNegative = 0.5  # Of the initial weights, for 4x4 poses.
     weight_identity: NonNegative = 0.0  # This multiple of the identity is added to them.
+    gain: Positive = 1.0
+    bu: float = 0.0
     vector_poses: bool = False
 
 
@@ -41,15 +44,19 @@ class PrimaryCapsules(nn.Module):
     """A linear pose and a sigmoid activation for each type, from each position's features."""
 
     types: int
+    implementation: str | None = None
 
     @nn.compact
     def __call__(self, features: Float[Array, "B H W C"]) -> Capsules:
-        def project(name: str, size: int) -> Array:
-            initializer = fan_in_normal(features.shape[-1])
-            return nn.Dense(size, use_bias=False, kernel_init=initializer, name=name)(features)
-
-        pose = project("pose", 16 * self.types).reshape(*features.shape[:-1], self.types, 4, 4)
-        return Capsules(pose, nn.sigmoid(project("activation", self.types)))
+        batch, height, width, channels = features.shape
+        kernel = self.param("kernel", fan_in_normal(channels), (channels, 17 * self.types))
+        outputs = grouped_matmul(  # An image at a time stays in a CPU's cache.
+            features.reshape(batch, -1, channels),
+            jnp.broadcast_to(kernel, (batch, *kernel.shape)),
+            implementation=self.implementation,
+        )
+        pose, logit = jnp.split(outputs.reshape(batch, height, width, -1), [16 * self.types], -1)
+        return Capsules(pose.reshape(*logit.shape, 4, 4), nn.sigmoid(logit))
 
 
 def _routing_arguments(
@@ -64,9 +71,9 @@ def _routing_arguments(
         return noise + jnp.broadcast_to(jnp.eye(size) * config.weight_identity, noise.shape)
 
     return {
-        "weights": layer.param("weights", initial_weights),
-        "beta_a": layer.param("beta_a", nn.initializers.zeros, weights[-1:]),
-        "beta_u": layer.param("beta_u", nn.initializers.zeros, weights[-1:]),
+        "weights": layer.param("weights", initial_weights) * config.gain,
+        "beta_a": layer.param("beta_a", nn.initializers.zeros, weights[-1:]) + config.bu * config.sharpness,
+        "beta_u": layer.param("beta_u", nn.initializers.zeros, weights[-1:]) + config.bu,
         "iterations": config.iterations,
         "final_lambda": 1 / lambda_shares(config.iterations)[-1],  # The last lambda is 1.
         "min_variance": config.min_variance,

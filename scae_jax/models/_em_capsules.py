@@ -40,7 +40,7 @@ class EmCapsules(nn.Module):
     def setup(self) -> None:
         config, implementation = self.config, self.implementation
         self.conv = ConvRelu(config.channels, 5, 2, implementation)
-        self.primary = PrimaryCapsules(config.primary_types)
+        self.primary = PrimaryCapsules(config.primary_types, implementation)
         self.hidden = [
             ConvCapsules(types, 3, stride, config.routing, implementation)
             for types, stride in zip(config.conv_types, (2, 1), strict=True)

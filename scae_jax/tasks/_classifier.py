@@ -91,6 +91,11 @@ class ClassifierTask(Task[Config]):
         viewpoints = self.config.data.viewpoints
         return split if viewpoints == "all" else split.take(is_familiar(split, viewpoints))
 
+    def scored(self, split: str | None = None) -> tuple[str, Split]:
+        """The name and the examples of the split that reports use."""
+        split, examples = self.splits.held_out(split)
+        return split, examples.at_most(self.config.evaluation.max_examples)
+
     def error(self, params: Params, split: Split) -> float:
         return float(np.mean(self._predict(params, split, [(0, 0)]) != split.labels))
 
@@ -98,8 +103,7 @@ class ClassifierTask(Task[Config]):
         return {"error": self.error(params, self.familiar(self.splits.for_monitoring()[1]))}
 
     def report(self, params: Params, split: str | None = None) -> Report:
-        split, scored = self.splits.held_out(split)
-        scored = scored.at_most(self.config.evaluation.max_examples)
+        split, scored = self.scored(split)
         predictions = self._predict(params, scored, [(0, 0)])
         wrong = predictions != scored.labels
         errors = {"error": wrong.mean()}

@@ -1,0 +1,1 @@
+"""Commands that measure speed and memory on whatever devices there are."""

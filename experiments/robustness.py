@@ -1,0 +1,31 @@
+"""Robustness curves of trained classifiers under FGSM and BIM, untargeted and targeted.
+
+Attacks use each model's own gradients, on pixels in 0..1. With --transfer_from, the models are
+also scored on examples made with that other model, such as a second CNN.
+"""
+
+from pathlib import Path
+
+from experiments._command import make_parser, positive_integer, run_command
+
+
+def main(arguments: list[str]) -> None:
+    parser = make_parser("experiments.robustness", __doc__)
+    parser.add_argument("--workdir", nargs="+", required=True, help="the runs to attack")
+    parser.add_argument("--transfer_from", help="a run on the same data")
+    parser.add_argument("--output", default="runs/robustness", help="folder for the results")
+    parser.add_argument("--data_dir", help="only if the data has moved since training")
+    parser.add_argument("--examples", type=positive_integer, default=1024, help="test images")
+    parser.add_argument("--points", type=positive_integer, default=5, help="epsilons above 0")
+    parser.add_argument("--bim_steps", type=positive_integer, default=10)
+    flags = parser.parse_args(arguments)
+
+    from experiments import _robustness_curves as curves  # Late, so that --help answers at once.
+
+    budget = curves.Budget(flags.examples, flags.points, flags.bim_steps)
+    output = Path(flags.output).expanduser()
+    curves.measure(flags.workdir, flags.transfer_from, flags.data_dir, budget, output)
+
+
+if __name__ == "__main__":
+    run_command(main)

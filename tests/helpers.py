@@ -1,0 +1,109 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from experiments._config_files import load_config
+
+ROOT = Path(__file__).parent.parent
+IMPLEMENTATIONS = ["reference", "xla", "cpu"]
+
+_BRIEF = "steps=6 batch_size=8 log_every=2 eval_every=0 checkpoint_every=0"
+_DIGITS = "data.name=digits data.canvas=0 data.max_shift=2 evaluation.max_examples=50"
+TINY = {
+    "scae": (
+        "configs/mnist.py:paper",
+        f"{_BRIEF} {_DIGITS} model.parts.count=4 model.parts.channels=4 model.parts.strides=3,3 "
+        "model.parts.template_size=5 model.parts.special_features=2 model.encoder.blocks=0 "
+        "model.encoder.hidden=4 model.encoder.out=4 model.objects.count=3 model.objects.hidden=4 "
+        "model.objects.features=4 optimizer.name=adam optimizer.learning_rate=0.003",
+    ),
+    "constellation": (
+        "configs/constellation.py",
+        f"{_BRIEF} evaluation.examples=50 model.encoder.blocks=1 model.encoder.hidden=4 "
+        "model.encoder.heads=2 model.encoder.out=4 model.objects.hidden=4 model.objects.features=4",
+    ),
+    "em_capsules": (
+        "configs/em_mnist.py",
+        f"{_BRIEF} {_DIGITS} model.channels=4 model.primary_types=2 model.conv_types=2,2 "
+        "model.routing.iterations=2",
+    ),
+    "cnn": (
+        "configs/cnn_smallnorb.py",
+        f"{_BRIEF} {_DIGITS} model.channels=2,2 model.hidden=8 optimizer.schedule=constant",
+    ),
+}
+
+
+def flags(settings):
+    return [f"--config.{setting}" for setting in settings.split()]
+
+
+def tiny_config(task, settings=""):
+    path, shrink = TINY[task]
+    return load_config(path, flags(f"{shrink} {settings}"))
+
+
+def tiny_arguments(task, workdir, settings=""):
+    path, shrink = TINY[task]
+    return [f"--config={path}", f"--workdir={workdir}", *flags(f"{shrink} {settings}")]
+
+
+def start(*arguments, environment=None, launcher=(), cwd=None):
+    """Starts Python in a child process that can import the project and these tests."""
+    return subprocess.Popen(
+        [*launcher, sys.executable, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | (environment or {}),
+        cwd=cwd,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process, status=0, timeout=400):
+    try:
+        output, _ = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    return output
+
+
+def assert_close(found, wanted, tolerance=1e-4):
+    """Each array, to a share of its largest value."""
+    assert jax.tree.structure(found) == jax.tree.structure(wanted)
+    for (path, a), b in zip(jax.tree.leaves_with_path(found), jax.tree.leaves(wanted), strict=True):
+        assert np.shape(a) == np.shape(b), path
+        assert np.isfinite(a).all(), path
+        bound = tolerance * max(np.abs(b).max(), 1e-3)
+        np.testing.assert_allclose(a, b, rtol=0, atol=bound, err_msg=str(path))
+
+
+def assert_finite(tree):
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        assert np.isfinite(leaf).all(), path
+
+
+def assert_recorded_gradients(gradients, everything):
+    wanted = {key[5:]: value for key, value in everything.items() if key.startswith("grad.")}
+    assert_close({name: gradients[name] for name in wanted}, wanted)
+
+
+def assert_maps_agree(function, examples):
+    """`function` under vmap and pmap gives what it gives on each of `examples` alone."""
+
+    def stack(*leaves):
+        return np.stack(leaves)
+
+    wanted = jax.tree.map(stack, *map(jax.jit(function), examples))
+    for transform in (lambda f: jax.jit(jax.vmap(f)), jax.pmap):
+        assert_close(transform(function)(jax.tree.map(stack, *examples)), wanted)
+
+
+def quickly(function):
+    """`jax.jit` without optimisation, for programs that run once."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})

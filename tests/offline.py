@@ -1,0 +1,20 @@
+"""Keeps a test process off the network."""
+
+import os
+import socket
+import sys
+
+
+def forbid_other_hosts():
+    def refuse(event, arguments):
+        if event == "socket.getaddrinfo":
+            host = arguments[0]
+        elif event == "socket.connect" and isinstance(arguments[1], tuple):
+            host = arguments[1][0]
+        else:
+            return
+        if host not in (None, "127.0.0.1", "::1", "localhost"):
+            raise socket.gaierror(f"Tests may not contact {host}.")
+
+    sys.addaudithook(refuse)
+    os.environ["no_proxy"] = "*"

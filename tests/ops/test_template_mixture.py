@@ -1,0 +1,196 @@
+import functools
+
+import jax
+import numpy as np
+import pytest
+from scipy import ndimage, special, stats
+
+from scae_jax import geometry, ops
+from tests.helpers import (
+    IMPLEMENTATIONS,
+    assert_close,
+    assert_finite,
+    assert_maps_agree,
+    assert_recorded_gradients,
+    quickly,
+)
+
+
+def scene(seed=0, size=(9, 13), channels=1, tied=False, batch=3, parts=4, template=(5, 4)):
+    generator = np.random.default_rng(seed)
+
+    def uniform(*shape):
+        return generator.random(shape, np.float32)
+
+    params = (uniform(batch, parts, 6) - 0.5) * np.float32([[[3, 3, 1, 0.3, 0.3, 0.3]]])
+    return {
+        "image": uniform(batch, *size, channels),
+        "templates": uniform(parts, *template, channels),
+        "alpha": None if tied else 4 * uniform(parts, *template) - 2,
+        "temperature": np.float32(0.3) if tied else None,
+        "pose": np.array(geometry.pose_from_params(params)),
+        "presence": uniform(batch, parts),
+        "color": uniform(batch, parts, channels),
+        "background": uniform(channels),
+        "background_logit": uniform(channels) if tied else uniform(),
+        "sigma": np.float32(0.6),
+    }
+
+
+def value_and_gradients(arrays, implementation):
+    def weighted(arrays):
+        log_prob = ops.template_mixture_log_prob(**arrays, implementation=implementation)
+        return log_prob @ np.arange(1, len(log_prob) + 1, dtype=np.float32), log_prob
+
+    return jax.grad(weighted, has_aux=True)(arrays)[::-1]
+
+
+@functools.cache
+def compiled(implementation):
+    return quickly(functools.partial(value_and_gradients, implementation=implementation))
+
+
+def render(arrays):
+    size = arrays["image"].shape[1:3]
+    rest = {name: x for name, x in arrays.items() if name not in ("image", "sigma")}
+    return quickly(lambda rest: ops.render_templates(size, **rest))(rest)
+
+
+def with_scipy(a):
+    batch, height, width, channels = a["image"].shape
+    x, y = np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height))
+    total = np.zeros(batch)
+    for b, c in np.ndindex(batch, channels):
+        background_logit = np.broadcast_to(a["background_logit"], channels)[c]
+        means, logits = [np.full(x.shape, a["background"][c])], [np.full(x.shape, background_logit)]
+        for m, template in enumerate(a["templates"]):
+            inverse = np.linalg.inv(np.vstack([a["pose"][b, m], [0, 0, 1]]))
+            u, v, _ = np.tensordot(inverse, [x, y, np.ones_like(x)], 1)
+            at = [(v + 1) / 2 * (template.shape[0] - 1), (u + 1) / 2 * (template.shape[1] - 1)]
+            sample = functools.partial(ndimage.map_coordinates, order=1, mode="grid-constant")
+            means.append(a["color"][b, m, c] * sample(template[..., c], at))
+            tied = a["alpha"] is None
+            alpha = means[-1] / a["temperature"] if tied else sample(a["alpha"][m], at)
+            logits.append(alpha + np.log(a["presence"][b, m]))
+        density = stats.norm.logpdf(a["image"][b, ..., c], means, a["sigma"])
+        total[b] += special.logsumexp(special.log_softmax(logits, 0) + density, 0).sum()
+    return total
+
+
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("kind", ["grey", "color"])
+def test_matches_the_published_code(recorded, kind, implementation):
+    arrays, _, everything = recorded(f"template_mixture_{kind}")
+
+    def total(arrays):
+        log_prob = ops.template_mixture_log_prob(**arrays, implementation=implementation)
+        return log_prob.sum(), log_prob
+
+    gradients, log_prob = quickly(jax.grad(total, has_aux=True))(arrays)
+    assert_close(log_prob, everything["out.log_prob"])
+    assert_recorded_gradients(gradients, everything)
+
+
+@pytest.mark.parametrize("kind", ["grey", "color"])
+def test_mean_image_matches_the_published_code(recorded, kind):
+    arrays, _, everything = recorded(f"template_mixture_{kind}")
+    assert_close(render(arrays).mean, everything["out.mean"])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"channels": 3, "tied": True, "size": (12, 8)},
+        {"channels": 5, "size": (3, 5), "batch": 11, "parts": 1, "template": (2, 7)},
+    ],
+    ids=["grey", "tied", "odd"],
+)
+def test_implementations_agree_with_scipy_and_each_other(settings):
+    for seed in range(5):
+        arrays = scene(seed, **settings)
+        wanted = compiled("reference")(arrays)
+        assert_close(wanted[0], with_scipy(arrays))
+        for implementation in ("xla", "cpu"):
+            assert_close(compiled(implementation)(arrays), wanted)
+
+
+@pytest.mark.parametrize("implementation", ["xla", "cpu"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda a: {"presence": (a["presence"] > 0.5).astype(np.float32)},
+        lambda a: {"presence": 0 * a["presence"]},
+        lambda a: {"image": 0 * a["image"]},
+        lambda a: {"pose": a["pose"] * np.float32([0.01, 0.01, 1])},
+        lambda a: {"pose": a["pose"] * np.float32([30, 30, 0]), "alpha": a["alpha"] - 40},
+        lambda a: {"pose": a["pose"] + np.float32([0, 0, 1e6])},
+        lambda a: {"alpha": a["alpha"] * 100},
+        lambda a: {"sigma": np.float32(0.02)},
+    ],
+    ids=["binary", "absent", "blank", "tiny", "covering", "far", "opaque", "sharp"],
+)
+def test_extremes_stay_finite_and_right(change, implementation):
+    arrays = scene()
+    arrays |= change(arrays)
+    found = compiled(implementation)(arrays)
+    assert_finite(found)
+    assert_close(found, compiled("reference")(arrays), 1e-3)
+
+
+@pytest.mark.parametrize("name", ["image", "pose", "presence", "color"])
+def test_the_kernel_does_not_hide_a_nan(name):
+    arrays = scene()
+    arrays[name][1] = np.nan
+    assert np.isnan(compiled("cpu")(arrays)[0]).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("implementation", [None, "xla"])
+def test_under_vmap_and_pmap(implementation):
+    function = functools.partial(value_and_gradients, implementation=implementation)
+    assert_maps_agree(function, [scene(seed) for seed in range(2)])
+
+
+def test_without_jit():
+    assert_close(ops.template_mixture_log_prob(**scene()), with_scipy(scene()))
+
+
+def test_a_pose_places_the_template():
+    arrays = scene(size=(40, 40), batch=1, parts=1, template=(11, 11)) | {
+        "templates": np.ones((1, 11, 11, 1), np.float32),
+        "alpha": np.full((1, 11, 11), 9, np.float32),
+        "pose": np.float32([[[[0.25, 0, 0.5], [0, 0.25, 0]]]]),
+        "presence": np.ones((1, 1), np.float32),
+        "color": np.ones((1, 1, 1), np.float32),
+        "background": np.float32([0.2]),
+    }
+    rendering = render(arrays)
+    assert np.flatnonzero(rendering.warped[0, 0, 20, :, 0] > 0.7).tolist() == list(range(25, 35))
+    assert_close(rendering.mode[0, 20, [5, 30], 0], np.array([0.2, 1]))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"presence": np.ones((3, 5))}, r"presence must have shape \[B, M\] with B=3, M=4"),
+        ({"image": np.ones((2, 9, 13, 1))}, "image must have shape"),
+        ({"alpha": None}, "temperature"),
+        ({"implementation": "fast"}, "Unknown implementation 'fast'"),
+    ],
+)
+def test_bad_arguments_are_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        ops.template_mixture_log_prob(**(scene() | change))
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_accelerators_get_no_kernel_and_no_gather(platform):
+    def lower(implementation):
+        function = jax.jit(functools.partial(value_and_gradients, implementation=implementation))
+        return function.trace(scene()).lower(lowering_platforms=(platform,)).as_text()
+
+    program = lower(None)
+    assert "dot_general" in program
+    assert not any(word in program for word in ("custom_call", "gather", "scatter"))
+    with pytest.raises(ValueError, match="only on CPUs"):
+        lower("cpu")
