@@ -36,7 +36,10 @@ class Timing:
 
 def add_common_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--implementations", nargs="+", choices=IMPLEMENTATIONS, help="default: reference and the best"
+        "--implementations",
+        nargs="+",
+        choices=IMPLEMENTATIONS,
+        help="default: reference and the best",
     )
     parser.add_argument("--repeats", type=positive_integer, default=5)
     parser.add_argument("--json", type=Path, help="also saves the results here")
@@ -51,7 +54,9 @@ def compare(
     timings, programs = [], []
     for name in sorted(names, key=IMPLEMENTATIONS.index):
         start = time.perf_counter()
-        program = jax.jit(functools.partial(function, implementation=name)).lower(arguments).compile()
+        program = (
+            jax.jit(functools.partial(function, implementation=name)).lower(arguments).compile()
+        )
         compile_seconds = time.perf_counter() - start
         result = jax.device_get(program(arguments))
         expected = result if name == "reference" else expected
@@ -70,7 +75,9 @@ def _check_agreement(name: str, result: Any, expected: Any) -> None:
     pairs = zip(jax.tree.leaves_with_path(result), jax.tree.leaves(expected), strict=True)
     for (path, found), wanted in pairs:
         if not np.linalg.norm(found - wanted) <= _TOLERANCE * np.linalg.norm(wanted):
-            raise ArithmeticError(f"{name} disagrees with the reference in {jax.tree_util.keystr(path)}.")
+            raise ArithmeticError(
+                f"{name} disagrees with the reference in {jax.tree_util.keystr(path)}."
+            )
 
 
 def _seconds(program: Callable[..., Any], *arguments: Any) -> float:

@@ -20,7 +20,9 @@ def _inputs(batch: int, parts: int, size: int, channels: int) -> dict[str, Any]:
         "image": uniform(batch, size, size, channels),
         "templates": uniform(parts, 11, 11, channels),
         "alpha": uniform(parts, 11, 11),
-        "pose": geometry.pose_from_params(jax.numpy.asarray((uniform(batch, parts, 6) - 0.5) * reach)),
+        "pose": geometry.pose_from_params(
+            jax.numpy.asarray((uniform(batch, parts, 6) - 0.5) * reach)
+        ),
         "presence": uniform(batch, parts),
         "color": uniform(batch, parts, channels),
         "background": uniform(channels),

@@ -35,7 +35,12 @@ def _loss(inputs: dict[str, Any], *, iterations: int, implementation: str) -> ja
     pose, activation = inputs["pose"], inputs["activation"]
     for layer, stride in zip(inputs["layers"], _STRIDES, strict=True):
         pose, activation = ops.conv_em_routing(
-            pose, activation, *layer, stride=stride, iterations=iterations, implementation=implementation
+            pose,
+            activation,
+            *layer,
+            stride=stride,
+            iterations=iterations,
+            implementation=implementation,
         )
     return (pose**2).sum() + 100 * (activation**2).sum()
 

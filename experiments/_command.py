@@ -34,7 +34,9 @@ def run_command(main: Callable[[list[str]], int | None]) -> None:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
             raise
-        sys.exit(f"Error: {error}. Saved checkpoints are intact; fix this and run the command again.")
+        sys.exit(
+            f"Error: {error}. Saved checkpoints are intact; fix this and run the command again."
+        )
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -42,7 +42,9 @@ class _Classifier:
             raise InputError(f"{workdir} is not a classifier. Name an EM capsules or CNN run.")
         self.name, self.task, self._params = workdir, run.task, run.params
         devices = Devices()
-        self.predict = functools.partial(ExampleMap(self._predict, devices, _BATCH_SIZE), run.params)
+        self.predict = functools.partial(
+            ExampleMap(self._predict, devices, _BATCH_SIZE), run.params
+        )
         self._attack_map = ExampleMap(self._attack, devices, _BATCH_SIZE)
 
     def attack(self, images: np.ndarray, labels: np.ndarray, **settings: Any) -> np.ndarray:

@@ -170,4 +170,6 @@ def save_figure(path: Path, figure: Figure) -> None:
 
 
 def write_json(path: Path, values: Mapping[str, Any]) -> None:
-    write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, **values}, indent=2) + "\n")
+    write_atomically(
+        path, json.dumps({"format_version": FORMAT_VERSION, **values}, indent=2) + "\n"
+    )

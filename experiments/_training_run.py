@@ -20,7 +20,6 @@ from scae_jax.training._devices import Devices
 from scae_jax.training._step import Params, TrainState
 from scae_jax.training._trainer import DivergedError, Trainer, abstract_state, initial_state
 
-
 Goal = Callable[[Any, Params], bool]
 
 

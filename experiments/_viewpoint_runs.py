@@ -12,7 +12,9 @@ from scae_jax.tasks._base import RunConfig
 from scae_jax.training._step import Params
 
 
-def run_experiment(configs: Mapping[tuple[str, str], RunConfig], folder: Path, data_dir: str | None) -> int:
+def run_experiment(
+    configs: Mapping[tuple[str, str], RunConfig], folder: Path, data_dir: str | None
+) -> int:
     """`configs` is keyed by (viewpoints, model), with each CNN just before its capsules."""
     rows: list[dict[str, Any]] = []
     for (split, model), config in configs.items():
@@ -52,5 +54,3 @@ def _present(rows: list[dict[str, Any]], folder: Path) -> None:
     write_json(folder / "viewpoints.json", {"rows": rows})
     save_figure(folder / "viewpoints.png", bars(groups, series, "Error"))
     print(f"{format_table(table)}\nSaved as viewpoints.json and viewpoints.png in {folder}.")
-
-

@@ -9,7 +9,7 @@ import numpy as np
 from experiments._config_files import load_config
 
 ROOT = Path(__file__).parent.parent
-IMPLEMENTATIONS = ["reference", "xla", "cpu"]
+IMPLEMENTATIONS = ["reference", "xla", "cpu", "gpu_interpreted", "tpu_interpreted"]
 
 _BRIEF = "steps=6 batch_size=8 log_every=2 eval_every=0 checkpoint_every=0"
 _DIGITS = "data.name=digits data.canvas=0 data.max_shift=2 evaluation.max_examples=50"
@@ -107,3 +107,10 @@ def assert_maps_agree(function, examples):
 def quickly(function):
     """`jax.jit` without optimisation, for programs that run once."""
     return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+
+
+def random_variables(module, *inputs):
+    """Without compiling `init`, and with no bias at 0, where it would hide a mistake."""
+    generator = np.random.default_rng(0)
+    shapes = jax.eval_shape(module.init, jax.random.key(0), *inputs)
+    return jax.tree.map(lambda x: np.array(generator.normal(0, 0.3, x.shape), np.float32), shapes)

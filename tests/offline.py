@@ -1,8 +1,12 @@
 """Keeps a test process off the network."""
 
 import os
+import shutil
 import socket
+import subprocess
 import sys
+
+import pytest
 
 
 def forbid_other_hosts():
@@ -18,3 +22,11 @@ def forbid_other_hosts():
 
     sys.addaudithook(refuse)
     os.environ["no_proxy"] = "*"
+
+
+def without_network():
+    """A launcher for cloud-aware libraries, whose native code an audit hook cannot see."""
+    launcher = ["unshare", "--net"] + ["--map-root-user"] * (os.geteuid() != 0)
+    if not shutil.which("unshare") or subprocess.run([*launcher, "true"]).returncode:
+        pytest.skip("needs `unshare --net`, to keep a library off the network")
+    return launcher

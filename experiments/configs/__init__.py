@@ -16,4 +16,4 @@ def defaults(task: str) -> ConfigDict:
 
 def _check_variant(variant: str, *known: str) -> None:
     if variant and variant not in known:
-        raise InputError(f"it has no variant {variant!r}, only {' and '.join(map(repr, known))}.")
+        raise InputError(f"it has no variant {variant!r}, only {', '.join(map(repr, known))}.")

@@ -5,11 +5,12 @@ import math
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax import ops
-from scae_jax._settings import Count, NonNegative, Positive, Settings
+from scae_jax._settings import Count, Positive, Settings
 from scae_jax.models._layers import fan_in_normal
 from scae_jax.ops._em_routing import class_problem, reference
 from scae_jax.ops._em_routing.problem import lambda_shares, make_costs
@@ -28,15 +29,17 @@ class RoutingConfig(Settings):
     Load is a parent's total assignment over what an even share would be, and the log variance
     is the mean of the 16. So the betas and the sharpness mean the same in a layer of any size,
     and at any number of iterations.
+
+    Scaling each child's pose to a root mean square of 1 is our extension. With it, a variance
+    floor near 1 keeps assignments soft, and training takes hundreds of steps to get going, not
+    many thousands. For the paper's routing, turn it off and set the floor to 5e-4.
     """
 
     iterations: Count = 3
-    sharpness: Positive = 1.0
-    min_variance: Positive = 5e-4
-    weight_deviation: NonNegative = 0.5  # Of the initial weights, for 4x4 poses.
-    weight_identity: NonNegative = 0.0  # This multiple of the identity is added to them.
-    gain: Positive = 1.0
-    bu: float = 0.0
+    normalize_poses: bool = True
+    min_variance: Positive = 1.0
+    sharpness: Positive = 4.0
+    weight_deviation: Positive = 0.5  # Of the initial weights, for 4x4 poses.
     vector_poses: bool = False
 
 
@@ -59,21 +62,25 @@ class PrimaryCapsules(nn.Module):
         return Capsules(pose.reshape(*logit.shape, 4, 4), nn.sigmoid(logit))
 
 
+def _as_voters(children: Capsules, config: RoutingConfig) -> Capsules:
+    if not config.normalize_poses:
+        return children
+    squares = jnp.square(children.pose).mean(axis=(-2, -1), keepdims=True)
+    return Capsules(children.pose * jax.lax.rsqrt(squares + 1e-4), children.activation)
+
+
 def _routing_arguments(
     layer: nn.Module, config: RoutingConfig, weights: tuple[int, ...], even_share: float
 ) -> dict[str, Any]:
     """Creates a layer's parameters, and returns them with the other arguments of routing."""
     size = 16 if config.vector_poses else 4
-
-    def initial_weights(key: Array) -> Array:
-        deviation = config.weight_deviation * math.sqrt(4 / size)
-        noise = fan_in_normal(1)(key, (*weights, size, size)) * deviation
-        return noise + jnp.broadcast_to(jnp.eye(size) * config.weight_identity, noise.shape)
-
+    deviation = config.weight_deviation * math.sqrt(4 / size)
+    # Cancels the log variance of unrelated votes, so that about half the capsules start active.
+    neutral = -0.5 * math.log(size * deviation**2 + config.min_variance)
     return {
-        "weights": layer.param("weights", initial_weights) * config.gain,
-        "beta_a": layer.param("beta_a", nn.initializers.zeros, weights[-1:]) + config.bu * config.sharpness,
-        "beta_u": layer.param("beta_u", nn.initializers.zeros, weights[-1:]) + config.bu,
+        "weights": layer.param("weights", fan_in_normal(deviation**-2), (*weights, size, size)),
+        "beta_a": layer.param("beta_a", nn.initializers.zeros, weights[-1:]),
+        "beta_u": layer.param("beta_u", nn.initializers.constant(neutral), weights[-1:]),
         "iterations": config.iterations,
         "final_lambda": 1 / lambda_shares(config.iterations)[-1],  # The last lambda is 1.
         "min_variance": config.min_variance,
@@ -100,7 +107,10 @@ class ConvCapsules(nn.Module):
         arguments = _routing_arguments(self, self.routing, shape, even_share)
         return Capsules(
             *ops.conv_em_routing(
-                *children, stride=stride, implementation=self.implementation, **arguments
+                *_as_voters(children, self.routing),
+                stride=stride,
+                implementation=self.implementation,
+                **arguments,
             )
         )
 
@@ -122,7 +132,7 @@ class ClassCapsules(nn.Module):
     def __call__(self, children: Capsules) -> Capsules:
         return Capsules(
             *ops.class_em_routing(
-                *children,
+                *_as_voters(children, self.routing),
                 coordinate_addition=self.coordinate_addition,
                 implementation=self.implementation,
                 **self._arguments(children),
@@ -133,6 +143,7 @@ class ClassCapsules(nn.Module):
         """The votes [B, N, J, 16], their children's activations [B, N], and their routing."""
         arguments = self._arguments(children)
         weights, costs = arguments.pop("weights"), make_costs(**arguments)
+        children = _as_voters(children, self.routing)
         problem = class_problem(*children, weights, costs, self.coordinate_addition)
         votes = reference.votes_of(problem)[:, 0]
         activation = children.activation.reshape(len(votes), -1)

@@ -21,7 +21,7 @@ _SMALLEST_SIDE = 13  # Leaves one position after the second capsule layer.
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EmCapsulesConfig(Settings):
-    """The defaults are the paper's full model."""
+    """The default sizes are those of the paper's full model."""
 
     channels: Count = 32  # A
     primary_types: Count = 32  # B

@@ -16,7 +16,7 @@ from scae_jax.ops._grouped_matmul import grouped_matmul
 ExampleKeys = Key[Array, " B"]
 
 
-def fan_in_normal(fan_in: int) -> Callable[..., Array]:
+def fan_in_normal(fan_in: float) -> Callable[..., Array]:
     """Sonnet's default, which the released SCAE code uses throughout."""
 
     def initialize(key: Array, shape: Sequence[int], dtype: Any = float) -> Array:

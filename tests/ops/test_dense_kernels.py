@@ -23,13 +23,20 @@ def assert_kernel_matches_xla(op, *shapes):
 
 @pytest.mark.parametrize(
     ("image", "window", "features", "stride"),
-    [((5, 9, 12, 16), 3, 32, 1), ((3, 31, 36, 1), 3, 5, 2), ((1, 5, 6, 7), 5, 17, 3), ((9, 4, 4, 19), 1, 3, 1)],
+    [
+        ((5, 9, 12, 16), 3, 32, 1),
+        ((3, 31, 36, 1), 3, 5, 2),
+        ((1, 5, 6, 7), 5, 17, 3),
+        ((9, 4, 4, 19), 1, 3, 1),
+    ],
 )
 def test_convolution(image, window, features, stride):
     op = functools.partial(conv_relu, stride=stride)
     assert_kernel_matches_xla(op, image, (window, window, image[-1], features), (features,))
 
 
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(12, 32, 16), (7, 33, 45), (1, 1, 1), (20, 3, 5)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(12, 32, 16), (7, 33, 45), (1, 1, 1), (20, 3, 5)]
+)
 def test_grouped_matmul(rows, depth, columns):
     assert_kernel_matches_xla(grouped_matmul, (3, rows, depth), (3, depth, columns))

@@ -28,7 +28,7 @@ def inputs(seed=0, grid=(5, 6), window=(3, 3), children=3, parents=5, size=4, ba
     return {
         "pose": normal(batch, *grid, children, 4, 4),
         "activation": generator.random((batch, *grid, children), np.float32),
-        "weights": normal(*window, children, parents, size, size) / 2,
+        "weights": normal(*window, children, parents, size, size) / size**0.5,
         "beta_a": normal(parents),
         "beta_u": normal(parents) / 4,
         "final_lambda": np.float32(0.8),
@@ -49,7 +49,9 @@ def value_and_gradients(arrays, **settings):
 
 @functools.cache
 def compiled(implementation, **settings):
-    return quickly(functools.partial(value_and_gradients, implementation=implementation, **settings))
+    return quickly(
+        functools.partial(value_and_gradients, implementation=implementation, **settings)
+    )
 
 
 def with_loops(a, stride, iterations):
@@ -110,7 +112,7 @@ def test_implementations_agree_with_loops_and_each_other(shapes, stride, iterati
         arrays = inputs(seed, **shapes)
         wanted = compiled("reference", **settings)(arrays)
         assert_close(tuple(x[0] for x in wanted[0]), with_loops(arrays, **settings), 3e-4)
-        for implementation in ("xla", "cpu"):
+        for implementation in IMPLEMENTATIONS[1:]:
             assert_close(compiled(implementation, **settings)(arrays), wanted, 1e-3)
 
 
@@ -156,9 +158,13 @@ def test_the_kernel_does_not_hide_a_nan():
 def test_each_child_shares_one_unit_among_all_its_parents(stride):
     a = inputs(grid=(6, 7))
     costs = make_costs(a["beta_a"], a["beta_u"], 3, 0.8, 0.05, 0.2)
-    problem = Problem(a["pose"].reshape(2, 6, 7, 3, 16), a["activation"], a["weights"], None, costs, stride)
+    problem = Problem(
+        a["pose"].reshape(2, 6, 7, 3, 16), a["activation"], a["weights"], None, costs, stride
+    )
     votes, children = reference.votes_of(problem)[0], problem.children()
-    route = quickly(lambda: reference.route(votes, jax.numpy.ravel(a["activation"][0]), children, costs))
+    route = quickly(
+        lambda: reference.route(votes, jax.numpy.ravel(a["activation"][0]), children, costs)
+    )
     covered = np.ones((6, 7, 3))
     covered[5] = stride == 1
     for assignments in np.asarray(route().assignments):
@@ -171,7 +177,9 @@ def test_a_planted_cluster_wins_its_parent():
     votes = generator.standard_normal((1, 60, 3, 16), np.float32)
     votes[0, :25, 1] = 0.5 + 0.05 * votes[0, :25, 1]
     activation, zeros = generator.random((1, 60), np.float32) / 2 + 0.5, np.zeros(3, np.float32)
-    history = ops.em_routing_history(votes, activation, zeros, zeros, iterations=8, final_lambda=0.05)
+    history = ops.em_routing_history(
+        votes, activation, zeros, zeros, iterations=8, final_lambda=0.05
+    )
     history = jax.device_get(history)
 
     assert_close(history.assignments[0], np.full((1, 60, 3), 1 / 3))
@@ -190,7 +198,9 @@ def test_a_planted_cluster_wins_its_parent():
     assert_close(history.free_energy[1, 0], switching + mixing)
 
 
-@pytest.mark.parametrize(("implementation", "window"), [(None, (2, 2)), (None, ()), ("xla", (2, 2))])
+@pytest.mark.parametrize(
+    ("implementation", "window"), [(None, (2, 2)), (None, ()), ("xla", (2, 2))]
+)
 def test_under_vmap_and_pmap(implementation, window):
     settings = {"iterations": 2} | ({"stride": 1} if window else {})
     function = functools.partial(value_and_gradients, implementation=implementation, **settings)

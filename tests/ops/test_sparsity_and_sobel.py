@@ -29,7 +29,9 @@ def test_sparsity_sees_the_whole_batch_across_devices():
 
 
 def test_entropy_of_absent_objects_has_a_finite_gradient():
-    assert_finite(jax.grad(lambda p: ops.posterior_sparsity(p).within)(np.zeros((3, 4), np.float32)))
+    assert_finite(
+        jax.grad(lambda p: ops.posterior_sparsity(p).within)(np.zeros((3, 4), np.float32))
+    )
 
 
 def test_sobel_matches_the_published_code(recorded):

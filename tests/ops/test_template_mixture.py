@@ -111,11 +111,11 @@ def test_implementations_agree_with_scipy_and_each_other(settings):
         arrays = scene(seed, **settings)
         wanted = compiled("reference")(arrays)
         assert_close(wanted[0], with_scipy(arrays))
-        for implementation in ("xla", "cpu"):
+        for implementation in IMPLEMENTATIONS[1:]:
             assert_close(compiled(implementation)(arrays), wanted)
 
 
-@pytest.mark.parametrize("implementation", ["xla", "cpu"])
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS[1:])
 @pytest.mark.parametrize(
     "change",
     [

@@ -7,12 +7,14 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from scae_jax.ops._dispatch import dispatch
-from scae_jax.ops._em_routing import cpu, reference, xla
+from scae_jax.ops._em_routing import cpu, pallas, reference, xla
 from scae_jax.ops._em_routing.problem import Costs, Problem, make_costs
 from scae_jax.ops._em_routing.reference import RoutingHistory
+from scae_jax.ops._pallas import for_every_target
 from scae_jax.ops._shapes import check_shapes
 
 _IMPLEMENTATIONS = {"reference": reference.solve, "xla": xla.solve, "cpu": cpu.solve}
+_IMPLEMENTATIONS |= for_every_target(pallas.solve)
 
 
 def conv_em_routing(

@@ -18,7 +18,7 @@ _PER_EXAMPLE = ("pose", "activation")
 
 def solve(problem: Problem) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
     batch, costs = len(problem.pose), problem.costs
-    types, parents, size = problem.weights.shape[2:5]
+    parents, size = problem.weights.shape[3:5]
     weights = _in_blocks(jnp.moveaxis(problem.weights.reshape(-1, parents, size, size), 1, -1))
     # [N, inner, row, column, block, lane] to [block, column, N, row x inner, lane].
     weights = weights.reshape(len(weights), size, -1, COLUMNS, *weights.shape[-2:])
@@ -39,9 +39,8 @@ def solve(problem: Problem) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P
         "uniform": jnp.asarray(problem.uniform_assignments()),
         "is_parent": _in_blocks(jnp.ones(parents, jnp.float32)),
     }
-    if problem.offsets is not None:
-        offsets = jnp.repeat(problem.offsets.reshape(-1, ROWS, COLUMNS), types, axis=0)
-        tables["offsets"] = offsets.transpose(2, 0, 1)
+    if (offsets := problem.offsets_by_child) is not None:
+        tables["offsets"] = offsets.reshape(-1, ROWS, COLUMNS).transpose(2, 0, 1)
 
     mean, logit = _route(arrays, tables)
     positions = mean.shape[1]

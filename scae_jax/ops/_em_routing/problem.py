@@ -24,6 +24,13 @@ class Costs(flax.struct.PyTreeNode):
     def iterations(self) -> int:
         return len(self.lambdas)
 
+    def logit(
+        self, iteration: int, total: Float[Array, "J Q"], log_spread: Float[Array, "J Q"]
+    ) -> Float[Array, "J Q"]:
+        """Of parents' activations. `log_spread` is half the sum of their log variances."""
+        cost = self.cost_scale * total * (16 * self.beta_u[:, None] + log_spread)
+        return self.lambdas[iteration] * (self.beta_a[:, None] - cost)
+
 
 def lambda_shares(iterations: int) -> np.ndarray:
     """Each iteration's inverse temperature, as a share of `final_lambda`."""
@@ -69,6 +76,12 @@ class Problem(flax.struct.PyTreeNode):
     def parent_grid(self) -> tuple[int, int]:
         (height, width), (rows, columns) = self.pose.shape[1:3], self.weights.shape[:2]
         return (height - rows) // self.stride + 1, (width - columns) // self.stride + 1
+
+    @property
+    def offsets_by_child(self) -> Float[Array, "N 16"] | None:
+        if self.offsets is None:
+            return None
+        return jnp.repeat(self.offsets.reshape(-1, 16), self.weights.shape[2], axis=0)
 
     def children(self) -> np.ndarray:
         """[P, N]: the flat index of each parent position's N children."""

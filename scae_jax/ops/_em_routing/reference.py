@@ -23,19 +23,18 @@ class RoutingHistory(flax.struct.PyTreeNode):
     pose: Float[Array, "T *batch J D"]
     variance: Float[Array, "T *batch J D"]
     activation: Float[Array, "T *batch J"]
-    free_energy: Float[Array, "T *batch"]
+    free_energy: Float[Array, "T *batch"]  # noqa: F821
 
 
 def votes_of(problem: Problem) -> Float[Array, "B P N J 16"]:
     batch, children = len(problem.pose), problem.children()
-    *_, types, parents, size, _ = problem.weights.shape
+    *_, parents, size, _ = problem.weights.shape
     pose = problem.pose.reshape(batch, -1, 16 // size, size)[:, children]
     weights = problem.weights.reshape(-1, parents, size, size)
     votes = jnp.einsum("bpnxy,njyz->bpnjxz", pose, weights, precision=jax.lax.Precision.HIGHEST)
     votes = votes.reshape(batch, *children.shape, parents, 16)
-    if problem.offsets is None:
-        return votes
-    return votes + jnp.repeat(problem.offsets.reshape(-1, 16), types, axis=0)[None, None, :, None]
+    offsets = problem.offsets_by_child
+    return votes if offsets is None else votes + offsets[None, None, :, None]
 
 
 def route(

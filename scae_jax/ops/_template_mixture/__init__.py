@@ -6,11 +6,13 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from scae_jax.ops._dispatch import dispatch
+from scae_jax.ops._pallas import for_every_target
 from scae_jax.ops._shapes import check_shapes
-from scae_jax.ops._template_mixture import cpu, reference, xla
+from scae_jax.ops._template_mixture import cpu, pallas, reference, xla
 from scae_jax.ops._template_mixture.scene import make_scene
 
 _IMPLEMENTATIONS = {"reference": reference.log_prob, "xla": xla.log_prob, "cpu": cpu.log_prob}
+_IMPLEMENTATIONS |= for_every_target(pallas.log_prob)
 
 
 def template_mixture_log_prob(

@@ -35,10 +35,20 @@ def log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Floa
     means = scene.color[..., None] * sampled[:, :, :channels]
     logits = sampled[:, :, channels:] if scene.temperature is None else means / scene.temperature
     logits += scene.log_presence[:, :, None, None]
-    background_logit = scene.background_logit[None, :, None]
-
     fit = -0.5 * jnp.square((pixels[:, None] - means) / sigma)
-    background_fit = -0.5 * jnp.square((pixels - scene.background[None, :, None]) / sigma)
-    joint = jnp.logaddexp(jax.nn.logsumexp(logits + fit, axis=1), background_logit + background_fit)
-    normaliser = jnp.logaddexp(jax.nn.logsumexp(logits, axis=1), background_logit)
-    return (joint - normaliser - jnp.log(sigma) - HALF_LOG_TWO_PI).sum(axis=(1, 2))
+    sums = (jax.nn.logsumexp(x, axis=1) for x in (logits + fit, logits))
+    return add_background(pixels, scene, sigma, *sums)
+
+
+def add_background(
+    pixels: Float[Array, "B C N"],
+    scene: Scene,
+    sigma: Array,
+    joint: Float[Array, "B C N"],
+    normaliser: Float[Array, "B G N"],
+) -> Float[Array, " B"]:
+    """Finishes the likelihood from the parts' log sums of weight x fit, and of weight."""
+    logit = scene.background_logit[None, :, None]
+    fit = -0.5 * jnp.square((pixels - scene.background[None, :, None]) / sigma)
+    log_prob = jnp.logaddexp(joint, logit + fit) - jnp.logaddexp(normaliser, logit)
+    return (log_prob - jnp.log(sigma) - HALF_LOG_TWO_PI).sum(axis=(1, 2))

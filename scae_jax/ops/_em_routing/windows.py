@@ -1,0 +1,71 @@
+"""The layout of accelerators: N children of a window, by Q = parent positions x batch."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from scae_jax.ops._em_routing.problem import Problem
+
+
+@dataclasses.dataclass(frozen=True)
+class Windows:
+    batch: int
+    child_grid: tuple[int, ...]
+    parent_grid: tuple[int, ...]
+    size: tuple[int, ...]
+    stride: int
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        grid, size = problem.pose.shape[1:3], problem.weights.shape[:2]
+        return cls(len(problem.pose), grid, problem.parent_grid, size, problem.stride)
+
+    def gather(self, grid: Float[Array, "I *D H W B"]) -> Float[Array, "N *D Q"]:
+        """Each parent position's children, by strided slices rather than a gather."""
+        inner = grid.shape[1:-3]
+        if self.size == self.child_grid:
+            return jnp.moveaxis(grid, (-3, -2), (0, 1)).reshape(-1, *inner, self.batch)
+        (height, width), taps = self._reach, []
+        for y, x in self._taps:
+            lines = jax.lax.slice_in_dim(grid, y, y + height, self.stride, axis=-3)
+            taps.append(jax.lax.slice_in_dim(lines, x, x + width, self.stride, axis=-2))
+        return jnp.concatenate(taps).reshape(len(taps) * len(grid), *inner, -1)
+
+    def across(
+        self, values: Float[Array, "N Q"], combine: Callable[..., Array], neutral: float
+    ) -> Float[Array, "N Q"]:
+        """Replaces each value by its combination over all the windows that hold the same child."""
+        if self.parent_grid == (1, 1):
+            return values
+        taps = values.reshape(len(self._taps), -1, *self.parent_grid, self.batch)
+        spread = []
+        for corner, tap in zip(self._taps, taps, strict=True):
+            margins = [
+                (before, whole - before - reach, self.stride - 1)
+                for before, whole, reach in zip(corner, self.child_grid, self._reach, strict=True)
+            ]
+            spread.append(jax.lax.pad(tap, jnp.float32(neutral), [(0, 0, 0), *margins, (0, 0, 0)]))
+        return self.gather(functools.reduce(combine, spread))
+
+    def by_example(
+        self, mean: Float[Array, "J 16 Q"], logit: Float[Array, "J Q"]
+    ) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
+        """The parents' poses and activations, in the layout that implementations return."""
+        return (
+            mean.reshape(len(mean), 16, -1, self.batch).transpose(3, 2, 0, 1),
+            jax.nn.sigmoid(logit).reshape(len(mean), -1, self.batch).transpose(2, 1, 0),
+        )
+
+    @property
+    def _taps(self) -> list[tuple[int, ...]]:
+        return list(itertools.product(*map(range, self.size)))
+
+    @property
+    def _reach(self) -> list[int]:
+        return [(count - 1) * self.stride + 1 for count in self.parent_grid]

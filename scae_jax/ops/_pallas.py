@@ -1,0 +1,135 @@
+"""Launches one kernel body on GPUs (through Triton) or TPUs (through Mosaic).
+
+Bodies use what both compilers share: no gathers, no scratch memory, and no order among programs.
+"""
+
+import dataclasses
+import functools
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
+from jaxtyping import Array
+
+Refs = types.SimpleNamespace
+
+_TPU_SUBLANES = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Along:
+    """An axis that is split over a grid axis, in blocks of `size`; without one, it is dropped."""
+
+    grid_axis: int
+    size: int | None = None
+
+
+Axes = Sequence[Any]  # An `Along`, or None where every program sees the whole axis.
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    platform: Literal["gpu", "tpu"]
+    interpret: bool = False
+
+    def padded(self, rows: int) -> int:
+        """The size that an array's second-last axis must have to hold `rows`."""
+        if self.platform == "gpu":
+            return pl.next_power_of_2(rows)
+        return -(-rows // _TPU_SUBLANES) * _TPU_SUBLANES
+
+    def read_lane(self, ref: Any, lane: Array) -> Array:
+        """`ref[..., lane : lane + 1]`. A TPU cannot address lanes, so it masks and sums."""
+        if self.platform == "gpu":
+            return jnp.asarray(ref[..., pl.ds(lane, 1)])
+        return jnp.where(_is_lane(ref, lane), ref[...], 0.0).sum(axis=-1, keepdims=True)
+
+    def write_lane(self, ref: Any, lane: Array, value: Array) -> None:
+        if self.platform == "gpu":
+            ref[..., pl.ds(lane, 1)] = value
+        else:
+            ref[...] = jnp.where(_is_lane(ref, lane), value, ref[...])
+
+    def launch(
+        self,
+        kernel: Callable[..., None],
+        grid: tuple[int, ...],
+        inputs: Mapping[str, tuple[Array, Axes]],
+        outputs: Mapping[str, tuple[Sequence[int], Axes]],
+        *,
+        scalars: Sequence[str] = (),
+        warps: int = 4,
+        **options: Any,
+    ) -> dict[str, Array]:
+        """Runs `kernel(refs, **options)` over the grid. `scalars` are read a number at a time."""
+        # Imported late: a JAX without one of the compilers can still use the other.
+        if self.platform == "gpu":
+            from jax.experimental.pallas import triton
+
+            settings: Any = triton.CompilerParams(num_warps=warps, num_stages=1)
+            scalar_memory = None
+        else:
+            from jax.experimental.pallas import tpu
+
+            settings = tpu.CompilerParams(dimension_semantics=("parallel",) * len(grid))
+            scalar_memory = tpu.SMEM
+
+        @functools.wraps(kernel)
+        def body(*refs: Any) -> None:
+            kernel(Refs(**dict(zip([*inputs, *outputs], refs, strict=True))), **options)
+
+        del body.__wrapped__  # Pallas reads the signature.
+        results = pl.pallas_call(
+            body,
+            [jax.ShapeDtypeStruct(tuple(shape), jnp.float32) for shape, _ in outputs.values()],
+            grid=grid,
+            in_specs=[
+                _block(array.shape, axes, scalar_memory if name in scalars else None)
+                for name, (array, axes) in inputs.items()
+            ],
+            out_specs=[_block(shape, axes) for shape, axes in outputs.values()],
+            compiler_params=settings,
+            interpret=self.interpret,
+            name=kernel.__name__,
+        )(*(array for array, _ in inputs.values()))
+        return dict(zip(outputs, results, strict=True))
+
+
+TARGETS = {
+    "gpu": Target("gpu"),
+    "tpu": Target("tpu"),
+    "gpu_interpreted": Target("gpu", interpret=True),
+    "tpu_interpreted": Target("tpu", interpret=True),
+}
+
+
+def for_every_target(function: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    return {name: functools.partial(function, target=target) for name, target in TARGETS.items()}
+
+
+def pad_to(array: Array, *sizes: int, value: float = 0.0) -> Array:
+    """Lengthens the last axes to `sizes`."""
+    wanted = (*array.shape[: array.ndim - len(sizes)], *sizes)
+    widths = [(0, new - old) for new, old in zip(wanted, array.shape, strict=True)]
+    return jnp.pad(array, widths, constant_values=value)
+
+
+def _is_lane(ref: Any, lane: Array) -> Array:
+    return jax.lax.broadcasted_iota(jnp.int32, ref.shape, len(ref.shape) - 1) == lane
+
+
+def _block(shape: Sequence[int], axes: Axes, memory: Any = None) -> Any:
+    """`axes` may hold one `...`, or stop short."""
+    axes = list(axes)
+    if ... not in axes:
+        axes.append(...)
+    at = axes.index(...)
+    axes[at : at + 1] = [None] * (len(shape) - len(axes) + 1)
+    return pl.BlockSpec(
+        tuple(axis.size if axis else size for axis, size in zip(axes, shape, strict=True)),
+        lambda *program: tuple(program[axis.grid_axis] if axis else 0 for axis in axes),
+        memory_space=memory,
+    )

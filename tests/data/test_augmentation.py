@@ -1,0 +1,33 @@
+import jax
+import numpy as np
+import pytest
+
+from scae_jax.data._augmentation import Augmentation, PhotoAugmentation
+from tests.data.files import pictures
+from tests.helpers import assert_close, quickly
+
+
+def draws(augmentation, image):
+    keys = jax.random.split(jax.random.key(0), 300)
+    return np.asarray(quickly(jax.vmap(lambda key: augmentation.prepare(image, key)))(keys))
+
+
+def test_digits_reach_every_edge_of_the_canvas_and_stay_whole():
+    moved = draws(Augmentation(canvas=40, max_shift=6), np.full((28, 28, 1), 255, np.uint8))[..., 0]
+    assert set(moved.sum(axis=(1, 2))) == {28 * 28}
+    for axis in (1, 2):
+        assert set(moved.any(axis=axis).argmax(axis=1)) == set(range(13))
+
+
+@pytest.mark.parametrize(("shift", "top", "left"), [((0, 0), 8, 8), ((8, -8), 0, 16)])
+def test_photographs_are_standardised_and_then_cropped(shift, top, left):
+    image = pictures(48, 48, 2)
+    view = PhotoAugmentation(canvas=32, max_shift=8, standardize=True).view(image, np.array(shift))
+    assert_close(view, ((image - image.mean()) / image.std())[top : top + 32, left : left + 32])
+
+
+def test_brightness_and_contrast_cover_their_ranges():
+    image = pictures(8, 8, 2)
+    views = draws(PhotoAugmentation(standardize=True, brightness=0.3, contrast=0.2), image)
+    assert 0.29 < np.abs(views.mean(axis=(1, 2, 3))).max() < 0.301
+    assert 0.19 < np.abs(views.std(axis=(1, 2, 3)) - 1).max() < 0.201

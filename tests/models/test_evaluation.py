@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from scae_jax import evaluation
+from scae_jax.evaluation._attacks import gradient_sign_attack
+from tests.helpers import assert_close
+
+
+def test_matching_is_one_to_one():
+    clusters, labels = np.array([0, 0, 1, 1, 1, 2]), np.array([1, 1, 1, 1, 0, 2])
+    assert evaluation.matched_accuracy(clusters, labels) == pytest.approx(4 / 6)
+
+
+def test_separate_groups_score_one_and_collapsed_features_score_chance():
+    labels = np.arange(90) % 3
+    features = np.eye(3)[labels] + np.random.default_rng(0).normal(0, 0.05, (90, 3))
+    for x, wanted in ((features, 1), (0 * features, 1 / 3)):
+        assert evaluation.lin_match(x[:60], x[60:], labels[60:], 3) == pytest.approx(wanted)
+        assert evaluation.lin_pred(x[:60], labels[:60], x[60:], labels[60:]) == pytest.approx(
+            wanted
+        )
+
+
+def test_the_probe_is_fitted_on_train_alone():
+    labels = np.arange(40) % 2
+    assert evaluation.lin_pred(np.eye(2)[labels], labels, np.eye(2)[labels], 1 - labels) == 0
+
+
+@pytest.mark.parametrize("steps", [1, 5])
+@pytest.mark.parametrize(("targeted", "wanted"), [(False, [0.3, 0.7, 1]), (True, [0.7, 0.3, 0.7])])
+def test_attacks_follow_the_gradient_within_epsilon(steps, targeted, wanted):
+    weights = np.float32([[1, 0], [0, 2], [0, 1]])
+    images = np.float32([0.5, 0.5, 0.9]).reshape(1, 1, 3, 1)
+    attacked = gradient_sign_attack(
+        lambda x: x[:, 0, :, 0] @ weights,
+        images,
+        np.array([0]),
+        0.2,
+        steps=steps,
+        targeted=targeted,
+    )
+    assert_close(attacked.ravel(), np.array(wanted))

@@ -1,0 +1,34 @@
+import jax
+import numpy as np
+import pytest
+
+from scae_jax.training._optimizers import OptimizerConfig, make_optimizer, make_schedule
+from tests.helpers import assert_close
+
+
+def test_rmsprop_is_that_of_tensorflow():
+    config = OptimizerConfig(
+        learning_rate=0.1, schedule="exponential", decay_rate=0.5, decay_steps=1
+    )
+    optimizer, params = make_optimizer(config, steps=9, batch_size=2), {"w": np.ones(3, np.float32)}
+    state, square, momentum = optimizer.init(params), np.ones(3), np.zeros(3)
+    for step, gradient in enumerate(np.random.default_rng(0).standard_normal((9, 3), np.float32)):
+        updates, state = jax.jit(optimizer.update)({"w": gradient}, state, params)
+        square = 0.9 * square + 0.1 * gradient**2
+        momentum = 0.9 * momentum + 0.1 * 0.5**step * gradient / np.sqrt(square + 0.01 / 2**2)
+        assert_close(updates["w"], -momentum, 1e-6)
+
+
+def test_only_templates_are_boosted():
+    config = OptimizerConfig(name="adam", learning_rate=0.1, template_boost=7.0)
+    optimizer = make_optimizer(config, steps=9, batch_size=2)
+    ones = {"decoder": dict.fromkeys(("templates", "alpha", "bias"), np.ones((), np.float32))}
+    updates, _ = jax.jit(optimizer.update)(ones, optimizer.init(ones), ones)
+    assert_close(updates["decoder"], {"templates": -0.7, "alpha": -0.7, "bias": -0.1})
+
+
+def test_cosine_with_warmup():
+    schedule = make_schedule(
+        OptimizerConfig(learning_rate=1, schedule="cosine", warmup_steps=10), 110
+    )
+    assert [schedule(step) for step in (0, 10, 60, 110)] == pytest.approx([0.1, 1, 0.5, 0])
