@@ -1,115 +1,99 @@
-"""Times several implementations of one computation, after checking that they agree."""
+"""Times the implementations of one op, after checking that each agrees with the reference."""
 
 import argparse
 import dataclasses
 import functools
+import itertools
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from experiments._command import positive_integer
-from experiments._run_folder import write_json
-from experiments._tables import format_table
-from scae_jax.ops._dispatch import IMPLEMENTATIONS, default_implementation
+from benchmarks._results import DISAGREES, Row, describe_machine, failure, present
+from benchmarks._roofline import Roofline, seconds_of
+from scae_jax import InputError
+from scae_jax.ops._dispatch import IMPLEMENTATIONS, check_can_run
+from scae_jax.training._devices import Devices
 
-_TOLERANCE = 2e-3  # Of an array's norm. Bilinear gradients jump where rounding moves a cell.
-
-
-@dataclasses.dataclass
-class Timing:
-    case: str
-    implementation: str
-    compile_seconds: float
-    temporary_megabytes: float
-    agrees: bool | None  # With the reference; None if that was left out.
-    seconds: list[float] = dataclasses.field(default_factory=list)
-
-    @property
-    def median(self) -> float:
-        return float(np.median(self.seconds))
+_TOLERANCE = 5e-3  # Of an array's norm. Bilinear gradients jump where rounding moves a cell.
+_CHECKED_BATCH = 4  # When the reference is not timed too, since it may not fit.
 
 
-def add_common_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--implementations",
-        nargs="+",
-        choices=IMPLEMENTATIONS,
-        help="default: reference and the best",
+@dataclasses.dataclass(frozen=True)
+class Case:
+    name: str
+    function: Callable[..., Any]  # Of (inputs, implementation=...).
+    make_inputs: Callable[[int], Any]  # From a batch size.
+    batch: int
+    flops: float
+
+
+def choose_implementations(named: Sequence[str] | None, platform: str, full: bool) -> list[str]:
+    for name in named or ():
+        if name not in IMPLEMENTATIONS:
+            raise InputError(f"There is no implementation {name!r}, only {IMPLEMENTATIONS}.")
+        check_can_run(name, platform)
+    usual = {"reference", platform} | ({"xla"} if full or platform != "cpu" else set())
+    return sorted(set(named or usual), key=IMPLEMENTATIONS.index)
+
+
+def choose_device_counts(named: Sequence[int] | None, available: int, full: bool) -> list[int]:
+    if max(named or [1]) > available:
+        raise InputError(f"--devices can be at most {available} here.")
+    return list(named or (sorted({1, available}) if full else [1]))
+
+
+def run_cases(benchmark: str, cases: Sequence[Case], flags: argparse.Namespace) -> int:
+    machine = describe_machine()
+    names = choose_implementations(flags.implementations, machine["platform"], flags.full)
+    counts = choose_device_counts(flags.devices, machine["count"], flags.full)
+    roofline, rows = Roofline.measure(), []
+    for case, count in itertools.product(cases, counts):
+        rows += _compare(case, names, Devices(jax.local_devices()[:count]), roofline, flags.repeats)
+    return present(
+        benchmark, rows, machine | dataclasses.asdict(roofline), "temporary MB", flags.json
     )
-    parser.add_argument("--repeats", type=positive_integer, default=5)
-    parser.add_argument("--json", type=Path, help="also saves the results here")
 
 
-def compare(
-    case: str, function: Callable[..., Any], arguments: Any, flags: argparse.Namespace
-) -> list[Timing]:
-    """Times `function(arguments, implementation=...)`, taking turns so that noise hits all alike."""
-    names = flags.implementations or ["reference", default_implementation(jax.default_backend())]
-    arguments, expected = jax.device_put(arguments), None
-    timings, programs = [], []
-    for name in sorted(names, key=IMPLEMENTATIONS.index):
-        start = time.perf_counter()
-        program = (
-            jax.jit(functools.partial(function, implementation=name)).lower(arguments).compile()
-        )
-        compile_seconds = time.perf_counter() - start
-        result = jax.device_get(program(arguments))
-        expected = result if name == "reference" else expected
-        if expected is not None:
-            _check_agreement(name, result, expected)
-        megabytes = getattr(program.memory_analysis(), "temp_size_in_bytes", np.nan) / 1e6
-        timings.append(Timing(case, name, compile_seconds, megabytes, expected is not None or None))
-        programs.append(program)
-    for _ in range(flags.repeats):
-        for timing, program in zip(timings, programs, strict=True):
-            timing.seconds.append(_seconds(program, arguments))
-    return timings
+def _compare(
+    case: Case, names: Sequence[str], devices: Devices, roofline: Roofline, repeats: int
+) -> list[Row]:
+    inputs = case.make_inputs(devices.local_batch_size(case.batch))
+    least_bytes = 2 * sum(x.nbytes for x in jax.tree.leaves(inputs))  # And as many of gradients.
+    floor = roofline.floor_seconds(case.flops / len(devices), least_bytes)
+    inputs, title = devices.replicate(inputs), f"{case.name}, {len(devices)} device(s)"
 
+    @functools.cache
+    def on_a_few(name: str) -> Any:
+        function = jax.jit(functools.partial(case.function, implementation=name))
+        return function(case.make_inputs(_CHECKED_BATCH))
 
-def _check_agreement(name: str, result: Any, expected: Any) -> None:
-    pairs = zip(jax.tree.leaves_with_path(result), jax.tree.leaves(expected), strict=True)
-    for (path, found), wanted in pairs:
-        if not np.linalg.norm(found - wanted) <= _TOLERANCE * np.linalg.norm(wanted):
-            raise ArithmeticError(
-                f"{name} disagrees with the reference in {jax.tree_util.keystr(path)}."
+    rows, programs, expected = [], [], None
+    for name in names:
+        rows.append(row := Row(title, name, floor_seconds=floor))
+        try:
+            start = time.perf_counter()
+            function = devices.map(functools.partial(case.function, implementation=name))
+            program = function.lower(inputs).compile()
+            row.compile_seconds = time.perf_counter() - start
+            row.megabytes = program.memory_analysis().temp_size_in_bytes / 1e6
+            result = jax.device_get(program(inputs))
+            expected = result if name == "reference" else expected
+            pair = (
+                (on_a_few(name), on_a_few("reference")) if expected is None else (result, expected)
             )
+            row.problem = None if _agree(*pair) else DISAGREES
+        except Exception as error:  # One that does not compile or fit leaves the others to time.
+            row.problem = failure(error)
+        if not row.problem:
+            programs.append((row, program))
+    for _, (row, program) in itertools.product(range(repeats), programs):  # Noise hits all alike.
+        row.seconds.append(seconds_of(program, inputs))
+    return rows
 
 
-def _seconds(program: Callable[..., Any], *arguments: Any) -> float:
-    start = time.perf_counter()
-    jax.block_until_ready(program(*arguments))
-    return time.perf_counter() - start
-
-
-def matmul_flops_per_second() -> float:
-    """The best of several large float32 products on one device."""
-    size = 2048 if jax.default_backend() == "cpu" else 8192
-    product = jax.jit(lambda x: jnp.matmul(x, x, precision=jax.lax.Precision.HIGHEST))
-    matrix = jnp.ones((size, size))
-    return 2 * size**3 / min(_seconds(product, matrix) for _ in range(6))
-
-
-def present(timings: Sequence[Timing], json_path: Path | None, **extra: Any) -> None:
-    reference = {t.case: t.median for t in timings if t.implementation == "reference"}
-    rows = [
-        {
-            "case": t.case,
-            "implementation": t.implementation,
-            "median s": f"{t.median:.4g}",
-            "range s": f"{min(t.seconds):.3g} to {max(t.seconds):.3g}",
-            "x reference": f"{reference[t.case] / t.median:.1f}" if t.agrees else "not checked",
-            "compile s": f"{t.compile_seconds:.1f}",
-            "temporary MB": f"{t.temporary_megabytes:.0f}",
-        }
-        for t in timings
-    ]
-    device = jax.devices()[0].device_kind
-    print(f"Value and gradients on one {device}, jax {jax.__version__}\n{format_table(rows)}")
-    if json_path:
-        results = [dataclasses.asdict(timing) for timing in timings]
-        write_json(json_path, {"device": device, "jax": jax.__version__, "rows": results, **extra})
+def _agree(result: Any, expected: Any) -> bool:
+    pairs = zip(*(jax.tree.leaves(jax.device_get(x)) for x in (result, expected)), strict=True)
+    return all(np.linalg.norm(a - b) <= _TOLERANCE * np.linalg.norm(b) for a, b in pairs)

@@ -1,11 +1,15 @@
 """Times the template mixture with its gradients: 11x11 templates at scales around 0.5."""
 
+import functools
+import itertools
 from typing import Any
 
 import jax
 import numpy as np
 
-from benchmarks._measure import add_common_flags, compare, present
+from benchmarks import _counts
+from benchmarks._measure import Case, run_cases
+from benchmarks._results import add_common_flags, apply_preset
 from experiments._command import make_parser, positive_integer, run_command
 from scae_jax import geometry, ops
 
@@ -39,21 +43,30 @@ def _value_and_gradients(inputs: dict[str, Any], implementation: str) -> Any:
     return jax.value_and_grad(total)({name: x for name, x in inputs.items() if name != "image"})
 
 
-def main(arguments: list[str]) -> None:
-    parser = make_parser("benchmarks.likelihood", __doc__)
-    parser.add_argument("--batch", type=positive_integer, nargs="+", default=[128])
-    parser.add_argument("--parts", type=positive_integer, default=40)
-    parser.add_argument("--size", type=positive_integer, default=40, help="the image's side")
-    parser.add_argument("--channels", type=positive_integer, default=1)
-    add_common_flags(parser)
-    flags = parser.parse_args(arguments)
+def make_case(batch: int = 128, parts: int = 40, size: int = 40, channels: int = 1) -> Case:
+    make_inputs = functools.partial(_inputs, parts=parts, size=size, channels=channels)
+    direct = functools.partial(_value_and_gradients, implementation="reference")
+    flops = batch * _counts.flops(jax.make_jaxpr(direct)(make_inputs(1)))
+    name = f"batch {batch}, {parts} parts, {size}x{size}x{channels}"
+    return Case(name, _value_and_gradients, make_inputs, batch, flops)
 
-    timings = []
-    for batch in flags.batch:
-        case = f"batch {batch}, {flags.parts} parts, {flags.size}x{flags.size}x{flags.channels}"
-        inputs = _inputs(batch, flags.parts, flags.size, flags.channels)
-        timings += compare(case, _value_and_gradients, inputs, flags)
-    present(timings, flags.json)
+
+def main(arguments: list[str]) -> int:
+    parser = make_parser("benchmarks.likelihood", __doc__)
+    parser.add_argument("--batch", type=positive_integer, nargs="+")
+    parser.add_argument("--parts", type=positive_integer, nargs="+")
+    parser.add_argument("--size", type=positive_integer, nargs="+", help="the image's side")
+    parser.add_argument("--channels", type=positive_integer, nargs="+")
+    add_common_flags(parser, repeats=5)
+    flags = parser.parse_args(arguments)
+    apply_preset(
+        flags,
+        usual={"batch": [128], "parts": [40], "size": [40], "channels": [1]},
+        quick={"batch": [4], "parts": [4], "size": [16]},
+        full={"batch": [128, 512], "channels": [1, 3]},
+    )
+    sizes = itertools.product(flags.batch, flags.parts, flags.size, flags.channels)
+    return run_cases("likelihood", [make_case(*size) for size in sizes], flags)
 
 
 if __name__ == "__main__":

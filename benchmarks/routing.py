@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks._measure import add_common_flags, compare, matmul_flops_per_second, present
+from benchmarks._measure import Case, run_cases
+from benchmarks._results import add_common_flags, apply_preset
 from experiments._command import make_parser, positive_integer, run_command
 from scae_jax import ops
 
@@ -55,28 +56,34 @@ def _least_flops(batch: int, grid: int, types: tuple[int, ...], iterations: int)
     return 3 * per_vote * votes
 
 
-def main(arguments: list[str]) -> None:
+def make_case(model: str = "small", batch: int = 64, grid: int = 16, iterations: int = 3) -> Case:
+    return Case(
+        f"{model}, batch {batch}, {grid}x{grid}, {iterations} iterations",
+        jax.value_and_grad(functools.partial(_loss, iterations=iterations)),
+        functools.partial(_inputs, grid=grid, types=_TYPES[model]),
+        batch,
+        _least_flops(batch, grid, _TYPES[model], iterations),
+    )
+
+
+def main(arguments: list[str]) -> int:
     parser = make_parser("benchmarks.routing", __doc__)
-    parser.add_argument("--model", choices=_TYPES, default="small")
-    parser.add_argument("--batch", type=positive_integer, nargs="+", default=[64])
-    parser.add_argument("--grid", type=positive_integer, nargs="+", default=[16], help="its side")
-    parser.add_argument("--iterations", type=positive_integer, nargs="+", default=[3])
-    add_common_flags(parser)
+    parser.add_argument("--model", nargs="+", choices=_TYPES)
+    parser.add_argument("--batch", type=positive_integer, nargs="+")
+    parser.add_argument("--grid", type=positive_integer, nargs="+", help="primary capsules a side")
+    parser.add_argument("--iterations", type=positive_integer, nargs="+")
+    add_common_flags(parser, repeats=5)
     flags = parser.parse_args(arguments)
+    apply_preset(
+        flags,
+        usual={"model": ["small"], "batch": [64], "grid": [16], "iterations": [3]},
+        quick={"batch": [4], "grid": [7], "iterations": [2]},
+        full={"model": ["small", "full"], "iterations": [1, 3]},
+    )
     if min(flags.grid) < 7:
         parser.error("--grid must be at least 7, for both layers to fit")
-
-    rate, types = matmul_flops_per_second(), _TYPES[flags.model]
-    timings, floors = [], {}
-    for batch, grid, iterations in itertools.product(flags.batch, flags.grid, flags.iterations):
-        case = f"{flags.model}, batch {batch}, {grid}x{grid}, {iterations} iterations"
-        function = jax.value_and_grad(functools.partial(_loss, iterations=iterations))
-        timings += compare(case, function, _inputs(batch, grid, types), flags)
-        floors[case] = _least_flops(batch, grid, types, iterations) / rate
-    present(timings, flags.json, floor_seconds=floors)
-    print(f"Arithmetic floors, at the {rate / 1e9:.0f} GFLOP/s of a float32 matmul:")
-    for case, floor in floors.items():
-        print(f"  {case}: {floor:.3g} s")
+    sizes = itertools.product(flags.model, flags.batch, flags.grid, flags.iterations)
+    return run_cases("routing", [make_case(*size) for size in sizes], flags)
 
 
 if __name__ == "__main__":

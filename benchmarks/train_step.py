@@ -1,64 +1,78 @@
-"""Times a config's whole training step on all devices, input included, and reports peak memory.
+"""Times whole training steps, input included. Each case has a process to itself.
 
-Set any field as in --config.implementation=reference or --config.batch_size=640.
+Set any field as in --config.batch_size=640. Memory is the device's peak; on a CPU, the process's.
 """
 
-import resource
-import sys
-import time
-from pathlib import Path
+import concurrent.futures
+import itertools
+import multiprocessing
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
+from benchmarks._results import Row, add_common_flags, apply_preset, failure, present
+from experiments._command import make_parser, run_command
+from scae_jax import InputError
 
-from experiments._command import make_parser, positive_integer, run_command
+_QUICK = [
+    "--config.batch_size=8",
+    "--config.model.parts.count=4",
+    "--config.model.encoder.blocks=0",
+]
 
-_WARM_UP_REPORTS = 2
+
+def _in_a_child(function: Callable[..., Any], *arguments: Any) -> Any:
+    """This process never opens a device, since a TPU serves only one process at a time."""
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        return child.submit(function, *arguments).result()
 
 
-def main(arguments: list[str]) -> None:
+def main(arguments: list[str]) -> int:
     parser = make_parser("benchmarks.train_step", __doc__)
-    parser.add_argument("--config", default="configs/mnist.py")
-    parser.add_argument("--data_dir", help="default: $SCAE_DATA_DIR, else the user's cache")
-    parser.add_argument("--repeats", type=positive_integer, default=20, help="dispatches to time")
-    parser.add_argument("--json", type=Path, help="also saves the results here")
+    parser.add_argument("--config", nargs="+", help="default: configs/mnist.py")
+    parser.add_argument("--precisions", nargs="+", choices=["float32", "bfloat16"])
+    parser.add_argument("--data_dir", help="to time on real data; without it, images are noise")
+    add_common_flags(parser, repeats=20)
     flags, overrides = parser.parse_known_args(arguments)
-
-    # Imported late, once the allocator is set up as it is for training.
-    from experiments._config_files import load_config
-    from experiments._memory import release_freed_memory
-    from experiments._run_folder import write_json
-    from scae_jax.tasks import make_task
-    from scae_jax.training._devices import Devices
-    from scae_jax.training._trainer import Trainer, initial_state
-
-    config, devices = load_config(flags.config, overrides), Devices()
-    task = make_task(config, flags.data_dir, devices)
-    state = initial_state(task, config)
-    release_freed_memory()
-    start, step, seconds = time.perf_counter(), 0, []
-    for progress in Trainer(task, config, devices).run(state):
-        if step == 0:
-            compile_seconds = time.perf_counter() - start - progress.seconds
-            release_freed_memory()
-        seconds.append(progress.seconds / (progress.step - step))
-        step = progress.step
-        if len(seconds) == _WARM_UP_REPORTS + flags.repeats:
-            break
-
-    seconds = seconds[-flags.repeats :]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    megabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e6
-    median = float(np.median(seconds))
-    print(
-        f"{flags.config} on {len(devices)} x {devices.kinds[0]}, batch {config.batch_size}: "
-        f"median {median:.4g} s a step ({min(seconds):.3g} to {max(seconds):.3g}), "
-        f"{config.batch_size / median:,.0f} {task.unit}/s, compile {compile_seconds:.0f} s, "
-        f"peak host memory {megabytes:,.0f} MB"
+    overrides = _QUICK * (flags.quick and not flags.config) + overrides
+    apply_preset(
+        flags,
+        usual={"config": ["configs/mnist.py"], "precisions": ["float32"]},
+        quick={"config": ["configs/quickstart.py"]},
+        full={
+            "config": ["configs/mnist.py", "configs/em_smallnorb.py:small"],
+            "precisions": ["float32", "bfloat16"],
+        },
     )
-    if flags.json:
-        about = {"config": flags.config, "overrides": overrides, "devices": devices.kinds}
-        costs = {"compile_seconds": compile_seconds, "peak_host_megabytes": megabytes}
-        write_json(flags.json, about | costs | {"seconds": seconds})
+
+    # Imported late, so that --help answers at once.
+    from benchmarks import _measure, _steps
+    from benchmarks._results import describe_machine
+    from experiments._config_files import load_config
+
+    configs = {name: load_config(name, overrides) for name in flags.config}
+    machine = _in_a_child(describe_machine)
+    names = _measure.choose_implementations(flags.implementations, machine["platform"], False)
+    names = names if flags.implementations else names[1:]  # The reference only checks.
+    counts = _measure.choose_device_counts(flags.devices, machine["count"], flags.full)
+
+    rows = []
+    for (path, config), precision in itertools.product(configs.items(), flags.precisions):
+        config = config.with_fields({"precision": precision})
+        problems, floor = _in_a_child(_steps.check, config, names, flags.data_dir)
+        for count, name in itertools.product(counts, names):
+            case = f"{path}, batch {config.batch_size}, {precision}, {count} device(s)"
+            row = Row(case, name, floor_seconds=floor / count, problem=problems[name])
+            try:
+                if not row.problem:
+                    row = _in_a_child(
+                        _steps.time, row, config, count, flags.repeats, flags.data_dir
+                    )
+            except InputError:
+                raise
+            except Exception as error:  # One that does not fit leaves the others to time.
+                row.problem = failure(error)
+            rows.append(row)
+    return present("train_step", rows, machine | {"overrides": overrides}, "peak MB", flags.json)
 
 
 if __name__ == "__main__":

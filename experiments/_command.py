@@ -1,11 +1,15 @@
 """What every command does before and around its work."""
 
 import argparse
+import contextlib
 import errno
 import logging
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
 
 from experiments._memory import keep_freed_memory
 from scae_jax import InputError
@@ -13,7 +17,7 @@ from scae_jax import InputError
 
 def make_parser(name: str, description: str | None) -> argparse.ArgumentParser:
     return argparse.ArgumentParser(
-        prog=f"python -m {name}",
+        prog=sys.argv[0] if sys.argv[0].startswith("scae-jax ") else f"python -m {name}",
         description=description,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -24,6 +28,7 @@ def run_command(main: Callable[[list[str]], int | None]) -> None:
     """Calls `main` with the arguments, and turns a user's mistake into one message."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     keep_freed_memory()
+    _keep_compiled_programs()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("scae_jax").setLevel(logging.INFO)
     logging.getLogger("absl").setLevel(logging.ERROR)
@@ -32,13 +37,36 @@ def run_command(main: Callable[[list[str]], int | None]) -> None:
     except InputError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS):
             raise
         sys.exit(
             f"Error: {error}. Saved checkpoints are intact; fix this and run the command again."
         )
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _keep_compiled_programs() -> None:
+    """JAX reads the variable when it is imported. A user's own value comes first."""
+    folder = platformdirs.user_cache_path("scae-jax") / "compiled"
+    with contextlib.suppress(OSError):  # A home folder may be read-only.
+        if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+            folder.mkdir(parents=True, exist_ok=True)
+            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+
+
+def output_file(name: str | Path, *inputs: Path) -> Path:
+    """Checks a file that is to be written, before the work that fills it."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise InputError(f"{path} is also an input. Name another file to write.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    return path
 
 
 def positive_integer(text: str) -> int:

@@ -2,18 +2,16 @@
 
 import ast
 import dataclasses
-import functools
 import inspect
-import operator
 import runpy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from scae_jax import InputError
-from scae_jax._settings import unknown_field
+from scae_jax._settings import flatten, unknown_field
 from scae_jax.tasks import parse_config
 from scae_jax.tasks._base import RunConfig
 
@@ -24,29 +22,23 @@ _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "
 
 def load_config(reference: str, overrides: Sequence[str] = ()) -> RunConfig:
     """`reference` is `path` or `path:variant`; `overrides` are command-line arguments."""
-    values = dataclasses.asdict(parse_config(_read(*split_reference(reference)).to_dict()))
-    fields = flatten(values)
+    config = parse_config(_read(*split_reference(reference)).to_dict())
+    fields, changes = flatten(dataclasses.asdict(config)), {}
     for name, text in _pairs(overrides):
         if name not in fields:
             raise unknown_field(name, fields)
-        *sections, leaf = name.split(".")
-        section = functools.reduce(operator.getitem, sections, values)
-        section[leaf] = _parse_value(name, text, fields[name])
-    return parse_config(values)
+        changes[name] = _parse_value(name, text, fields[name])
+    if "task" in changes:
+        raise InputError("task comes with the config file. Choose another --config.")
+    for name in ("data.path", "data.labels"):  # So that the run opens from any folder.
+        if path := changes.get(name, fields.get(name)):
+            changes[name] = str(Path(path).expanduser().absolute())
+    return config.with_fields(changes)
 
 
 def split_reference(reference: str) -> tuple[Path, str]:
     path, found, variant = reference.rpartition(".py:")
     return (Path(f"{path}.py"), variant) if found else (Path(reference), "")
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested dictionaries as one, with dotted names."""
-    flat = {}
-    for name, value in values.items():
-        nested = isinstance(value, Mapping)
-        flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
-    return flat
 
 
 def _locate(path: Path) -> Path:

@@ -7,8 +7,8 @@ from typing import Any
 
 from tensorboardX import SummaryWriter
 
-from experiments._run_folder import write_atomically
 from scae_jax import InputError
+from scae_jax._atomic import write_text
 
 
 class MetricsLog:
@@ -16,7 +16,7 @@ class MetricsLog:
         """Opens the log to continue after `step`. Later rows are dropped, as they will recur."""
         self._path = folder / "metrics.jsonl"
         rows = [row for row in read_rows(self._path) if row["step"] <= step]
-        write_atomically(self._path, "".join(json.dumps(row) + "\n" for row in rows))
+        write_text(self._path, "".join(json.dumps(row) + "\n" for row in rows))
         # Written anew, because a killed process leaves events both missing and surplus.
         for events in (folder / "tensorboard").glob("events.out.tfevents.*"):
             events.unlink()

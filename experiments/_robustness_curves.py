@@ -11,13 +11,13 @@ import numpy as np
 from jaxtyping import Array
 from tqdm import tqdm
 
-from experiments._run_folder import save_figure, write_json
+from experiments._outputs import save_figure, write_json
 from experiments._tables import format_table
-from experiments._trained_run import open_trained_run
 from scae_jax import InputError
 from scae_jax.evaluation._attacks import gradient_sign_attack
 from scae_jax.plots._classifiers import curves
 from scae_jax.tasks._classifier import ClassifierTask
+from scae_jax.trained._runs import open_trained_run
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Params
 
@@ -37,7 +37,7 @@ class _Classifier:
     """A trained run, as a function of stored images scaled to 0..1."""
 
     def __init__(self, workdir: str, data_dir: str | None) -> None:
-        run = open_trained_run(workdir, data_dir)
+        run = open_trained_run(Path(workdir).expanduser(), data_dir)
         if not isinstance(run.task, ClassifierTask):
             raise InputError(f"{workdir} is not a classifier. Name an EM capsules or CNN run.")
         self.name, self.task, self._params = workdir, run.task, run.params

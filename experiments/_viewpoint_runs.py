@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from experiments._run_folder import RunFolder, save_figure, write_json
+from experiments._outputs import save_figure, write_json
+from experiments._run_folder import RunFolder
 from experiments._tables import format_table
 from experiments._training_run import train
 from scae_jax.plots._classifiers import bars

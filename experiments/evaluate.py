@@ -14,10 +14,13 @@ def main(arguments: list[str]) -> None:
     )
     flags = parser.parse_args(arguments)
 
-    from experiments._trained_run import open_trained_run  # Late, so that --help answers at once.
+    # Imported late, so that --help answers at once.
+    from experiments._run_folder import RunFolder
+    from scae_jax.trained._runs import open_trained_run
 
-    run = open_trained_run(flags.workdir, flags.data_dir)
-    run.folder.write_report(run.task.report(run.params, flags.split), run.step)
+    folder = RunFolder(flags.workdir)
+    run = open_trained_run(folder.path, flags.data_dir)
+    folder.write_report(run.task, run.task.report(run.params, flags.split), run.params, run.step)
 
 
 if __name__ == "__main__":

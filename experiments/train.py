@@ -5,6 +5,7 @@ Set any field of the config as in --config.steps=1000 or --config.model.parts.co
 
 from pathlib import Path
 
+from experiments._cluster import add_cluster_flags, join_cluster
 from experiments._command import make_parser, run_command
 
 
@@ -13,7 +14,10 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--config", required=True, help="such as configs/mnist.py[:variant]")
     parser.add_argument("--workdir", help="the run folder (default: runs/<config name>)")
     parser.add_argument("--data_dir", help="default: $SCAE_DATA_DIR, else the user's cache")
+    parser.add_argument("--profile", action="store_true", help="records a few steps in profile/")
+    add_cluster_flags(parser)
     flags, overrides = parser.parse_known_args(arguments)
+    join_cluster(flags)
 
     # Imported late, so that --help answers at once.
     from experiments._config_files import load_config, split_reference
@@ -23,7 +27,7 @@ def main(arguments: list[str]) -> int:
     config = load_config(flags.config, overrides)
     path, variant = split_reference(flags.config)
     workdir = flags.workdir or Path("runs") / "-".join(filter(None, [path.stem, variant]))
-    return train(config, RunFolder(workdir), flags.data_dir)
+    return train(config, RunFolder(workdir), flags.data_dir, profile=flags.profile)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,10 @@
 
 import dataclasses
 import difflib
+import functools
 import math
 import numbers
+import operator
 import typing
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
@@ -55,6 +57,28 @@ class Settings:
             return cls(**fields)
         except InputError as error:
             raise InputError(f"{prefix}{error}") from None
+
+    def with_fields(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with other values for some dotted names."""
+        values = dataclasses.asdict(self)
+        fields = flatten(values)
+        for name, value in changes.items():
+            if name not in fields:
+                raise unknown_field(name, fields)
+            *sections, leaf = name.split(".")
+            is_numpy_scalar = getattr(value, "shape", None) == ()
+            section = functools.reduce(operator.getitem, sections, values)
+            section[leaf] = value.item() if is_numpy_scalar else value
+        return self.from_dict(values)
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested dictionaries as one, with dotted names."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+    return flat
 
 
 def unknown_field(name: str, known: Iterable[str]) -> InputError:

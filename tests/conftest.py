@@ -12,6 +12,22 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 offline.forbid_other_hosts()
 
 
+def pytest_configure(config):
+    """Only `-m gpu` and `-m tpu` open an accelerator. Child processes inherit all of this."""
+    if config.option.markexpr in ("gpu", "tpu"):
+        return
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    jax.config.update("jax_platforms", "cpu")
+    # Tests spend their time compiling, not running.
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
+
+def pytest_runtest_setup(item):
+    for platform in ("gpu", "tpu"):
+        if item.get_closest_marker(platform) and jax.default_backend() != platform:
+            pytest.skip(f"needs a {platform.upper()}, and `-m {platform}`")
+
+
 def _folder(variable, holds):
     if not os.environ.get(variable):
         pytest.skip(f"needs {holds}: set {variable}")
@@ -39,9 +55,18 @@ def recorded():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _compilation_cache_for_commands(tmp_path_factory):
-    """Child processes compile the same few programs many times."""
+def _compilation_cache(tmp_path_factory, worker_id):
+    """Tests and their child processes compile the same few programs many times."""
+    base = tmp_path_factory.getbasetemp()
+    folder = str((base if worker_id == "master" else base.parent) / "compiled")
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
-        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", folder)
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
         yield
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

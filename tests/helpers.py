@@ -1,15 +1,24 @@
+import math
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 from experiments._config_files import load_config
 
 ROOT = Path(__file__).parent.parent
 IMPLEMENTATIONS = ["reference", "xla", "cpu", "gpu_interpreted", "tpu_interpreted"]
+ON_HARDWARE = [
+    pytest.param(name, marks=getattr(pytest.mark, platform), id=f"{name} on a {platform}")
+    for platform in ("gpu", "tpu")
+    for name in ("xla", platform)
+]
+RIVALS = [*IMPLEMENTATIONS[1:], *ON_HARDWARE]  # Of the reference.
 
 _BRIEF = "steps=6 batch_size=8 log_every=2 eval_every=0 checkpoint_every=0"
 _DIGITS = "data.name=digits data.canvas=0 data.max_shift=2 evaluation.max_examples=50"
@@ -104,9 +113,12 @@ def assert_maps_agree(function, examples):
         assert_close(transform(function)(jax.tree.map(stack, *examples)), wanted)
 
 
-def quickly(function):
-    """`jax.jit` without optimisation, for programs that run once."""
-    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+def largest_array(function, arguments, platform):
+    """The most numbers in any array of the program, outside its kernels."""
+    program = jax.jit(function).trace(arguments).lower(lowering_platforms=(platform,)).as_text()
+    assert "callback" not in program
+    shapes = set(re.findall(r"tensor<([\dx]+)xf32>", program))
+    return max(math.prod(map(int, shape.split("x"))) for shape in shapes)
 
 
 def random_variables(module, *inputs):

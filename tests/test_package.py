@@ -14,6 +14,7 @@ LAYERS = [
     *(
         f"scae_jax.{name}"
         for name in (
+            "trained",
             "tasks",
             "training",
             "evaluation",

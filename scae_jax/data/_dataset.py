@@ -1,10 +1,12 @@
-"""Data sets in memory."""
+"""Data sets as arrays."""
 
 import dataclasses
 from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
+
+from scae_jax.data import _storage
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Split:
     def take(self, selection: np.ndarray) -> Self:
         return dataclasses.replace(
             self,
-            images=self.images[selection],
+            images=_storage.take(self.images, np.arange(len(self))[selection]),
             labels=None if self.labels is None else self.labels[selection],
             attributes={name: values[selection] for name, values in self.attributes.items()},
         )
@@ -54,6 +56,8 @@ class Split:
 @dataclasses.dataclass(frozen=True)
 class Dataset:
     train: Split
-    test: Split
+    test: Split  # The very same as `train` if nothing is held out.
     num_classes: int  # 0 without labels.
     sources: tuple[Source, ...]
+    class_names: tuple[int | str, ...] = ()  # Where they are not 0, 1, ...
+    inverted: bool = False  # Whether the images are negatives of their files.

@@ -1,11 +1,9 @@
 """Any image data set of TensorFlow Datasets. Only preparing one needs TensorFlow."""
 
-import hashlib
 import importlib.util
 import logging
 import os
 import struct
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,9 +14,9 @@ from PIL import Image, ImageOps
 from tqdm.auto import tqdm
 
 from scae_jax._errors import InputError
+from scae_jax.data import _storage
 from scae_jax.data._dataset import Dataset, Source, Split
 
-_LARGEST_IN_MEMORY = 2**30
 _log = logging.getLogger(__name__)
 
 
@@ -46,9 +44,7 @@ def load_tfds(name: str, data_dir: Path, image_size: int) -> Dataset:
         raise _sizes_differ(builder, train.images.shape[1:], test.images.shape[1:])
 
     sources = tuple(
-        Source(
-            f"{builder.info.full_name}:{key}", hashlib.sha256(split.images.data).hexdigest(), None
-        )
+        Source(f"{builder.info.full_name}:{key}", _storage.sha256(split.images), None)
         for key, split in read.items()
     )
     classes = 0 if train.labels is None else builder.info.features[label_key].num_classes
@@ -115,7 +111,7 @@ def _read_split(
         for example in tqdm(_examples(builder, split), split, count, leave=False, disable=None):
             image = _resize(_to_uint8(example[image_key]), size)
             if filled == 0:
-                images = _allocate((count, *image.shape))
+                images = _storage.allocate((count, *image.shape))
             if image.shape != images.shape[1:]:
                 raise _sizes_differ(builder, images.shape[1:], image.shape)
             images[filled] = image
@@ -135,13 +131,6 @@ def _sizes_differ(builder: Any, one: tuple[int, ...], other: tuple[int, ...]) ->
         f"The images of tfds:{builder.name} differ in shape ({one} and {other}). Choose one size "
         "with --config.data.image_size=32."
     )
-
-
-def _allocate(shape: tuple[int, ...]) -> np.ndarray:
-    if np.prod(shape) <= _LARGEST_IN_MEMORY:
-        return np.empty(shape, np.uint8)
-    with tempfile.TemporaryFile() as file:
-        return np.memmap(file, np.uint8, "w+", shape=shape)
 
 
 def _to_uint8(image: np.ndarray) -> np.ndarray:

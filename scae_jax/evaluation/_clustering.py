@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -18,15 +19,26 @@ def matched_accuracy(clusters: np.ndarray, labels: np.ndarray) -> float:
     return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / len(labels))
 
 
+def fit_centres(features: np.ndarray, clusters: int) -> np.ndarray:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # Collapsed features just score badly.
+        k_means = KMeans(min(clusters, len(features)), n_init=10, random_state=0).fit(features)
+    return np.asarray(k_means.cluster_centers_)
+
+
+def nearest_centre(features: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cluster, and a confidence: 1 - its distance over that of the runner-up."""
+    distances = cdist(features, centres)
+    nearest = np.sort(distances, axis=1)[:, :2] + 1e-12
+    return distances.argmin(axis=1), 1 - nearest[:, 0] / nearest[:, -1]
+
+
 def lin_match(
     train_features: np.ndarray, test_features: np.ndarray, test_labels: np.ndarray, clusters: int
 ) -> float:
     """Fits k-means on the training features, and matches its clusters to the test labels."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # Collapsed features just score badly.
-        k_means = KMeans(min(clusters, len(train_features)), n_init=10, random_state=0)
-        k_means.fit(train_features)
-    return matched_accuracy(k_means.predict(test_features), test_labels)
+    found, _ = nearest_centre(test_features, fit_centres(train_features, clusters))
+    return matched_accuracy(found, test_labels)
 
 
 def lin_pred(

@@ -19,7 +19,6 @@ Terms = dict[str, Array]
 class ScaeLossConfig(Settings):
     """Weights of the loss terms. The defaults are the paper's for MNIST."""
 
-    classes: Count = 10  # How many groups the prior sparsity expects.
     part_likelihood: NonNegative = 1.0
     deformation: NonNegative = 10.0
     prior_within: NonNegative = 1.0
@@ -30,20 +29,20 @@ class ScaeLossConfig(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ConstellationLossConfig(ScaeLossConfig):
-    classes: Count = 2
+    classes: Count = 2  # How many groups the prior sparsity expects.
     posterior_within: NonNegative = 0.0
     posterior_between: NonNegative = 0.0
     too_few_points: NonNegative = 10.0
 
 
 def scae_loss(
-    output: ScaeOutput, config: ScaeLossConfig, *, axis_name: str | None = None
+    output: ScaeOutput, config: ScaeLossConfig, *, classes: int = 10, axis_name: str | None = None
 ) -> tuple[Array, Terms]:
-    """The loss and its unweighted terms.
+    """The loss and its unweighted terms. The prior sparsity expects `classes` groups of images.
 
     If the batch is split over a mapped axis, name it, and average the results over it.
     """
-    loss, terms = _object_loss(output, config, axis_name)
+    loss, terms = _object_loss(output, config, classes, axis_name)
     return loss - output.image_log_prob.mean(), terms | {
         "image_excess": output.image_excess.mean(),
         "parts_present": output.parts.presence.sum(axis=1).mean(),
@@ -54,7 +53,7 @@ def constellation_loss(
     output: ConstellationOutput, config: ConstellationLossConfig, *, axis_name: str | None = None
 ) -> tuple[Array, Terms]:
     """As `scae_loss`, with one more term: an object that wins a single point should be absent."""
-    loss, terms = _object_loss(output, config, axis_name)
+    loss, terms = _object_loss(output, config, config.classes, axis_name)
     logits = output.objects.presence_logit
     wins = (jax.nn.one_hot(output.assignment, logits.shape[1]) * output.presence[..., None]).sum(1)
     cross_entropy = optax.sigmoid_binary_cross_entropy(logits, (wins > 1).astype(logits.dtype))
@@ -63,10 +62,13 @@ def constellation_loss(
 
 
 def _object_loss(
-    output: ScaeOutput | ConstellationOutput, config: ScaeLossConfig, axis_name: str | None
+    output: ScaeOutput | ConstellationOutput,
+    config: ScaeLossConfig,
+    classes: int,
+    axis_name: str | None,
 ) -> tuple[Array, Terms]:
     part_log_prob, deformation = output.mixture.log_prob.mean(), output.objects.deformation.mean()
-    prior = ops.prior_sparsity(output.objects.prior_presence, config.classes, axis_name=axis_name)
+    prior = ops.prior_sparsity(output.objects.prior_presence, classes, axis_name=axis_name)
     posterior = ops.posterior_sparsity(output.posterior_presence, axis_name=axis_name)
     loss = (
         -config.part_likelihood * part_log_prob

@@ -6,6 +6,7 @@ from typing import Annotated
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax._settings import Between, Count, Settings
@@ -25,15 +26,17 @@ class Cnn(nn.Module):
     classes: int
     config: CnnConfig = CnnConfig()
     implementation: str | None = None
+    dtype: DTypeLike = jnp.float32  # Of the convolutions.
 
     @nn.compact
     def __call__(
         self, x: Float[Array, "B H W C"], keys: ExampleKeys | None = None
     ) -> Float[Array, "B classes"]:
+        x = x.astype(self.dtype)
         for layer, channels in enumerate(self.config.channels):
             conv = ConvRelu(channels, 5, 1, self.implementation, name=f"conv_{layer}")
             x = _max_pool(conv(pad_same(x, 5, 1)))
-        x = nn.relu(dense(x.reshape(len(x), -1), self.config.hidden, "hidden"))
+        x = nn.relu(dense(x.reshape(len(x), -1).astype(jnp.float32), self.config.hidden, "hidden"))
         if keys is not None:
             keep = 1 - self.config.dropout
             x *= jax.vmap(lambda key: jax.random.bernoulli(key, keep, x.shape[1:]))(keys) / keep

@@ -4,6 +4,8 @@ import dataclasses
 
 import flax.linen as nn
 import flax.struct
+import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from scae_jax import ops
@@ -39,6 +41,7 @@ class ConstellationOutput(flax.struct.PyTreeNode):
 class ConstellationAutoencoder(nn.Module):
     config: ConstellationConfig = ConstellationConfig()
     implementation: str | None = None
+    dtype: DTypeLike = jnp.float32  # Of the attention.
 
     @nn.compact
     def __call__(
@@ -48,7 +51,9 @@ class ConstellationAutoencoder(nn.Module):
         keys: ExampleKeys | None = None,
     ) -> ConstellationOutput:
         config, batch = self.config, len(points)
-        encoder = ObjectEncoder(config.encoder, config.objects.count, name="object_encoder")
+        encoder = ObjectEncoder(
+            config.encoder, config.objects.count, self.dtype, name="object_encoder"
+        )
         decoder_class = DirectDecoder if config.baseline else ObjectDecoder
         decoder = decoder_class(
             config.objects, config.votes, self.implementation, name="object_decoder"

@@ -3,6 +3,8 @@
 import dataclasses
 
 import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax import ops
@@ -36,6 +38,7 @@ class EmCapsules(nn.Module):
     classes: int
     config: EmCapsulesConfig = EmCapsulesConfig()
     implementation: str | None = None
+    dtype: DTypeLike = jnp.float32  # Of the first convolution.
 
     def setup(self) -> None:
         config, implementation = self.config, self.implementation
@@ -57,7 +60,8 @@ class EmCapsules(nn.Module):
         return self.output.explain(self._last_hidden(images))
 
     def _last_hidden(self, images: Array) -> Capsules:
-        capsules = self.primary(self.conv(pad_same(pad_to_at_least(images, _SMALLEST_SIDE), 5, 2)))
+        images = pad_same(pad_to_at_least(images, _SMALLEST_SIDE), 5, 2)
+        capsules = self.primary(self.conv(images.astype(self.dtype)).astype(jnp.float32))
         for layer in self.hidden:
             capsules = layer(capsules)
         return capsules

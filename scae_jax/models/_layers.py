@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Key
 
 from scae_jax.ops._convolution import conv_relu
 from scae_jax.ops._grouped_matmul import grouped_matmul
+from scae_jax.ops._numerics import full_precision
 
 # One key per example, so that noise is the same however a batch is split over devices.
 ExampleKeys = Key[Array, " B"]
@@ -28,7 +29,14 @@ def fan_in_normal(fan_in: float) -> Callable[..., Array]:
 
 
 def dense(x: Array, features: int, name: str) -> Array:
-    return nn.Dense(features, kernel_init=fan_in_normal(x.shape[-1]), name=name)(x)
+    """Computes in the type of `x`. Parameters are always float32."""
+    precision, start = full_precision(x.dtype), fan_in_normal(x.shape[-1])
+    return nn.Dense(features, dtype=x.dtype, precision=precision, kernel_init=start, name=name)(x)
+
+
+def einsum(pattern: str, a: Array, b: Array) -> Array:
+    """Computes in the type of `b`."""
+    return jnp.einsum(pattern, a.astype(b.dtype), b, precision=full_precision(b.dtype))
 
 
 def fold_keys(keys: ExampleKeys | None, purpose: int) -> ExampleKeys | None:
@@ -61,6 +69,8 @@ def pad_same(images: Array, window: int, stride: int) -> Array:
 
 
 class ConvRelu(nn.Module):
+    """Computes in the type of its input."""
+
     features: int
     size: int
     stride: int
@@ -71,6 +81,7 @@ class ConvRelu(nn.Module):
         window = (self.size, self.size, x.shape[-1])
         kernel = self.param("kernel", fan_in_normal(math.prod(window)), (*window, self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        kernel, bias = kernel.astype(x.dtype), bias.astype(x.dtype)
         return conv_relu(x, kernel, bias, stride=self.stride, implementation=self.implementation)
 
 

@@ -7,10 +7,11 @@ from typing import Literal
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax._settings import Count, CountOrZero, Settings
-from scae_jax.models._layers import dense, fan_in_normal
+from scae_jax.models._layers import dense, einsum, fan_in_normal
 from scae_jax.ops._numerics import LOG_OF_ZERO, safe_log
 
 
@@ -34,6 +35,7 @@ class ObjectEncoder(nn.Module):
 
     config: ObjectEncoderConfig
     objects: int
+    dtype: DTypeLike = jnp.float32  # Of self-attention.
 
     @nn.compact
     def __call__(
@@ -53,7 +55,7 @@ class ObjectEncoder(nn.Module):
         bias = attention_bias(presence, config.presence)
         x = dense(x, config.hidden, "input")
         for block in range(config.blocks):
-            x = _Block(config, name=f"block_{block}")(x, presence, bias)
+            x = _Block(config, self.dtype, name=f"block_{block}")(x, presence, bias)
         return AttentionPooling(config.heads, config.out, self.objects, name="pooling")(x, bias)
 
 
@@ -71,32 +73,36 @@ def _learned_points(module: nn.Module, name: str, count: int, features: int) -> 
 
 class _Attention(nn.Module):
     heads: int
+    dtype: DTypeLike
 
     @nn.compact
     def __call__(self, queries: Array, elements: Array, bias: Array | None) -> Array:
         features = elements.shape[-1]
         width = math.ceil(features / self.heads)
         query, key, value = (
-            dense(x, self.heads * width, name).reshape(*x.shape[:2], self.heads, width)
+            dense(x.astype(self.dtype), self.heads * width, name).reshape(
+                *x.shape[:2], self.heads, width
+            )
             for name, x in (("query", queries), ("key", elements), ("value", elements))
         )
-        logits = jnp.einsum("bqhd,bmhd->bhqm", query, key) / math.sqrt(width)
+        logits = einsum("bqhd,bmhd->bhqm", query, key).astype(jnp.float32) / math.sqrt(width)
         if bias is not None:
             logits += bias[:, None, None]
-        attended = jnp.einsum("bhqm,bmhd->bqhd", nn.softmax(logits), value)
+        attended = einsum("bhqm,bmhd->bqhd", nn.softmax(logits), value)
         return dense(attended.reshape(*queries.shape[:2], -1), features, "output")
 
 
 class _Block(nn.Module):
     config: ObjectEncoderConfig
+    dtype: DTypeLike
 
     @nn.compact
     def __call__(self, x: Array, presence: Array, bias: Array) -> Array:
         config = self.config
-        attention = _Attention(config.heads, name="attention")
+        attention = _Attention(config.heads, self.dtype, name="attention")
         if config.inducing_points:
             points = _learned_points(self, "points", config.inducing_points, config.hidden)
-            summary = _Attention(config.heads, name="summary")(
+            summary = _Attention(config.heads, self.dtype, name="summary")(
                 jnp.broadcast_to(points, (len(x), *points.shape)), x, bias
             )
             attended = attention(x, summary, None)
@@ -132,17 +138,19 @@ class AttentionPooling(nn.Module):
         widen = self._affine("widen", x.shape[-1] - 1, self.out)
         widen = jnp.concatenate([widen, jnp.zeros((len(widen), 1)).at[-1].set(1)], axis=1)
         to_key, to_value = (
-            (widen @ self._affine(name, self.out, all_heads)).reshape(-1, self.heads, width)
+            einsum("do,oe->de", widen, self._affine(name, self.out, all_heads)).reshape(
+                -1, self.heads, width
+            )
             for name in ("key", "value")
         )
         queries = dense(_learned_points(self, "seeds", self.objects, self.out), all_heads, "query")
         queries = queries.reshape(self.objects, self.heads, width) / math.sqrt(width)
         output = self._affine("output", all_heads, self.out)
 
-        logits = jnp.einsum("bmd,khd->bkhm", x, jnp.einsum("dhe,khe->khd", to_key, queries))
-        pooled = jnp.einsum("bkhm,bmd->kbhd", nn.softmax(logits + bias[:, None, None]), x)
-        to_output = jnp.einsum("dhe,heo->hdo", to_value, output[:-1].reshape(self.heads, width, -1))
-        return jnp.einsum("kbhd,hdo->kbo", pooled, to_output) + output[None, -1:]
+        logits = einsum("bmd,khd->bkhm", x, einsum("dhe,khe->khd", to_key, queries))
+        pooled = einsum("bkhm,bmd->kbhd", nn.softmax(logits + bias[:, None, None]), x)
+        to_output = einsum("dhe,heo->hdo", to_value, output[:-1].reshape(self.heads, width, -1))
+        return einsum("kbhd,hdo->kbo", pooled, to_output) + output[None, -1:]
 
     def _affine(self, name: str, inputs: int, outputs: int) -> Float[Array, "inputs+1 outputs"]:
         """A kernel with its bias as one more row."""

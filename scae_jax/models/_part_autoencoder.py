@@ -17,6 +17,7 @@ from scae_jax.models._layers import (
     ExampleKeys,
     add_noise,
     dense,
+    einsum,
     fan_in_normal,
     pad_to_at_least,
 )
@@ -61,7 +62,8 @@ class PartEncoder(nn.Module):
                 config.channels, _WINDOW, stride, self.implementation, name=f"conv_{layer}"
             )
             x = conv(x)
-        outputs = self._pool(x.reshape(len(x), -1, config.channels), 7 + config.special_features)
+        x = x.reshape(len(x), -1, config.channels).astype(jnp.float32)
+        outputs = self._pool(x, 7 + config.special_features)
         return Parts(
             pose=geometry.pose_from_params(outputs[..., :6], config.similarity),
             presence=nn.sigmoid(add_noise(outputs[..., -1], keys, config.noise)),
@@ -79,7 +81,7 @@ class PartEncoder(nn.Module):
 
         # Attention weights sum to 1, so pooling before the projection is exact, and cheaper.
         attention = nn.softmax(dense(x, parts, "attention"), axis=1)
-        pooled = jnp.einsum("bpm,bpd->mbd", attention, x)
+        pooled = einsum("bpm,bpd->mbd", attention, x)
         kernel = self.param("kernel", fan_in_normal(channels), (parts, channels, width))
         outputs = grouped_matmul(pooled, kernel, implementation=self.implementation)
         outputs += self.param("bias", nn.initializers.zeros, (parts, 1, width))

@@ -7,6 +7,7 @@ import flax.linen as nn
 import flax.struct
 import jax.numpy as jnp
 from jax.lax import stop_gradient
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax import ops
@@ -71,6 +72,7 @@ class Scae(nn.Module):
 
     config: ScaeConfig = ScaeConfig()
     implementation: str | None = None
+    dtype: DTypeLike = jnp.float32  # Of convolutions and attention.
 
     @nn.compact
     def __call__(
@@ -83,7 +85,7 @@ class Scae(nn.Module):
             )
         config = self.config
         part_encoder = PartEncoder(config.parts, self.implementation, name="part_encoder")
-        parts = part_encoder(images, fold_keys(keys, 0))
+        parts = part_encoder(images.astype(self.dtype), fold_keys(keys, 0))
         appearance = PartDecoder(config.parts, name="part_decoder")(parts.features, images.shape[3])
         target = ops.sobel_target(images) if config.parts.target == "sobel" else images
         image_log_prob = appearance.log_prob(
@@ -104,7 +106,9 @@ class Scae(nn.Module):
             parts.features,
             colored.reshape(*pose.shape[:2], -1),
         ]
-        encoder = ObjectEncoder(config.encoder, config.objects.count, name="object_encoder")
+        encoder = ObjectEncoder(
+            config.encoder, config.objects.count, self.dtype, name="object_encoder"
+        )
         decoder = ObjectDecoder(
             config.objects, config.parts.count, self.implementation, name="object_decoder"
         )

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax.ops._dispatch import dispatch
+from scae_jax.ops._dispatch import IMPLEMENTATIONS, dispatch
 from scae_jax.ops._native import functions as fn
 from scae_jax.ops._native.call import Refs, floats, kernel_call
 from scae_jax.ops._native.language import Span, Value, accumulators, loop
@@ -16,8 +16,12 @@ def grouped_matmul(
     a: Float[Array, "G M K"], b: Float[Array, "G K N"], *, implementation: str | None = None
 ) -> Float[Array, "G M N"]:
     check_shapes(a=(a, "G M K"), b=(b, "G K N"))
-    implementations = {"reference": jnp.matmul, "xla": jnp.matmul, "cpu": _on_cpu}
-    return dispatch(implementations, implementation, a, b)
+    implementations = dict.fromkeys(IMPLEMENTATIONS, _with_xla) | {"cpu": _on_cpu}
+    return dispatch("grouped_matmul", implementations, implementation, a, b)
+
+
+def _with_xla(a: Array, b: Array) -> Array:
+    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
 def _on_cpu(a: Array, b: Array) -> Array:

@@ -2,11 +2,18 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 LOG_OF_ZERO = -1e8
+
+
+def full_precision(dtype: DTypeLike) -> jax.lax.Precision:
+    """For products of this type. Left alone, accelerators round float32 to 8 or 11 bits."""
+    return jax.lax.Precision.DEFAULT if dtype == jnp.bfloat16 else jax.lax.Precision.HIGHEST
 
 
 def safe_log(probability: Array) -> Array:

@@ -41,17 +41,17 @@ class Target:
             return pl.next_power_of_2(rows)
         return -(-rows // _TPU_SUBLANES) * _TPU_SUBLANES
 
-    def read_lane(self, ref: Any, lane: Array) -> Array:
-        """`ref[..., lane : lane + 1]`. A TPU cannot address lanes, so it masks and sums."""
+    def read_lane(self, ref: Any, index: int, lane: Array) -> Array:
+        """`ref[index, ..., lane : lane + 1]`. A TPU cannot address lanes, so it masks and sums."""
         if self.platform == "gpu":
-            return jnp.asarray(ref[..., pl.ds(lane, 1)])
-        return jnp.where(_is_lane(ref, lane), ref[...], 0.0).sum(axis=-1, keepdims=True)
+            return jnp.asarray(ref[index, ..., pl.ds(lane, 1)])
+        return jnp.where(_is_lane(ref.shape[1:], lane), ref[index], 0.0).sum(axis=-1, keepdims=True)
 
-    def write_lane(self, ref: Any, lane: Array, value: Array) -> None:
+    def write_lane(self, ref: Any, index: int, lane: Array, value: Array) -> None:
         if self.platform == "gpu":
-            ref[..., pl.ds(lane, 1)] = value
+            ref[index, ..., pl.ds(lane, 1)] = value
         else:
-            ref[...] = jnp.where(_is_lane(ref, lane), value, ref[...])
+            ref[index] = jnp.where(_is_lane(ref.shape[1:], lane), value, ref[index])
 
     def launch(
         self,
@@ -74,7 +74,7 @@ class Target:
         else:
             from jax.experimental.pallas import tpu
 
-            settings = tpu.CompilerParams(dimension_semantics=("parallel",) * len(grid))
+            settings = tpu.CompilerParams(dimension_semantics=[tpu.PARALLEL] * len(grid))
             scalar_memory = tpu.SMEM
 
         @functools.wraps(kernel)
@@ -117,8 +117,8 @@ def pad_to(array: Array, *sizes: int, value: float = 0.0) -> Array:
     return jnp.pad(array, widths, constant_values=value)
 
 
-def _is_lane(ref: Any, lane: Array) -> Array:
-    return jax.lax.broadcasted_iota(jnp.int32, ref.shape, len(ref.shape) - 1) == lane
+def _is_lane(shape: Sequence[int], lane: Array) -> Array:
+    return jax.lax.broadcasted_iota(jnp.int32, shape, len(shape) - 1) == lane
 
 
 def _block(shape: Sequence[int], axes: Axes, memory: Any = None) -> Any:

@@ -5,15 +5,32 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from sklearn.metrics import ConfusionMatrixDisplay
+
+from scae_jax.plots._names import literal, name_ticks
+
+_MOST_NUMBERED, _MOST_SHOWN = 20, 500
 
 
-def confusion(labels: np.ndarray, predictions: np.ndarray) -> Figure:
+def confusion(
+    labels: np.ndarray,
+    found: np.ndarray,
+    rows: Sequence[object],
+    columns: Sequence[object],
+    xlabel: str,
+) -> Figure:
+    """How often each class, named in `rows`, went to each class or cluster of `columns`."""
+    rows, columns = rows[:_MOST_SHOWN], columns[:_MOST_SHOWN]
+    counts = np.histogram2d(labels, found, [np.arange(len(x) + 1) - 0.5 for x in (rows, columns)])[
+        0
+    ]
     figure = Figure((6.5, 5.5), layout="constrained")
-    few = len(np.unique(labels)) <= 20
-    ConfusionMatrixDisplay.from_predictions(
-        labels, predictions, ax=figure.add_subplot(), include_values=few, values_format="d"
-    )
+    axes = figure.add_subplot(xlabel=xlabel, ylabel="True class")
+    figure.colorbar(axes.imshow(counts, cmap="Blues", aspect="auto"))
+    name_ticks(axes.xaxis, columns, rotation=90 * any(len(str(name)) > 2 for name in columns))
+    name_ticks(axes.yaxis, rows)
+    for row, column in np.argwhere(counts) if max(counts.shape) <= _MOST_NUMBERED else ():
+        color = "white" if counts[row, column] > counts.max() / 2 else "black"
+        axes.text(column, row, f"{counts[row, column]:.0f}", ha="center", va="center", color=color)
     return figure
 
 
@@ -25,7 +42,7 @@ def curves(panels: Mapping[str, Mapping[str, Mapping[float, float]]], xlabel: st
             1, len(panels), position, title=title, xlabel=xlabel, ylim=(0, 1.02)
         )
         for name, points in lines.items():
-            axes.plot(list(points), list(points.values()), marker=".", label=_literal(name))
+            axes.plot(list(points), list(points.values()), marker=".", label=literal(name))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.legend(fontsize="small")
     return figure
@@ -43,8 +60,3 @@ def bars(groups: Sequence[str], series: Mapping[str, Sequence[float]], ylabel: s
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend()
     return figure
-
-
-def _literal(name: str) -> str:
-    """Matplotlib reads $ as mathematics, and hides labels that start with an underscore."""
-    return " " + name.replace("$", r"\$")

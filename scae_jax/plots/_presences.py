@@ -1,13 +1,17 @@
 """How object capsules respond to each class."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
+from scae_jax.plots._names import literal, name_ticks
 
-def presence_by_class(presences: Mapping[str, np.ndarray], labels: np.ndarray) -> Figure:
+
+def presence_by_class(
+    presences: Mapping[str, np.ndarray], labels: np.ndarray, names: Sequence[object]
+) -> Figure:
     """Each class's mean of each kind of [N, K] presences, with capsules sorted by class."""
     classes = np.unique(labels)
     means = {
@@ -21,13 +25,14 @@ def presence_by_class(presences: Mapping[str, np.ndarray], labels: np.ndarray) -
         figure.colorbar(axes.imshow(table[:, order], aspect="auto", vmin=0))
         axes.set(xlabel="Object capsule", ylabel="Class")
         axes.set_xticks(range(len(order)), map(str, order), fontsize=7)
-        every = 1 + len(classes) // 21
-        axes.set_yticks(range(0, len(classes), every), map(str, classes[::every]))
+        name_ticks(axes.yaxis, [names[label] for label in classes])
     return figure
 
 
-def embedding(features: np.ndarray, labels: np.ndarray | None) -> Figure:
-    """t-SNE of [N, K] features, coloured by label."""
+def embedding(
+    features: np.ndarray, groups: np.ndarray, names: Sequence[object], legend: str
+) -> Figure:
+    """t-SNE of [N, K] features, coloured by group."""
     points = np.zeros((len(features), 2))
     if np.ptp(features, axis=0).any():  # t-SNE fails on identical rows.
         start = "pca" if min(features.shape) > 1 else "random"
@@ -35,9 +40,9 @@ def embedding(features: np.ndarray, labels: np.ndarray | None) -> Figure:
         points = TSNE(perplexity=perplexity, init=start, random_state=0).fit_transform(features)
     figure = Figure((7, 6), layout="constrained")
     axes = figure.add_subplot(title="t-SNE of object presences", xticks=[], yticks=[])
-    groups = np.zeros(len(points), int) if labels is None else labels
-    for label in np.unique(groups):
-        axes.scatter(*points[groups == label].T, s=7, linewidths=0, label=str(label))
-    if labels is not None and len(np.unique(labels)) <= 10:
-        figure.legend(title="Class", loc="outside right center", markerscale=2.5)
+    for group in np.unique(groups):
+        x, y = points[groups == group].T
+        axes.scatter(x, y, s=7, linewidths=0, label=literal(names[group]))
+    if len(np.unique(groups)) <= 10:
+        figure.legend(title=legend, loc="outside right center", markerscale=2.5)
     return figure

@@ -1,11 +1,10 @@
 """Joins a model to its data, loss, scores and figures. Private: the commands are its interface."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 from scae_jax._errors import InputError
-from scae_jax.tasks._base import RunConfig, Task
+from scae_jax.tasks._base import DataSource, RunConfig, Task
 from scae_jax.tasks._cnn import CnnTask
 from scae_jax.tasks._constellation import ConstellationTask
 from scae_jax.tasks._em_capsules import EmCapsulesTask
@@ -30,8 +29,6 @@ def parse_config(values: Mapping[str, Any]) -> RunConfig:
     return _TASKS[values["task"]].config_class.from_dict(values)
 
 
-def make_task(
-    config: RunConfig, data_dir: str | os.PathLike[str] | None, devices: Devices
-) -> Task[Any]:
+def make_task(config: RunConfig, source: DataSource, devices: Devices) -> Task[Any]:
     """Loads the data that `config` names."""
-    return _TASKS[config.task](config, data_dir, devices)
+    return _TASKS[config.task](config, source, devices)

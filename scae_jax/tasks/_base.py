@@ -3,14 +3,16 @@
 import abc
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from matplotlib.figure import Figure
 
-from scae_jax.data._dataset import Source
+from scae_jax.data._dataset import Dataset, Source, Split
+from scae_jax.ops._dispatch import Implementation, default_implementation
 from scae_jax.training._devices import Devices
 from scae_jax.training._step import Batch, Metrics, Params
 from scae_jax.training._trainer import TrainingConfig
@@ -19,9 +21,20 @@ from scae_jax.training._trainer import TrainingConfig
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunConfig(TrainingConfig):
     task: str
-    implementation: Literal["auto", "reference", "xla", "cpu"] = "auto"
+    implementation: Literal["auto", Implementation] = "auto"
+    precision: Literal["float32", "bfloat16"] = "float32"  # Of convolutions and attention.
+
+    def implementation_on(self, platform: str) -> str:
+        is_auto = self.implementation == "auto"
+        return default_implementation(platform) if is_auto else self.implementation
+
+    @property
+    def module_options(self) -> dict[str, Any]:
+        name = None if self.implementation == "auto" else self.implementation
+        return {"implementation": name, "dtype": jnp.dtype(self.precision)}
 
 
+DataSource = Dataset | str | os.PathLike[str] | None  # The data itself, or the data directory.
 Config = TypeVar("Config", bound=RunConfig)
 Output = TypeVar("Output", covariant=True)
 
@@ -39,10 +52,22 @@ def apply(module: _Module[Output], params: Params, *inputs: Any) -> Output:
 
 
 @dataclasses.dataclass(frozen=True)
+class Group:
+    """The images that a model put in one cluster or class."""
+
+    title: str
+    size: int
+    typical: Split
+    doubtful: Split
+
+
+@dataclasses.dataclass(frozen=True)
 class Report:
     results: dict[str, Any]
     summary: list[str]  # Lines for the terminal.
     figures: Iterator[tuple[str, Figure]]  # Drawn on demand, so that the scores can be saved first.
+    groups: Sequence[Group] = ()
+    centres: np.ndarray | None = None  # Of the clusters, for a model that has them.
 
 
 class Task(abc.ABC, Generic[Config]):
@@ -51,17 +76,18 @@ class Task(abc.ABC, Generic[Config]):
     config_class: ClassVar[type[RunConfig]]
     unit: ClassVar[str] = "images"
 
-    def __init__(
-        self, config: Config, data_dir: str | os.PathLike[str] | None, devices: Devices
-    ) -> None:
+    def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
         self.config = config
-        self.implementation = None if config.implementation == "auto" else config.implementation
         self.sources: tuple[Source, ...] = ()
         self.facts: dict[str, Any] = {}  # What rebuilding the model needs to know of the data.
 
     @property
     def examples(self) -> Mapping[str, np.ndarray]:
         return {}
+
+    def centres(self, params: Params) -> np.ndarray | None:
+        """Those of `report`, without the scores."""
+        return None
 
     @abc.abstractmethod
     def init(self, key: Array) -> Params: ...

@@ -3,7 +3,6 @@
 import abc
 import dataclasses
 import itertools
-import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeVar
 
@@ -19,8 +18,8 @@ from scae_jax.data import Split
 from scae_jax.data._augmentation import PhotoAugmentation
 from scae_jax.data._viewpoints import is_familiar
 from scae_jax.plots._classifiers import confusion
-from scae_jax.tasks._base import Report, RunConfig, Task
-from scae_jax.tasks._images import ImageDataConfig, ImageSplits
+from scae_jax.tasks._base import DataSource, Report, RunConfig, Task
+from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params
 
@@ -46,16 +45,16 @@ Config = TypeVar("Config", bound=ClassifierRunConfig)
 
 
 class ClassifierTask(Task[Config]):
-    def __init__(
-        self, config: Config, data_dir: str | os.PathLike[str] | None, devices: Devices
-    ) -> None:
-        super().__init__(config, data_dir, devices)
-        self.splits = ImageSplits(config.data, data_dir)
+    def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
+        super().__init__(config, source, devices)
+        self.splits = ImageSplits(config.data, source)
         self.sources, self.facts = self.splits.dataset.sources, self.splits.facts
         self.classes = self.splits.dataset.num_classes
         if self.classes < 2:
             raise InputError(
-                f"A classifier needs labels of two classes, and {config.data.name} lacks them."
+                "A classifier needs labels of at least two classes, and "
+                f"{config.data.path or config.data.name} lacks them. Put each class in its own "
+                "folder or list the labels in a CSV; or cluster with configs/custom.py."
             )
         self.splits.train = self.familiar(self.splits.train)
         self._score_views = ExampleMap(self._view_scores, devices, config.batch_size)
@@ -97,22 +96,23 @@ class ClassifierTask(Task[Config]):
         return split, examples.at_most(self.config.evaluation.max_examples)
 
     def error(self, params: Params, split: Split) -> float:
-        return float(np.mean(self._predict(params, split, [(0, 0)]) != split.labels))
+        return float(np.mean(self._scores(params, split, [(0, 0)]).argmax(axis=-1) != split.labels))
 
     def monitor(self, params: Params) -> dict[str, float]:
         return {"error": self.error(params, self.familiar(self.splits.for_monitoring()[1]))}
 
     def report(self, params: Params, split: str | None = None) -> Report:
         split, scored = self.scored(split)
-        predictions = self._predict(params, scored, [(0, 0)])
+        scores = self._scores(params, scored, [(0, 0)])
+        predictions = scores.argmax(axis=-1)
         wrong = predictions != scored.labels
         errors = {"error": wrong.mean()}
         data, crops = self.config.data, self.config.evaluation.crops_per_side
         if crops > 1 and data.max_shift:
             # The centres of equal stretches of the range that training saw.
             steps = np.rint(((2 * np.arange(crops) + 1) / crops - 1) * data.max_shift).astype(int)
-            averaged = self._predict(params, scored, list(itertools.product(steps, steps)))
-            errors["multi_crop_error"] = np.mean(averaged != scored.labels)
+            averaged = self._scores(params, scored, list(itertools.product(steps, steps)))
+            errors["multi_crop_error"] = np.mean(averaged.argmax(axis=-1) != scored.labels)
         if data.viewpoints != "all":
             familiar = is_familiar(scored, data.viewpoints)
             views = {"familiar_error": wrong[familiar], "novel_error": wrong[~familiar]}
@@ -124,19 +124,25 @@ class ClassifierTask(Task[Config]):
             f"{name.replace('_', ' ')} {value:.2%}" for name, value in errors.items()
         )
         summary = [f"On {len(scored):,} {split} images: {figures}"]
-        return Report(results, summary, self.figures(params, scored, predictions))
+        titles = [f"Predicted as {name}" for name in self.splits.class_names]
+        groups = groups_of(scored, titles, predictions, scores.max(axis=-1))
+        return Report(results, summary, self.figures(params, scored, predictions), groups)
 
     def figures(
         self, params: Params, scored: Split, predictions: np.ndarray
     ) -> Iterator[tuple[str, Figure]]:
-        yield "confusion", confusion(np.asarray(scored.labels), predictions)
+        names = self.splits.class_names
+        yield (
+            "confusion",
+            confusion(np.asarray(scored.labels), predictions, names, names, "Predicted"),
+        )
 
     def _view_scores(self, params: Params, images: Array, shifts: Array) -> Array:
         return self.scores(self.logits(params, jax.vmap(self.config.data.view)(images, shifts)))
 
-    def _predict(self, params: Params, split: Split, shifts: list[tuple[int, int]]) -> np.ndarray:
+    def _scores(self, params: Params, split: Split, shifts: list[tuple[int, int]]) -> np.ndarray:
         scores = [
             self._score_views(params, split.images, np.full((len(split), 2), shift, np.int32))
             for shift in shifts
         ]
-        return np.asarray(np.sum(scores, axis=0).argmax(axis=-1))
+        return np.asarray(np.mean(scores, axis=0))

@@ -17,13 +17,16 @@ from scae_jax.training._step import Params
 class CnnRunConfig(ClassifierRunConfig):
     model: CnnConfig = CnnConfig()
 
+    def module(self, classes: int) -> Cnn:
+        return Cnn(classes, self.model, **self.module_options)
+
 
 class CnnTask(ClassifierTask[CnnRunConfig]):
     config_class = CnnRunConfig
 
     @property
     def _model(self) -> Cnn:
-        return Cnn(self.classes, self.config.model, self.implementation)
+        return self.config.module(self.classes)
 
     def init(self, key: Array) -> Params:
         return self._model.init(key, self.centred(self.splits.train.images[:1]))["params"]

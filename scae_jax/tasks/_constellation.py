@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 from typing import Any, Literal
 
 import jax
@@ -20,7 +19,7 @@ from scae_jax.models import (
     constellation_loss,
 )
 from scae_jax.plots._segmentations import segmentations
-from scae_jax.tasks._base import Report, RunConfig, Task, apply
+from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params, example_keys
 
@@ -54,11 +53,11 @@ class ConstellationTask(Task[ConstellationRunConfig]):
     def __init__(
         self,
         config: ConstellationRunConfig,
-        data_dir: str | os.PathLike[str] | None,
+        source: DataSource,
         devices: Devices,
     ) -> None:
-        super().__init__(config, data_dir, devices)
-        self._model = ConstellationAutoencoder(config.model, self.implementation)
+        super().__init__(config, source, devices)
+        self._model = ConstellationAutoencoder(config.model, **config.module_options)
         each = config.data.scaling == "example"
         self._draw = jax.vmap(functools.partial(draw_constellation, scale_each_example=each))
         self._segment = ExampleMap(self._segment_batch, devices, 500)

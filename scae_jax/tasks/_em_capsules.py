@@ -33,13 +33,16 @@ class EmRunConfig(ClassifierRunConfig):
     model: EmCapsulesConfig = EmCapsulesConfig()
     loss: EmLossConfig = EmLossConfig()
 
+    def module(self, classes: int) -> EmCapsules:
+        return EmCapsules(classes, self.model, **self.module_options)
+
 
 class EmCapsulesTask(ClassifierTask[EmRunConfig]):
     config_class = EmRunConfig
 
     @property
     def _model(self) -> EmCapsules:
-        return EmCapsules(self.classes, self.config.model, self.implementation)
+        return self.config.module(self.classes)
 
     def init(self, key: Array) -> Params:
         return self._model.init(key, self.centred(self.splits.train.images[:1]))["params"]

@@ -1,7 +1,6 @@
 """Unsupervised SCAE on images."""
 
 import dataclasses
-import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
@@ -11,21 +10,25 @@ from jaxtyping import Array
 from matplotlib.figure import Figure
 
 from scae_jax import evaluation
+from scae_jax._errors import InputError
 from scae_jax._settings import CountOrZero, Settings
 from scae_jax.data import Split
+from scae_jax.evaluation._clustering import fit_centres, nearest_centre
 from scae_jax.models import Scae, ScaeConfig, ScaeLossConfig, ScaeOutput, scae_loss
 from scae_jax.plots import _images as image_plots
 from scae_jax.plots import _presences as presence_plots
-from scae_jax.tasks._base import Report, RunConfig, Task, apply
-from scae_jax.tasks._images import ImageDataConfig, ImageSplits
+from scae_jax.plots._classifiers import confusion
+from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
+from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params, example_keys
 
 _PRESENCES = ("prior", "posterior")
+_USUAL_CLUSTERS = 10
 _RENDERED = 48
 _SHOWN = 12
 _EMBEDDED = 2000
-_PIXEL_BASELINE_FIT = 10_000
+_PIXEL_BASELINE_EXAMPLES = 10_000
 
 Features = dict[str, np.ndarray]
 
@@ -39,6 +42,7 @@ class ScaeEvaluationConfig(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ScaeRunConfig(RunConfig):
+    clusters: CountOrZero = 0  # 0 means as many as the data has classes; without any, 10.
     data: ImageDataConfig = ImageDataConfig()
     model: ScaeConfig = ScaeConfig()
     loss: ScaeLossConfig = ScaeLossConfig()
@@ -48,13 +52,17 @@ class ScaeRunConfig(RunConfig):
 class ScaeTask(Task[ScaeRunConfig]):
     config_class = ScaeRunConfig
 
-    def __init__(
-        self, config: ScaeRunConfig, data_dir: str | os.PathLike[str] | None, devices: Devices
-    ) -> None:
-        super().__init__(config, data_dir, devices)
-        self._splits = ImageSplits(config.data, data_dir)
+    def __init__(self, config: ScaeRunConfig, source: DataSource, devices: Devices) -> None:
+        super().__init__(config, source, devices)
+        self._splits = ImageSplits(config.data, source)
         self.sources, self.facts = self._splits.dataset.sources, self._splits.facts
-        self._model = Scae(config.model, self.implementation)
+        self._model = Scae(config.model, **config.module_options)
+        self._clusters = config.clusters or self._splits.dataset.num_classes or _USUAL_CLUSTERS
+        if len(self._splits.train) < self._clusters:
+            raise InputError(
+                f"{self._clusters} clusters need as many images to train on, and there are "
+                f"{len(self._splits.train)}. Add images, or lower --config.clusters."
+            )
         self._encode = ExampleMap(self._presences, devices, config.batch_size)
         self._render = ExampleMap(self._pictures, devices, _SHOWN)
         self._pixels = ExampleMap(lambda _, *rows: self._fixed_inputs(*rows), devices, 1000)
@@ -73,7 +81,7 @@ class ScaeTask(Task[ScaeRunConfig]):
         data_keys, noise_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
         images = jax.vmap(self.config.data.prepare)(batch["image"], data_keys)
         output = self._apply(params, images, noise_keys)
-        return scae_loss(output, self.config.loss, axis_name=axis_name)
+        return scae_loss(output, self.config.loss, classes=self._clusters, axis_name=axis_name)
 
     def monitor(self, params: Params) -> dict[str, float]:
         fitted, scored = self._splits.for_monitoring()
@@ -89,7 +97,8 @@ class ScaeTask(Task[ScaeRunConfig]):
         split, scored = self._splits.held_out(split)
         limit, headline = self.config.evaluation.max_examples, self.config.evaluation.presence
         train, scored = self._splits.train.at_most(limit), scored.at_most(limit)
-        features = _run(self._encode, params, scored)
+        train_features, features = (_run(self._encode, params, s) for s in (train, scored))
+        centres = fit_centres(train_features[headline], self._clusters)
         pictures = _run(self._render, params, scored.at_most(_RENDERED))
         results: dict[str, Any] = {
             "split": split,
@@ -99,11 +108,19 @@ class ScaeTask(Task[ScaeRunConfig]):
             "lin_match": None,
             "lin_pred": None,
         }
-        summary = [f"The {split} split has no labels to score against."]
+        summary = [f"Found {len(centres)} clusters. There are no labels to score them against."]
         if scored.labels is not None:
-            results |= self._all_scores(train, _run(self._encode, params, train), scored, features)
+            results |= self._all_scores(train, train_features, scored, features)
             summary = _summarise(results)
-        return Report(results, summary, self._figures(params, scored, features, pictures))
+        titles = [f"Cluster {number}" for number in range(len(centres))]
+        groups = groups_of(train, titles, *nearest_centre(train_features[headline], centres))
+        figures = self._figures(params, scored, features, pictures, centres)
+        return Report(results, summary, figures, groups, centres)
+
+    def centres(self, params: Params) -> np.ndarray:
+        settings = self.config.evaluation
+        features = _run(self._encode, params, self._splits.train, settings.max_examples)
+        return fit_centres(features[settings.presence], self._clusters)
 
     def _apply(self, params: Params, images: Array, keys: Array | None = None) -> ScaeOutput:
         return apply(self._model, params, images, keys)
@@ -130,23 +147,22 @@ class ScaeTask(Task[ScaeRunConfig]):
         self, train: Split, train_features: np.ndarray, scored: Split, features: np.ndarray
     ) -> dict[str, float]:
         train_labels, labels = np.asarray(train.labels), np.asarray(scored.labels)
-        classes = self._splits.dataset.num_classes
         return {
-            "lin_match": evaluation.lin_match(train_features, features, labels, classes),
+            "lin_match": evaluation.lin_match(train_features, features, labels, self._clusters),
             "lin_pred": evaluation.lin_pred(train_features, train_labels, features, labels),
         }
 
     def _all_scores(
         self, train: Split, train_features: Features, scored: Split, features: Features
     ) -> dict[str, Any]:
-        headline, classes = self.config.evaluation.presence, self._splits.dataset.num_classes
+        headline, classes = self.config.evaluation.presence, self._clusters
         scores = {k: self._score(train, train_features[k], scored, features[k]) for k in _PRESENCES}
         together = np.concatenate([train_features[headline], features[headline]])
         labels = np.concatenate([np.asarray(train.labels), np.asarray(scored.labels)])
 
-        fitted = train.at_most(_PIXEL_BASELINE_FIT)
-        fit, held = (_run(self._pixels, {}, s).reshape(len(s), -1) for s in (fitted, scored))
-        pixels = evaluation.lin_match(fit, held, np.asarray(scored.labels), classes)
+        samples = [split.at_most(_PIXEL_BASELINE_EXAMPLES) for split in (train, scored)]
+        fit, held = (_run(self._pixels, {}, s).reshape(len(s), -1) for s in samples)
+        pixels = evaluation.lin_match(fit, held, np.asarray(samples[1].labels), classes)
         baselines = {"pixels": {"lin_match": pixels}}
         if self.config.evaluation.untrained_baseline:
             untrained = jax.jit(self.init)(jax.random.key(self.config.seed))
@@ -159,7 +175,12 @@ class ScaeTask(Task[ScaeRunConfig]):
         }
 
     def _figures(
-        self, params: Params, scored: Split, features: Features, pictures: Features
+        self,
+        params: Params,
+        scored: Split,
+        features: Features,
+        pictures: Features,
+        centres: np.ndarray,
     ) -> Iterator[tuple[str, Figure]]:
         look = jax.jit(lambda p, x: self._apply(p, x).appearance)(params, pictures["input"][:1])
         look = jax.device_get(look)
@@ -169,10 +190,26 @@ class ScaeTask(Task[ScaeRunConfig]):
             del rows["Edges"]
         shown = {title: pictures[name][:_SHOWN] for title, name in rows.items()}
         yield "reconstructions", image_plots.reconstructions(shown)
+        headline, names = features[self.config.evaluation.presence], self._splits.class_names
         if scored.labels is not None:
-            yield "presence_by_class", presence_plots.presence_by_class(features, scored.labels)
-        sample = Split(features[self.config.evaluation.presence], scored.labels).at_most(_EMBEDDED)
-        yield "tsne", presence_plots.embedding(sample.images, sample.labels)
+            yield (
+                "presence_by_class",
+                presence_plots.presence_by_class(features, scored.labels, names),
+            )
+            clusters = nearest_centre(headline, centres)[0]
+            yield (
+                "confusion",
+                confusion(scored.labels, clusters, names, range(len(centres)), "Cluster"),
+            )
+        sample = Split(headline, scored.labels).at_most(_EMBEDDED)
+        if sample.labels is None:
+            clusters = nearest_centre(sample.images, centres)[0]
+            yield (
+                "tsne",
+                presence_plots.embedding(sample.images, clusters, range(len(centres)), "Cluster"),
+            )
+        else:
+            yield "tsne", presence_plots.embedding(sample.images, sample.labels, names, "Class")
 
 
 def _run(function: ExampleMap, params: Params, split: Split, limit: int = 0) -> Any:

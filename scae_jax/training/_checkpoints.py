@@ -30,7 +30,8 @@ class Checkpoints:
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir(parents=True)
         try:
-            ocp.save(staging / "new", _by_name(state))
+            with _this_process_alone():
+                ocp.save(staging / "new", _by_name(state))
             (staging / "new").rename(self._folder / str(int(state.step)))
             for step in self.steps()[:-_KEEP]:
                 (self._folder / str(step)).rename(staging / str(step))
@@ -46,7 +47,8 @@ class Checkpoints:
         path = self._folder / str(step)
         wanted = {name: np.empty(x.shape, x.dtype) for name, x in _by_name(like).items()}
         try:
-            stored = ocp.load(path, wanted)
+            with _this_process_alone():
+                stored = ocp.load(path, wanted)
         except Exception as error:  # Orbax passes on the errors of several layers below it.
             raise InputError(
                 f"The checkpoint {path} is damaged. Move it away to use the one before it."
@@ -54,6 +56,15 @@ class Checkpoints:
         leaves = [stored[name] for name in wanted]
         state: TrainState = jax.tree.unflatten(jax.tree.structure(like), leaves)
         return state
+
+
+def _this_process_alone() -> Any:
+    """Orbax would otherwise wait for every host."""
+    context = ocp.Context()
+    if jax.process_count() > 1:
+        context.multiprocessing.primary_host = jax.process_index()
+        context.multiprocessing.active_processes = {jax.process_index()}
+    return context
 
 
 def _by_name(state: TrainState) -> dict[str, Any]:

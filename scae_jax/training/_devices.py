@@ -1,5 +1,6 @@
 """Maps work over devices. Nothing else knows how arrays are placed."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,16 +8,25 @@ import jax
 import numpy as np
 
 from scae_jax._errors import InputError
+from scae_jax.training import _hosts
 from scae_jax.training._step import AXIS
 
 
+def _split_over(devices: Sequence[Any]) -> jax.sharding.NamedSharding:
+    mesh = jax.sharding.Mesh(np.array(devices), (AXIS,))
+    return jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(AXIS))
+
+
 class Devices:
-    """A mapped array has one slice per device along its first axis."""
+    """The devices of all hosts. A mapped array has one slice for each of this host's."""
 
     def __init__(self, devices: Sequence[Any] | None = None) -> None:
-        self._devices = list(devices or jax.local_devices())
-        mesh = jax.sharding.Mesh(np.array(self._devices), (AXIS,))
-        self._sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(AXIS))
+        self._devices = sorted(devices or jax.devices(), key=lambda device: device.process_index)
+        hosts = [device.process_index for device in self._devices]
+        self.hosts = len(set(hosts))
+        first = sum(host < jax.process_index() for host in hosts)
+        self.share = slice(first, first + hosts.count(jax.process_index()))  # This host's.
+        self._local = self._devices[self.share]
 
     def __len__(self) -> int:
         return len(self._devices)
@@ -38,20 +48,41 @@ class Devices:
             )
         return below
 
-    def map(self, function: Callable[..., Any], donate_first: bool = False) -> Any:
-        donated = (0,) if donate_first else ()
+    def map(self, function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Any:
         return jax.pmap(function, AXIS, devices=self._devices, donate_argnums=donated)
 
+    def compile(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Maps a function that gives up its first argument, and compiles it for these."""
+        mapped = self.map(function, donated=(0,))
+        # Across hosts, only the mapped function itself takes each host's own slices.
+        return mapped if self.hosts > 1 else mapped.lower(*arguments).compile()
+
+    def trace(self, function: Callable[..., Any], *shapes: Any) -> Any:
+        """What `map` would run on these per-device shapes, for devices that need not exist."""
+        sharding = _split_over(self._devices)
+
+        def on_one_device(*slices: Any) -> Any:
+            return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], slices)))
+
+        def whole(x: Any) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct((len(self), *x.shape), x.dtype, sharding=sharding)
+
+        specs: dict[str, Any] = {"in_specs": sharding.spec, "out_specs": sharding.spec}
+        mapped = jax.shard_map(on_one_device, mesh=sharding.mesh, check_vma=False, **specs)
+        return jax.jit(mapped, donate_argnums=0).trace(*jax.tree.map(whole, shapes))
+
     def scatter(self, tree: Any) -> Any:
-        """Gives each device its slice of the first axis."""
-        return jax.device_put(tree, self._sharding)
+        """Gives each local device its slice of the first axis."""
+        return jax.device_put(tree, _split_over(self._local))
 
     def replicate(self, tree: Any) -> Any:
         def copies(leaf: Any) -> jax.Array:
             one = np.asarray(leaf)[None]
-            shape = (len(self), *one.shape[1:])
+            shape = (len(self._local), *one.shape[1:])
             # A copy each, since a CPU device may adopt host memory that a donation then overwrites.
-            return jax.make_array_from_callback(shape, self._sharding, lambda _: one.copy())
+            return jax.make_array_from_callback(
+                shape, _split_over(self._local), lambda _: one.copy()
+            )
 
         return jax.tree.map(copies, tree)
 
@@ -75,13 +106,14 @@ class ExampleMap:
         results: list[Any] = []
         for start in range(0, count, self._batch_size):
             rows = np.minimum(np.arange(start, start + self._batch_size), count - 1)
-            batch = devices.scatter([array[rows.reshape(len(devices), -1)] for array in arrays])
-            results.append(self._mapped(params, *batch))
+            rows = rows.reshape(len(devices), -1)[devices.share]
+            results.append(self._mapped(params, *devices.scatter([x[rows] for x in arrays])))
             if len(results) > 1:  # One batch stays in flight.
                 results[-2] = jax.device_get(results[-2])
 
-        def join(*pieces: Any) -> np.ndarray:
-            joined = np.concatenate(pieces)
-            return joined.reshape(-1, *joined.shape[2:])[:count]
-
-        return jax.tree.map(join, *results)
+        stacked = jax.tree.map(lambda *batches: np.stack(batches), *results)
+        if devices.hosts > 1:
+            stacked = jax.tree.map(lambda x: np.concatenate(x, axis=1), _hosts.gather(stacked))
+        return jax.tree.map(
+            lambda x: x.reshape(math.prod(x.shape[:3]), *x.shape[3:])[:count], stacked
+        )

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
+import jax
 import numpy as np
 
 from scae_jax.training._devices import Devices
@@ -47,18 +48,35 @@ class Feed:
         self._examples, self._devices = dict(examples), devices
         self._seed, self._batch_size, self._capacity = seed, batch_size, capacity
         self._size = min((len(array) for array in examples.values()), default=1)
-        self.is_resident = sum(array.nbytes for array in examples.values()) <= resident_bytes
-        # Flat rows, because accelerators pad the last two axes of an array.
-        flat = {name: array.reshape(len(array), -1) for name, array in examples.items()}
-        self.resident = devices.replicate(flat) if self.is_resident else {}
+        fits = sum(array.nbytes for array in examples.values()) <= resident_bytes
+        # Several hosts always stream, so that each reads only its share.
+        self.is_resident = not examples or (fits and jax.process_count() == 1)
+
+    @functools.cached_property
+    def resident(self) -> Any:
+        return self._devices.replicate(self._resident_rows())
+
+    def shapes(self) -> tuple[Any, Any]:
+        """Of one device's slice of `resident` and of `inputs`."""
+        rows = self._capacity, self._batch_size // len(self._devices)
+        if self.is_resident:
+            return self._resident_rows(), jax.ShapeDtypeStruct(rows, np.int32)
+        items = self._examples.items()
+        return {}, {name: jax.ShapeDtypeStruct(rows + x.shape[1:], x.dtype) for name, x in items}
+
+    def _resident_rows(self) -> dict[str, np.ndarray]:
+        """Flat, because accelerators pad the last two axes of an array."""
+        kept = self._examples if self.is_resident else {}
+        return {name: array.reshape(len(array), -1) for name, array in kept.items()}
 
     def inputs(self, step: int) -> Any:
         """What the devices need for the `capacity` steps from `step` on."""
         start, count = step * self._batch_size, self._capacity * self._batch_size
-        indices = np.zeros(count, np.int32)
+        indices: np.ndarray = np.zeros(count, np.int32)
         if self._examples:
             indices = example_indices(self._seed, self._size, start, start + count)
         indices = indices.reshape(self._capacity, len(self._devices), -1).swapaxes(0, 1)
+        indices = indices[self._devices.share]
         if self.is_resident:
             return self._devices.scatter(indices)
         return self._devices.scatter({name: x[indices] for name, x in self._examples.items()})

@@ -58,8 +58,9 @@ def train_step(
     metrics = {"loss": loss, **metrics}
     if jax.lax.axis_size(AXIS) > 1:  # A CPU would otherwise copy every gradient.
         gradients, metrics = jax.lax.pmean((gradients, metrics), AXIS)
-    updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
-    params = optax.apply_updates(state.params, updates)
+    with jax.named_scope("optimizer"):
+        updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+        params = optax.apply_updates(state.params, updates)
     return TrainState(state.step + 1, state.key, params, optimizer_state), metrics
 
 

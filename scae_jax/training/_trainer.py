@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from scae_jax._settings import Between, Count, CountOrZero, Settings
+from scae_jax.training import _hosts
 from scae_jax.training._devices import Devices
 from scae_jax.training._feed import Feed, prefetch
 from scae_jax.training._optimizers import OptimizerConfig, make_optimizer
@@ -42,6 +43,7 @@ class Progress:
     metrics: dict[str, float]  # Of that step.
     seconds: float  # Spent training since the last report.
     paused: bool  # If so, nothing is in flight, and `Trainer.state` is that of `step`.
+    stopping: bool  # `should_stop` said so, and the next pause is the end.
 
 
 def _initialize(objective: Objective, config: TrainingConfig, seed: int) -> TrainState:
@@ -90,8 +92,13 @@ class Trainer:
 
             return repeat_step(step, state, inputs, count, self._capacity)
 
-        self._dispatch = devices.map(dispatch, donate_first=True)
+        self._dispatch = dispatch
         self._state: Any = None
+
+    def trace(self, like: TrainState) -> Any:
+        """The program that `run` dispatches, without placing anything on a device."""
+        count = jax.ShapeDtypeStruct((), np.int32)
+        return self._devices.trace(self._dispatch, like, *self._feed.shapes(), count)
 
     @property
     def state(self) -> TrainState:
@@ -116,16 +123,20 @@ class Trainer:
         compiled = None
         for steps, inputs in prefetch(self._inputs, plan):
             if compiled is None:
-                compiled = self._dispatch.lower(self._state, *inputs).compile()
+                compiled = self._devices.compile(self._dispatch, self._state, *inputs)
                 clock = time.perf_counter()
             self._state, metrics = compiled(self._state, *inputs)
             in_flight.append((steps, metrics))
-            stopping = should_stop()
-            pausing = stopping or self._next_pause(steps.start) == steps.stop
+            pausing, stopping = self._next_pause(steps.start) == steps.stop, should_stop()
+            if self._devices.hosts > 1:  # They must all stop at the same step.
+                stopping = pausing and bool(_hosts.gather(stopping).any())
+            pausing = pausing or stopping
             while len(in_flight) > (0 if pausing else 1):
                 done, metrics = in_flight.pop(0)
                 last = self._check(done, metrics)
-                yield Progress(done.stop, last, time.perf_counter() - clock, not in_flight)
+                yield Progress(
+                    done.stop, last, time.perf_counter() - clock, not in_flight, stopping
+                )
                 clock = time.perf_counter()
             if stopping:
                 return

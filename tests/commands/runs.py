@@ -5,7 +5,7 @@ import json
 import jax
 import numpy as np
 
-from experiments._trained_run import open_trained_run
+from scae_jax.trained._runs import open_trained_run
 
 
 def rows(folder):

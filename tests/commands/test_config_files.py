@@ -74,7 +74,8 @@ def test_a_bad_config_name_is_explained(reference, message):
 
 
 def test_a_users_file_comes_before_a_shipped_one():
-    source = "from experiments.configs import svhn\ndef get_config():\n c = svhn.get_config()\n c.{} = 7\n return c"
+    source = "from experiments.configs import svhn\n"
+    source += "def get_config():\n c = svhn.get_config()\n c.{} = 7\n return c"
     Path("mnist.py").write_text(source.format("steps"))
     assert load_config("mnist.py").steps == 7
     Path("mnist.py").write_text(source.format("step"))

@@ -4,12 +4,12 @@ import pytest
 
 from scae_jax.data._augmentation import Augmentation, PhotoAugmentation
 from tests.data.files import pictures
-from tests.helpers import assert_close, quickly
+from tests.helpers import assert_close
 
 
 def draws(augmentation, image):
     keys = jax.random.split(jax.random.key(0), 300)
-    return np.asarray(quickly(jax.vmap(lambda key: augmentation.prepare(image, key)))(keys))
+    return np.asarray(jax.jit(jax.vmap(lambda key: augmentation.prepare(image, key)))(keys))
 
 
 def test_digits_reach_every_edge_of_the_canvas_and_stay_whole():

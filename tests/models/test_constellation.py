@@ -7,13 +7,13 @@ from scipy.spatial.distance import pdist
 
 from scae_jax import evaluation, models
 from scae_jax.data._constellations import draw_constellation
-from tests.helpers import assert_close, assert_finite, quickly, random_variables, tiny_config
+from tests.helpers import assert_close, assert_finite, random_variables, tiny_config
 
 
 @functools.cache
 def examples(scale_each_example=False):
     draw = jax.vmap(functools.partial(draw_constellation, scale_each_example=scale_each_example))
-    return jax.device_get(quickly(draw)(jax.random.split(jax.random.key(0), 400)))
+    return jax.device_get(jax.jit(draw)(jax.random.split(jax.random.key(0), 400)))
 
 
 @pytest.mark.parametrize("scale_each_example", [False, True])
@@ -41,7 +41,7 @@ def test_objects_that_win_one_point_are_pushed_out(baseline):
         return total, (terms, output.assignment, output.objects.presence_logit)
 
     variables = random_variables(model, drawn.points, drawn.presence)
-    gradients, (terms, assignment, logits) = quickly(jax.grad(loss, has_aux=True))(variables)
+    gradients, (terms, assignment, logits) = jax.jit(jax.grad(loss, has_aux=True))(variables)
     assert_finite(gradients)  # An eighth of the examples have no point at all.
     wins = np.stack([((assignment == k) * drawn.presence).sum(axis=1) for k in range(3)], axis=1)
     assert {0, 1, 2} <= set(wins.ravel())

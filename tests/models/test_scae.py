@@ -9,7 +9,7 @@ from scae_jax import models
 from scae_jax.models._layers import CapsuleMlp
 from scae_jax.models._object_encoder import AttentionPooling, ObjectEncoder
 from scae_jax.models._part_autoencoder import PartEncoder
-from tests.helpers import assert_close, assert_finite, quickly, random_variables, tiny_config
+from tests.helpers import assert_close, assert_finite, random_variables, tiny_config
 
 KEYS = jax.random.split(jax.random.key(0), 3)
 
@@ -70,7 +70,7 @@ def test_gradients_reach_every_layer_and_survive_extremes(shape, settings):
     model, images = models.Scae(config.model), pictures(*shape)
     variables, function = (
         random_variables(model, images),
-        quickly(loss_and_gradients(model, config)),
+        jax.jit(loss_and_gradients(model, config)),
     )
     for path, gradient in jax.tree.leaves_with_path(function(variables, images)[1]):
         assert path[-1].key in ("bias", "key_bias") or np.any(gradient), path
@@ -95,7 +95,7 @@ def test_objects_train_the_part_encoder_only_through_special_features():
     model = models.Scae(tiny_config("scae").model, "xla")
     variables = random_variables(model, pictures())
     gradient = jax.grad(lambda v: model.apply(v, pictures()).mixture.log_prob.sum())
-    gradients = jax.device_get(quickly(gradient)(variables))["params"]
+    gradients = jax.device_get(jax.jit(gradient)(variables))["params"]
     moved = gradients["part_encoder"]["bias"].any(axis=(0, 1))
     assert moved.tolist() == [False] * 6 + [True, True, False]
     assert not any(map(np.any, jax.tree.leaves(gradients["part_decoder"])))
@@ -108,7 +108,7 @@ def test_bytes_are_refused():
 
 def test_capsule_mlps_end_without_a_relu():
     mlp, x = CapsuleMlp((8, 8)), pictures()[..., 0]
-    outputs = quickly(mlp.apply)(random_variables(mlp, x), x)
+    outputs = jax.jit(mlp.apply)(random_variables(mlp, x), x)
     assert outputs.min() < 0 < outputs.max()
 
 
@@ -120,12 +120,15 @@ def test_part_pooling_equals_projecting_every_position_first(pooling):
     encoder, images = PartEncoder(config), pictures(9, 7)
     variables = random_variables(encoder, images)
     variables["params"]["position_bias"][0, 5] *= 300  # A large logit, for some of the parts.
-    parts, state = quickly(lambda v: encoder.apply(v, images, capture_intermediates=True))(
+    parts, state = jax.jit(lambda v: encoder.apply(v, images, capture_intermediates=True))(
         variables
     )
 
     p = variables["params"]
-    x = np.reshape(jax.device_get(state)["intermediates"]["conv_0"]["__call__"][0], (3, 12, 5)) + p["position_bias"]
+    x = (
+        np.reshape(jax.device_get(state)["intermediates"]["conv_0"]["__call__"][0], (3, 12, 5))
+        + p["position_bias"]
+    )
     attention = special.softmax(x @ p["attention"]["kernel"] + p["attention"]["bias"], axis=1)
     assert attention[:, 5].max() > 0.999
     projected = np.einsum("bpd,mdf->bpmf", x, p["kernel"]) + p["bias"][:, 0]
@@ -150,14 +153,14 @@ def test_folded_attention_pooling_equals_the_plain_form():
     logits = np.einsum("khe,bmhe->kbhm", query, key) / 2 + bias[:, None]
     attended = np.einsum("kbhm,bmhe->kbhe", special.softmax(logits, axis=-1), value)
     assert_close(
-        quickly(pooling.apply)(variables, x, bias), layer("output", attended.reshape(3, 3, 8))
+        jax.jit(pooling.apply)(variables, x, bias), layer("output", attended.reshape(3, 3, 8))
     )
 
 
 def test_the_set_transformer_ignores_order_and_absent_elements():
     encoder = ObjectEncoder(models.ObjectEncoderConfig(blocks=2, heads=2, hidden=6, out=4), 3)
     x, presence = pictures(5, 4)[..., 0], np.float32([[1, 0.4, 0, 0.7, 1]] * 3)
-    variables, encode = random_variables(encoder, x, presence), quickly(encoder.apply)
+    variables, encode = random_variables(encoder, x, presence), jax.jit(encoder.apply)
     wanted = encode(variables, x, presence)
     x[:, 2] += 9
     assert_close(encode(variables, x[:, ::-1], presence[:, ::-1]), wanted)
@@ -170,4 +173,4 @@ def test_encoding_only_the_most_present_is_exact_under_the_released_mask():
     whole, short = (ObjectEncoder(dataclasses.replace(config, most_present=n), 3) for n in (0, 2))
     inputs = pictures(5, 4)[..., 0], pictures(5, 1)[..., 0, 0]
     variables = random_variables(whole, *inputs)
-    assert_close(quickly(short.apply)(variables, *inputs), quickly(whole.apply)(variables, *inputs))
+    assert_close(jax.jit(short.apply)(variables, *inputs), jax.jit(whole.apply)(variables, *inputs))

@@ -6,7 +6,7 @@ import pytest
 
 from scae_jax.ops._convolution import conv_relu
 from scae_jax.ops._grouped_matmul import grouped_matmul
-from tests.helpers import assert_close, quickly
+from tests.helpers import assert_close
 
 
 def assert_kernel_matches_xla(op, *shapes):
@@ -17,7 +17,7 @@ def assert_kernel_matches_xla(op, *shapes):
         result, pull_back = jax.vjp(functools.partial(op, implementation=implementation), *arrays)
         return result, pull_back(jax.numpy.cos(result))
 
-    found, wanted = (quickly(functools.partial(run, name))(arrays) for name in ("cpu", "xla"))
+    found, wanted = (jax.jit(functools.partial(run, name))(arrays) for name in ("cpu", "xla"))
     assert_close(found, wanted)
 
 

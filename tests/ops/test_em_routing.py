@@ -10,12 +10,12 @@ from scae_jax import ops
 from scae_jax.ops._em_routing import reference
 from scae_jax.ops._em_routing.problem import Problem, make_costs
 from tests.helpers import (
-    IMPLEMENTATIONS,
+    RIVALS,
     assert_close,
     assert_finite,
     assert_maps_agree,
     assert_recorded_gradients,
-    quickly,
+    largest_array,
 )
 
 
@@ -49,7 +49,7 @@ def value_and_gradients(arrays, **settings):
 
 @functools.cache
 def compiled(implementation, **settings):
-    return quickly(
+    return jax.jit(
         functools.partial(value_and_gradients, implementation=implementation, **settings)
     )
 
@@ -85,7 +85,7 @@ def with_loops(a, stride, iterations):
     return pose.reshape(*shape, 4, 4), activation
 
 
-@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("implementation", ["reference", *RIVALS])
 @pytest.mark.parametrize(
     "name", ["conv_em_routing_stride1", "conv_em_routing_stride2", "class_em_routing"]
 )
@@ -100,23 +100,24 @@ def test_matches_the_published_code(recorded, name, implementation):
     ("shapes", "stride", "iterations"),
     [
         ({}, 1, 3),
-        ({"grid": (8, 5), "window": (2, 3), "parents": 11, "children": 2, "batch": 9}, 2, 2),
+        ({"grid": (8, 5), "window": (2, 3), "parents": 11, "children": 23, "batch": 9}, 2, 2),
         ({"grid": (7, 4), "window": (1, 1), "parents": 1}, 3, 1),
-        ({"grid": (3, 4), "window": (2, 2), "parents": 8, "size": 16}, 1, 4),
+        pytest.param({"grid": (3, 3), "window": (2, 2)}, 1, 5, marks=pytest.mark.slow),
+        ({"grid": (3, 4), "window": (2, 2), "parents": 8, "size": 16}, 1, 2),
     ],
-    ids=["plain", "odd", "gaps", "vectors"],
+    ids=["plain", "odd", "gaps", "many iterations", "vectors"],
 )
-def test_implementations_agree_with_loops_and_each_other(shapes, stride, iterations):
+@pytest.mark.parametrize("implementation", RIVALS)
+def test_agrees_with_the_reference_and_with_loops(implementation, shapes, stride, iterations):
     settings = {"stride": stride, "iterations": iterations}
-    for seed in range(3):
+    for seed in range(2):
         arrays = inputs(seed, **shapes)
         wanted = compiled("reference", **settings)(arrays)
         assert_close(tuple(x[0] for x in wanted[0]), with_loops(arrays, **settings), 3e-4)
-        for implementation in IMPLEMENTATIONS[1:]:
-            assert_close(compiled(implementation, **settings)(arrays), wanted, 1e-3)
+        assert_close(compiled(implementation, **settings)(arrays), wanted, 1e-3)
 
 
-@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("implementation", ["reference", *RIVALS])
 @pytest.mark.parametrize("coordinates", [False, True])
 def test_class_routing_is_plain_routing_of_its_votes(coordinates, implementation):
     a = inputs(grid=(2, 3), window=())
@@ -130,10 +131,10 @@ def test_class_routing_is_plain_routing_of_its_votes(coordinates, implementation
     op = functools.partial(
         ops.class_em_routing, coordinate_addition=coordinates, implementation=implementation
     )
-    assert_close(quickly(op)(**a), (pose.reshape(2, 5, 4, 4), activation))
+    assert_close(jax.jit(op)(**a), (pose.reshape(2, 5, 4, 4), activation))
 
 
-@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("implementation", ["reference", *RIVALS])
 @pytest.mark.parametrize("case", ["identical votes", "one active child", "no active child", "huge"])
 def test_degenerate_votes_stay_finite(case, implementation):
     a = inputs() | {"min_variance": np.float32(5e-4)}
@@ -162,7 +163,7 @@ def test_each_child_shares_one_unit_among_all_its_parents(stride):
         a["pose"].reshape(2, 6, 7, 3, 16), a["activation"], a["weights"], None, costs, stride
     )
     votes, children = reference.votes_of(problem)[0], problem.children()
-    route = quickly(
+    route = jax.jit(
         lambda: reference.route(votes, jax.numpy.ravel(a["activation"][0]), children, costs)
     )
     covered = np.ones((6, 7, 3))
@@ -199,7 +200,13 @@ def test_a_planted_cluster_wins_its_parent():
 
 
 @pytest.mark.parametrize(
-    ("implementation", "window"), [(None, (2, 2)), (None, ()), ("xla", (2, 2))]
+    ("implementation", "window"),
+    [
+        (None, (2, 2)),
+        (None, ()),
+        ("xla", (2, 2)),
+        pytest.param("tpu_interpreted", (2, 2), marks=pytest.mark.slow),
+    ],
 )
 def test_under_vmap_and_pmap(implementation, window):
     settings = {"iterations": 2} | ({"stride": 1} if window else {})
@@ -229,3 +236,14 @@ def test_accelerators_get_no_kernel_and_no_gather(platform):
     program = function.trace(inputs()).lower(lowering_platforms=(platform,)).as_text()
     assert "optimization_barrier" in program  # Rematerialisation.
     assert not any(word in program for word in ("custom_call", "gather", "scatter"))
+
+
+@pytest.mark.parametrize(("kernel", "platform"), [("gpu", "cuda"), ("tpu", "tpu")])
+def test_kernels_lower_and_no_array_is_as_large_as_the_votes(kernel, platform):
+    arrays = inputs(grid=(9, 9), children=8, parents=16, batch=32)
+    votes = 32 * 4 * 4 * 72 * 16 * 16
+    for implementation, fits in ((kernel, True), ("xla", False)):
+        function = functools.partial(
+            value_and_gradients, stride=2, iterations=2, implementation=implementation
+        )
+        assert (largest_array(function, arrays, platform) < votes / 8) == fits

@@ -9,7 +9,6 @@ from tests.helpers import (
     assert_finite,
     assert_maps_agree,
     assert_recorded_gradients,
-    quickly,
 )
 
 OPS = ["part_pose_mixture", "point_mixture"]
@@ -38,7 +37,7 @@ def with_gradients(name):
 @pytest.mark.parametrize("name", OPS)
 def test_matches_the_published_code(recorded, name):
     arrays, _, everything = recorded(name)
-    gradients, result = quickly(with_gradients(name))(arrays)
+    gradients, result = jax.jit(with_gradients(name))(arrays)
     assert_close(result.log_prob, everything["out.log_prob"])
     assert_close(result.posterior, everything["out.posterior"])
     assert_recorded_gradients(gradients, everything)
@@ -68,7 +67,7 @@ def test_points_against_scipy():
 
 @pytest.mark.parametrize("name", OPS)
 def test_extremes_stay_finite(name):
-    function, a = quickly(with_gradients(name)), inputs(name)
+    function, a = jax.jit(with_gradients(name)), inputs(name)
     for presence in (0, 1):
         certain = {key: np.full_like(a[key], presence) for key in ("presence", "vote_presence")}
         assert_finite(function(a | certain | {"scale": np.full_like(a["scale"], 0.01)}))

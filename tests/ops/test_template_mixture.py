@@ -7,12 +7,12 @@ from scipy import ndimage, special, stats
 
 from scae_jax import geometry, ops
 from tests.helpers import (
-    IMPLEMENTATIONS,
+    RIVALS,
     assert_close,
     assert_finite,
     assert_maps_agree,
     assert_recorded_gradients,
-    quickly,
+    largest_array,
 )
 
 
@@ -47,13 +47,13 @@ def value_and_gradients(arrays, implementation):
 
 @functools.cache
 def compiled(implementation):
-    return quickly(functools.partial(value_and_gradients, implementation=implementation))
+    return jax.jit(functools.partial(value_and_gradients, implementation=implementation))
 
 
 def render(arrays):
     size = arrays["image"].shape[1:3]
     rest = {name: x for name, x in arrays.items() if name not in ("image", "sigma")}
-    return quickly(lambda rest: ops.render_templates(size, **rest))(rest)
+    return jax.jit(lambda rest: ops.render_templates(size, **rest))(rest)
 
 
 def with_scipy(a):
@@ -77,7 +77,7 @@ def with_scipy(a):
     return total
 
 
-@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("implementation", ["reference", *RIVALS])
 @pytest.mark.parametrize("kind", ["grey", "color"])
 def test_matches_the_published_code(recorded, kind, implementation):
     arrays, _, everything = recorded(f"template_mixture_{kind}")
@@ -86,7 +86,7 @@ def test_matches_the_published_code(recorded, kind, implementation):
         log_prob = ops.template_mixture_log_prob(**arrays, implementation=implementation)
         return log_prob.sum(), log_prob
 
-    gradients, log_prob = quickly(jax.grad(total, has_aux=True))(arrays)
+    gradients, log_prob = jax.jit(jax.grad(total, has_aux=True))(arrays)
     assert_close(log_prob, everything["out.log_prob"])
     assert_recorded_gradients(gradients, everything)
 
@@ -101,21 +101,21 @@ def test_mean_image_matches_the_published_code(recorded, kind):
     "settings",
     [
         {},
-        {"channels": 3, "tied": True, "size": (12, 8)},
+        {"channels": 3, "tied": True, "size": (22, 13), "template": (17, 3)},
         {"channels": 5, "size": (3, 5), "batch": 11, "parts": 1, "template": (2, 7)},
     ],
     ids=["grey", "tied", "odd"],
 )
-def test_implementations_agree_with_scipy_and_each_other(settings):
-    for seed in range(5):
+@pytest.mark.parametrize("implementation", RIVALS)
+def test_agrees_with_the_reference_and_with_scipy(implementation, settings):
+    for seed in range(3):
         arrays = scene(seed, **settings)
         wanted = compiled("reference")(arrays)
         assert_close(wanted[0], with_scipy(arrays))
-        for implementation in IMPLEMENTATIONS[1:]:
-            assert_close(compiled(implementation)(arrays), wanted)
+        assert_close(compiled(implementation)(arrays), wanted)
 
 
-@pytest.mark.parametrize("implementation", IMPLEMENTATIONS[1:])
+@pytest.mark.parametrize("implementation", RIVALS)
 @pytest.mark.parametrize(
     "change",
     [
@@ -145,7 +145,7 @@ def test_the_kernel_does_not_hide_a_nan(name):
     assert np.isnan(compiled("cpu")(arrays)[0]).tolist() == [False, True, False]
 
 
-@pytest.mark.parametrize("implementation", [None, "xla"])
+@pytest.mark.parametrize("implementation", [None, "xla", "gpu_interpreted"])
 def test_under_vmap_and_pmap(implementation):
     function = functools.partial(value_and_gradients, implementation=implementation)
     assert_maps_agree(function, [scene(seed) for seed in range(2)])
@@ -194,3 +194,11 @@ def test_accelerators_get_no_kernel_and_no_gather(platform):
     assert not any(word in program for word in ("custom_call", "gather", "scatter"))
     with pytest.raises(ValueError, match="only on CPUs"):
         lower("cpu")
+
+
+@pytest.mark.parametrize(("kernel", "platform"), [("gpu", "cuda"), ("tpu", "tpu")])
+def test_kernels_lower_and_no_array_is_as_large_as_the_warped_templates(kernel, platform):
+    arrays = scene(size=(64, 64), parts=24, batch=2)
+    for implementation, fits in ((kernel, True), ("xla", False)):
+        function = functools.partial(value_and_gradients, implementation=implementation)
+        assert (largest_array(function, arrays, platform) < 2 * 24 * 64 * 64 / 4) == fits

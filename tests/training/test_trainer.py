@@ -90,7 +90,7 @@ def test_compilations_and_arrays_do_not_pile_up(caplog):
 
 
 def test_a_batch_that_does_not_divide():
-    with pytest.raises(InputError, match="batch_size 10 .* 4 devices. Use 8 or 12"):
+    with pytest.raises(InputError, match=r"batch_size 10 .* 4 devices\. Use 8 or 12"):
         train(NoisyMean(), dataclasses.replace(BRIEF, batch_size=10), devices=4)
 
 

@@ -4,18 +4,24 @@ import jax
 from jaxtyping import Array, Float
 
 from scae_jax.ops._convolution import cpu
-from scae_jax.ops._dispatch import dispatch
+from scae_jax.ops._dispatch import IMPLEMENTATIONS, dispatch
+from scae_jax.ops._numerics import full_precision
 from scae_jax.ops._shapes import check_shapes
 
 
 def _with_lax(x: Array, weights: Array, bias: Array, *, stride: int) -> Array:
     y = jax.lax.conv_general_dilated(
-        x, weights, (stride, stride), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        x,
+        weights,
+        (stride, stride),
+        "VALID",
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        precision=full_precision(x.dtype),
     )
     return jax.nn.relu(y + bias[None, None, None])
 
 
-_IMPLEMENTATIONS = {"reference": _with_lax, "xla": _with_lax, "cpu": cpu.conv_relu}
+_IMPLEMENTATIONS = dict.fromkeys(IMPLEMENTATIONS, _with_lax) | {"cpu": cpu.conv_relu}
 
 
 def conv_relu(
@@ -32,4 +38,8 @@ def conv_relu(
             f"A {sizes['k']}x{sizes['k']} window at stride {stride} does not fit an input of "
             f"{sizes['H']}x{sizes['W']}."
         )
-    return dispatch(_IMPLEMENTATIONS, implementation, x, weights, bias, stride=stride)
+    if x.dtype != "float32" and implementation in (None, "cpu"):
+        implementation = "xla"  # The CPU kernel has no other type.
+    return dispatch(
+        "convolution", _IMPLEMENTATIONS, implementation, x, weights, bias, stride=stride
+    )

@@ -1,5 +1,8 @@
 """EM routing between matrix capsules (Hinton, Sabour and Frosst, 2018)."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +16,11 @@ from scae_jax.ops._em_routing.reference import RoutingHistory
 from scae_jax.ops._pallas import for_every_target
 from scae_jax.ops._shapes import check_shapes
 
-_IMPLEMENTATIONS = {"reference": reference.solve, "xla": xla.solve, "cpu": cpu.solve}
+_IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
+    "reference": reference.solve,
+    "xla": xla.solve,
+    "cpu": cpu.solve,
+}
 _IMPLEMENTATIONS |= for_every_target(pallas.solve)
 
 
@@ -44,7 +51,7 @@ def conv_em_routing(
             f"A window of {problem.weights.shape[:2]} does not fit a grid of "
             f"{problem.pose.shape[1:3]}."
         )
-    poses, activations = dispatch(_IMPLEMENTATIONS, implementation, problem)
+    poses, activations = dispatch("em_routing", _IMPLEMENTATIONS, implementation, problem)
     shape = (len(poses), *problem.parent_grid, len(costs.beta_a))
     return poses.reshape(*shape, 4, 4), activations.reshape(shape)
 
@@ -69,7 +76,7 @@ def class_em_routing(
     """
     costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
     problem = class_problem(pose, activation, weights, costs, coordinate_addition)
-    poses, activations = dispatch(_IMPLEMENTATIONS, implementation, problem)
+    poses, activations = dispatch("em_routing", _IMPLEMENTATIONS, implementation, problem)
     return poses.reshape(len(poses), -1, 4, 4), activations[:, 0]
 
 

@@ -71,7 +71,9 @@ class _Layout:
         def axes(name: str) -> tuple[Any, ...]:
             if name in ("weights", "offsets"):
                 return (chunk,)
-            return (..., tiles) if name.rpartition("_")[0] in _FIT + _SLOPES else (chunk, ..., tiles)
+            return (
+                (..., tiles) if name.rpartition("_")[0] in _FIT + _SLOPES else (chunk, ..., tiles)
+            )
 
         grid = (self.per_parent[1] // self.tile, self.chunks)
         names = ["pose", "weights", *["offsets"] * ("offsets" in arrays), *names]
@@ -99,7 +101,9 @@ def solve(
     layout = _Layout(target, windows, len(weights), parents, size)
     by_column = problem.pose.reshape(*problem.pose.shape[:4], -1, size).transpose(3, 5, 4, 1, 2, 0)
     learned = {
-        "pose": layout.in_chunks(windows.gather(by_column.reshape(types, 16, *by_column.shape[3:]))),
+        "pose": layout.in_chunks(
+            windows.gather(by_column.reshape(types, 16, *by_column.shape[3:]))
+        ),
         "activation": layout.in_chunks(windows.gather(problem.activation.transpose(3, 1, 2, 0))),
         "weights": layout.children_in_lanes(weights),
     }
@@ -107,7 +111,7 @@ def solve(
     fixed = {"normaliser_0": layout.in_chunks(uniform, _NEVER)}
     if (offsets := problem.offsets_by_child) is not None:
         offsets = offsets.reshape(len(offsets), 1, -1, size).repeat(parents, axis=1)
-        fixed["offsets"] = layout.children_in_lanes(offsets)
+        fixed["offsets"] = layout.children_in_lanes(offsets)[:, None]
 
     mean, logit = (
         x[..., :parents, : layout.positions] for x in _route(layout, learned, fixed, problem.costs)
@@ -154,7 +158,9 @@ def _forward(
         if t < costs.iterations - 1:
             arrays[f"sharpness_{t}"], arrays[f"prior_{t}"] = fit
             shape = arrays["activation"].shape[1:]
-            found = layout.run(kernels.routing_normaliser, t, arrays, _named(t, *_FIT), normaliser=shape)
+            found = layout.run(
+                kernels.routing_normaliser, t, arrays, _named(t, *_FIT), normaliser=shape
+            )
             arrays[f"normaliser_{t + 1}"] = layout.across_windows(
                 found["normaliser"], jnp.logaddexp, -jnp.inf, _NEVER
             )
@@ -173,7 +179,7 @@ def _slopes(arrays: Arrays, t: int, d_total: Array, d_mean: Array, d_spread: Arr
 
 
 def _backward(
-    layout: _Layout, saved: tuple[Arrays, Costs], cotangents: tuple[Array, Array]
+    layout: _Layout, saved: tuple[Arrays, Costs], cotangents: tuple[Array, ...]
 ) -> tuple[Arrays, None, Costs]:
     arrays, costs = dict(saved[0]), saved[1]
     d_mean, d_fit = cotangents[0], cotangents[1:]
@@ -202,7 +208,11 @@ def _backward(
     last = costs.iterations - 1
     found = layout.run(kernels.routing_vote_gradient, last, arrays, everything, **shapes)
     d_weights = found["d_weights"].sum(axis=0)
-    return {"pose": found["d_pose"], "activation": d_activation, "weights": d_weights}, None, d_costs
+    return (
+        {"pose": found["d_pose"], "activation": d_activation, "weights": d_weights},
+        None,
+        d_costs,
+    )
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

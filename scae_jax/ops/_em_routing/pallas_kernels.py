@@ -39,12 +39,12 @@ class _Child:
         refs, size = self.refs, self.refs.weights.shape[0]
         self.rows = [pl.ds(k * (16 // size), 16 // size) for k in range(size)]
         self.pose = [refs.pose[self.n, rows, :][:, None, None] for rows in self.rows]
-        self.weights = [self.target.read_lane(refs.weights.at[k], self.n) for k in range(size)]
+        self.weights = [self.target.read_lane(refs.weights, k, self.n) for k in range(size)]
         self.votes = self.pose[0] * self.weights[0][None]
         for pose, weight in zip(self.pose[1:], self.weights[1:], strict=True):
             self.votes += pose * weight[None]
         if hasattr(refs, "offsets"):
-            self.votes += self.target.read_lane(refs.offsets, self.n)
+            self.votes += self.target.read_lane(refs.offsets, 0, self.n)
 
     def own(self, name: str) -> Array:
         """This child's row [1, tile] of an array that has one for each."""
@@ -139,13 +139,15 @@ def routing_vote_gradient(refs: Refs, target: Target, t: int) -> None:
         d_votes = jnp.zeros_like(child.votes)
         for i in range(t + 1):
             r, d = child.r(i), child.deviation(i)
-            d_votes += r[None, None] * (child.read("linear", i) + 2 * child.read("quadratic", i) * d)
+            d_votes += r[None, None] * (
+                child.read("linear", i) + 2 * child.read("quadratic", i) * d
+            )
             if i:
                 pull = child.read("sharpness", i - 1) * child.deviation(i - 1)
                 d_votes -= 2 * child.d_score(i, r)[None, None] * pull
         for k, rows in enumerate(child.rows):
             refs.d_pose[child.n, rows, :] = (d_votes * child.weights[k][None]).sum(1).sum(1)
             d_weights = (d_votes * child.pose[k]).sum(axis=0).sum(axis=-1, keepdims=True)
-            target.write_lane(refs.d_weights.at[k], child.n, d_weights)
+            target.write_lane(refs.d_weights, k, child.n, d_weights)
 
     _each_child(refs, target, visit)

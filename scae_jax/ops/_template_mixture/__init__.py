@@ -1,5 +1,8 @@
 """The part decoder's image model: a Gaussian mixture of posed templates at every pixel."""
 
+from collections.abc import Callable
+from typing import Any
+
 import flax.struct
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -11,7 +14,11 @@ from scae_jax.ops._shapes import check_shapes
 from scae_jax.ops._template_mixture import cpu, pallas, reference, xla
 from scae_jax.ops._template_mixture.scene import make_scene
 
-_IMPLEMENTATIONS = {"reference": reference.log_prob, "xla": xla.log_prob, "cpu": cpu.log_prob}
+_IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
+    "reference": reference.log_prob,
+    "xla": xla.log_prob,
+    "cpu": cpu.log_prob,
+}
 _IMPLEMENTATIONS |= for_every_target(pallas.log_prob)
 
 
@@ -44,7 +51,7 @@ def template_mixture_log_prob(
     )
     check_shapes(color=(color, "B M C"), image=(image, "B H W C"), sigma=(sigma, ""))
     image, sigma = jnp.asarray(image, jnp.float32), jnp.asarray(sigma, jnp.float32)
-    return dispatch(_IMPLEMENTATIONS, implementation, image, scene, sigma)
+    return dispatch("template_mixture", _IMPLEMENTATIONS, implementation, image, scene, sigma)
 
 
 class Rendering(flax.struct.PyTreeNode):

@@ -32,7 +32,8 @@ def log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Floa
         "background": scene.background,
         "background_logit": scene.background_logit,
         "precision": (sigma**-2)[None],
-        "logit_gain": jnp.ones(1, jnp.float32) / (scene.temperature if tied else 1.0),
+        "logit_gain": jnp.ones(1, jnp.float32)
+        / (1.0 if scene.temperature is None else scene.temperature),
     }
     constant = height * width * channels * (jnp.log(sigma) + HALF_LOG_TWO_PI)
     return _mixture(arrays, (height, width), tied) - constant

@@ -36,7 +36,9 @@ def log_prob(
     learned = {
         "image": in_tiles(pixels),
         "planes": pad_to(scene.planes.transpose(0, 3, 1, 2), *sides),
-        "numbers": jnp.concatenate([*numbers, per_part(sigma**-2), per_part(gain), scene.color], -1),
+        "numbers": jnp.concatenate(
+            [*numbers, per_part(sigma**-2), per_part(gain), scene.color], -1
+        ),
     }
     x, y = (in_tiles(jnp.reshape(axis, (1, -1)))[:, 0] for axis in pixel_centres(height, width))
     sums = (
@@ -69,7 +71,9 @@ def _forward(target: Target, learned: Arrays, grid: Arrays) -> tuple[tuple[Array
     return (results["joint"], results["normaliser"]), learned | grid | results
 
 
-def _backward(target: Target, saved: Arrays, cotangents: tuple[Array, Array]) -> tuple[Arrays, None]:
+def _backward(
+    target: Target, saved: Arrays, cotangents: tuple[Array, Array]
+) -> tuple[Arrays, None]:
     numbers, planes = saved["numbers"], saved["planes"]
     per_image = {name: saved[name] for name in ("image", "joint", "normaliser")}
     per_image["d_joint"], per_image["d_normaliser"] = cotangents

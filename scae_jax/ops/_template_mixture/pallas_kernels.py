@@ -72,7 +72,8 @@ def _accumulate(sums: list[Array], logit: Array, *values: Array) -> list[Array]:
     """Extends a running [largest logit, sum of weights, weighted sum of each value]."""
     largest = jnp.maximum(sums[0], logit)
     kept, new = jnp.exp(sums[0] - largest), jnp.exp(logit - largest)
-    return [largest, *(s * kept + new * v for s, v in zip(sums[1:], (1.0, *values), strict=True))]
+    terms: list[Any] = [1.0, *values]
+    return [largest, *(s * kept + new * v for s, v in zip(sums[1:], terms, strict=True))]
 
 
 def mixture_forward(refs: Refs) -> None:
@@ -137,7 +138,10 @@ def mixture_backward(refs: Refs) -> None:
         d_logits = _weighted(part.logits, refs.normaliser, refs.d_normaliser, tile)
         return [a + b for a, b in zip(sums, _gradients(part, d_joint, d_logits), strict=True)]
 
-    zeros = [*map(jnp.zeros_like, planes), *[jnp.zeros(refs.x.shape[1:], jnp.float32)] * len(numbers)]
+    zeros = [
+        *map(jnp.zeros_like, planes),
+        *[jnp.zeros(refs.x.shape[1:], jnp.float32)] * len(numbers),
+    ]
     sums = jax.lax.fori_loop(0, refs.x.shape[0], add_tile, zeros)
     for index, d_plane in enumerate(sums[: len(planes)]):
         refs.d_planes[index] = d_plane

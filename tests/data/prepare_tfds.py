@@ -1,13 +1,18 @@
-"""Has TFDS prepare the shipped digits, then reads them back. Runs in a process with no network."""
+"""Has TFDS prepare a few shipped digits, which takes TensorFlow. This made `prepared/`:
+
+unshare --net python -m tests.data.prepare_tfds tests/data/prepared
+"""
 
 import sys
 from pathlib import Path
 
-import numpy as np
-import pytest
-
-from scae_jax import InputError, data
+from scae_jax import data
 from tests import offline
+
+
+def pairs():
+    digits = data.load("digits").train.at_most(14)
+    return list(zip(digits.images, digits.labels, strict=True))
 
 
 def prepare(tfds, root, name, splits, file_format, shape=(28, 28, 1), labelled=True):
@@ -43,27 +48,10 @@ def main(root):
     import tensorflow_datasets as tfds
 
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
-    digits = data.load("digits").train.at_most(50)
-    pairs = list(zip(digits.images, digits.labels, strict=True))
-    for file_format in sys.argv[2:]:
-        prepare(tfds, root, file_format, {"train": pairs[:40], "test": pairs[40:]}, file_format)
-        read = data.load(f"tfds:{file_format}", root)
-        assert read.num_classes == 10
-        for split, wanted in ((read.train, pairs[:40]), (read.test, pairs[40:])):
-            found = zip(map(np.ndarray.tobytes, split.images), split.labels, strict=True)
-            assert sorted(found) == sorted((image.tobytes(), label) for image, label in wanted)
-
-        (shard,) = root.glob(f"{file_format}/*/*-test.*")
-        shard.write_bytes(shard.read_bytes()[:-500])
-        with pytest.raises(InputError, match="Cannot read the test split"):
-            data.load(f"tfds:{file_format}", root)
-
-    uneven = [(image[n % 3 :], label) for n, (image, label) in enumerate(pairs)]
+    for name in ("array_record", "tfrecord"):
+        prepare(tfds, root, name, {"train": pairs()[:10], "test": pairs()[10:]}, name)
+    uneven = [(image[n % 3 :], label) for n, (image, label) in enumerate(pairs())]
     prepare(tfds, root, "uneven", {"train": uneven}, "array_record", (None, None, 1), False)
-    with pytest.raises(InputError, match="image_size"):
-        data.load("tfds:uneven", root)
-    read = data.load("tfds:uneven", root, image_size=16)
-    assert (read.train.images.shape, len(read.test), read.test.labels) == ((45, 16, 16, 1), 5, None)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,92 @@
+"""The work of `train_step`, which runs each of these functions in a new process."""
+
+import functools
+import resource
+import sys
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+import jax
+import numpy as np
+
+from benchmarks import _counts
+from benchmarks._results import DISAGREES, Row, failure
+from benchmarks._roofline import Roofline
+from benchmarks._stand_ins import stand_in
+from experiments._memory import keep_freed_memory, release_freed_memory
+from scae_jax.tasks import make_task
+from scae_jax.tasks._base import RunConfig, Task
+from scae_jax.training._devices import Devices
+from scae_jax.training._trainer import Trainer, initial_state
+
+_WARM_UP_DISPATCHES = 2
+_CHECKED_BATCH = 4
+_TOLERANCE = {"float32": 1e-3, "bfloat16": 2e-2}
+
+
+def _task(config: RunConfig, name: str, data_dir: str | None, devices: Devices) -> Task[Any]:
+    config = config.with_fields({"implementation": name})
+    return make_task(config, data_dir or stand_in(config), devices)
+
+
+def check(
+    config: RunConfig, names: Sequence[str], data_dir: str | None
+) -> tuple[dict[str, str | None], float]:
+    """What, if anything, is wrong with each one's loss terms; and the roofline of a step."""
+    reference = _task(config, "reference", data_dir, Devices())
+    params = initial_state(reference, config).params
+
+    def loss(task: Task[Any], size: int, params: Any) -> Any:
+        batch: Any = {name: x[np.arange(size) % len(x)] for name, x in task.examples.items()}
+        keys = jax.random.split(jax.random.key(0), size)
+        return task.loss(params, batch, keys, jax.numpy.int32(0), None)
+
+    def terms(task: Task[Any]) -> Any:
+        return jax.tree.leaves(jax.jit(functools.partial(loss, task, _CHECKED_BATCH))(params))
+
+    wanted, tolerance = terms(reference), _TOLERANCE[config.precision]
+    problems: dict[str, str | None] = {}
+    for name in names:
+        try:
+            found = terms(_task(config, name, data_dir, Devices()))
+            problems[name] = None if np.allclose(found, wanted, tolerance, 1e-5) else DISAGREES
+        except Exception as error:
+            problems[name] = failure(error)
+
+    step = jax.grad(functools.partial(loss, reference, config.batch_size), has_aux=True)
+    # Parameters and two optimizer moments, each read and written.
+    moved = 6 * sum(x.nbytes for x in jax.tree.leaves(params))
+    flops = _counts.flops(jax.make_jaxpr(step)(params))
+    return problems, Roofline.measure(config.precision).floor_seconds(flops, moved)
+
+
+def time(row: Row, config: RunConfig, count: int, repeats: int, data_dir: str | None) -> Row:
+    keep_freed_memory()
+    jax.config.update("jax_enable_compilation_cache", False)
+    devices = Devices(jax.local_devices()[:count])
+    endless = dict.fromkeys(("steps", "log_every"), 10**9) | {
+        "eval_every": 0,
+        "checkpoint_every": 0,
+    }
+    task = _task(config.with_fields(endless), row.implementation, data_dir, devices)
+    state = initial_state(task, task.config)
+    release_freed_memory()
+
+    start, step = perf_counter(), 0
+    for index, progress in enumerate(Trainer(task, task.config, devices).run(state)):
+        if index == 0:
+            row.compile_seconds = perf_counter() - start - progress.seconds
+            release_freed_memory()
+        if index >= _WARM_UP_DISPATCHES:
+            row.seconds.append(progress.seconds / (progress.step - step))
+        step = progress.step
+        if len(row.seconds) == repeats:
+            break
+    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    row.megabytes = (jax.local_devices()[0].memory_stats() or {}).get(
+        "peak_bytes_in_use", host
+    ) / 1e6
+    return row

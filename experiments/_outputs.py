@@ -1,0 +1,29 @@
+"""Writes the small files that commands end with, each whole or not at all."""
+
+import io
+import json
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from scae_jax._atomic import replacing, write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RESULTS_VERSION = 1
+
+
+def save_figure(path: Path, figure: "Figure") -> bytes:
+    """Returns the PNG that it wrote."""
+    png = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # A user's names may lack glyphs, or room.
+        figure.savefig(png, format="png", dpi=110, bbox_inches="tight")
+    with replacing(path) as file:
+        file.write(png.getvalue())
+    return png.getvalue()
+
+
+def write_json(path: Path, values: Mapping[str, Any], version: int = RESULTS_VERSION) -> None:
+    write_text(path, json.dumps({"format_version": version, **values}, indent=2) + "\n")

@@ -1,0 +1,48 @@
+"""Runs a model on a user's files."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+import scae_jax
+from scae_jax._atomic import write_text
+from scae_jax.data._custom import read_collection
+from scae_jax.data._custom.collection import Wanted, has_background
+
+
+def write_predictions(
+    model_name: str, source: Path, output: Path, invert: str, skip_corrupt: bool
+) -> None:
+    model = scae_jax.load(model_name)
+    stored, (height, width, channels) = model._stored, model.image_shape
+    wanted = Wanted((height, width), channels, skip_corrupt, "--skip_corrupt")
+    collection = read_collection(source, wanted, with_labels=False)
+
+    inverting = stored.inverted if invert == "auto" else invert == "yes"
+    if invert == "auto" and stored.dark_background:
+        if has_background(collection.images, "light"):
+            inverting = True
+            print("The images are dark on light, so they are inverted; --invert=no stops this.")
+        elif has_background(collection.images, "dark"):
+            inverting = False
+    if inverting != stored.inverted:  # The model itself does as it did in training.
+        collection.invert()
+
+    predictions, confidences = model._decide(model.transform(collection.images))
+    table = io.StringIO()
+    writer = csv.writer(table)
+    writer.writerow(["file", "prediction", "confidence"])
+    for name, prediction, confidence in zip(
+        collection.names, predictions, confidences, strict=True
+    ):
+        writer.writerow([_as_text(name), _as_text(prediction), f"{confidence:.4f}"])
+    write_text(output, table.getvalue())
+    print(f"Wrote {len(predictions):,} predictions to {output}.")
+
+
+def _as_text(value: object) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+    text = str(value)
+    is_formula = re.match(r"\s*[-=+@]|[\t\r\n]", text) and not re.fullmatch(r"-\d+", text)
+    return f"'{text}" if is_formula else text

@@ -1,0 +1,147 @@
+"""scikit-learn estimators, on the same trainer as the commands."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin, TransformerMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+from tqdm.auto import tqdm
+
+from scae_jax._errors import InputError
+from scae_jax.data._custom import make_dataset
+from scae_jax.data._custom.array_files import as_labels
+from scae_jax.data._custom.arrays import ArrayFormat
+from scae_jax.data._custom.collection import Collection
+from scae_jax.tasks import _recipes, make_task, parse_config
+from scae_jax.trained._model_file import StoredModel
+from scae_jax.trained._models import make_model
+from scae_jax.training._devices import Devices
+from scae_jax.training._trainer import Trainer, initial_state
+
+
+class _Estimator(TransformerMixin, BaseEstimator):
+    steps: int
+    batch_size: int
+    learning_rate: float
+    random_state: int
+    settings: Mapping[str, Any] | None
+    verbose: bool
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        images = self._images(X)
+        return self.model_.predict(images)
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The presence of each object or class capsule."""
+        images = self._images(X)
+        return self.model_.transform(images)
+
+    def _fit(
+        self, recipe: Mapping[str, Any], X: ArrayLike, labels: np.ndarray | None, **fields: Any
+    ) -> None:
+        fields |= {"steps": self.steps, "batch_size": self.batch_size, "seed": self.random_state}
+        fields |= {"optimizer.learning_rate": self.learning_rate, "data.test_share": 0.0}
+        config: Any = parse_config(recipe).with_fields(fields | dict(self.settings or {}))
+        array = np.asarray(X)
+        self._format, self._wanted = ArrayFormat.infer(array, "X"), config.data.wanted
+        images, rows = self._format.convert(array, self._wanted, "X")
+        if labels is not None and len(np.unique(labels[rows])) <= labels.max():
+            raise InputError("Every image of one class holds NaN. Leave that class out.")
+        dataset = make_dataset(
+            Collection.of_rows(images, rows, np.arange(len(array)), labels), config.data, "X"
+        )
+
+        devices = Devices(jax.local_devices())
+        task = make_task(config, dataset, devices)
+        trainer = Trainer(task, config, devices)
+        with tqdm(total=config.steps, unit="step", disable=not self.verbose) as bar:
+            for progress in trainer.run(initial_state(task, config)):
+                bar.update(progress.step - bar.n)
+        params = trainer.state.params
+        self.model_ = make_model(StoredModel.of(task, params, config.steps, task.centres(params)))
+        self.n_features_in_ = array[0].size
+        self._shape = array.shape[1:]
+
+    def _images(self, X: ArrayLike) -> np.ndarray:
+        """Read in the layout and range that `fit` found, whatever these few rows look like."""
+        check_is_fitted(self, "model_")
+        array = np.asarray(X)
+        if array.shape[1:] != self._shape or not len(array):
+            raise InputError(
+                f"X must have rows of shape {self._shape}, as in fit, not {array.shape}."
+            )
+        self._format.check_range(array, "X")
+        shape = self.model_.image_shape
+        wanted = dataclasses.replace(self._wanted, channels=shape[2], skip_corrupt=False)
+        return self._format.convert(array, wanted, "X")[0]
+
+
+class ScaeClusterer(ClusterMixin, _Estimator):
+    """Clusters images with a Stacked Capsule Autoencoder and k-means on its object presences.
+
+    `X` holds images in any layout that `configs/custom.py` reads. `settings` sets other fields of
+    that config, as in {"model.parts.count": 24}. After `fit`, `model_` is a `ScaeModel`.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 10,
+        *,
+        steps: int = _recipes.CLUSTERING["steps"],
+        batch_size: int = _recipes.CLUSTERING["batch_size"],
+        learning_rate: float = _recipes.CLUSTERING["optimizer"]["learning_rate"],
+        random_state: int = 0,
+        settings: Mapping[str, Any] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters, self.steps, self.batch_size = n_clusters, steps, batch_size
+        self.learning_rate, self.random_state = learning_rate, random_state
+        self.settings, self.verbose = settings, verbose
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """`y` is ignored."""
+        self._fit(_recipes.CLUSTERING, X, None, clusters=self.n_clusters)
+        self.labels_ = self.predict(X)
+        return self
+
+
+class EmCapsuleClassifier(ClassifierMixin, _Estimator):
+    """Classifies images with matrix capsules and EM routing.
+
+    `X` holds images in any layout that `configs/em_custom.py` reads. `settings` sets other fields
+    of that config, as in {"data.max_shift": 4}. After `fit`, `model_` is a `ClassifierModel`.
+    """
+
+    def __init__(
+        self,
+        iterations: int = 3,
+        *,
+        steps: int = _recipes.CLASSIFYING["steps"],
+        batch_size: int = _recipes.CLASSIFYING["batch_size"],
+        learning_rate: float = _recipes.CLASSIFYING["optimizer"]["learning_rate"],
+        random_state: int = 0,
+        settings: Mapping[str, Any] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.iterations, self.steps, self.batch_size = iterations, steps, batch_size
+        self.learning_rate, self.random_state = learning_rate, random_state
+        self.settings, self.verbose = settings, verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        targets = column_or_1d(y)
+        check_classification_targets(targets)
+        classes, numbers = np.unique(targets, return_inverse=True)
+        if len(classes) < 2:
+            raise InputError("y must hold at least two classes. To cluster, use ScaeClusterer.")
+        labels = as_labels(numbers, len(np.asarray(X)), "y")
+        self._fit(_recipes.CLASSIFYING, X, labels, **{"model.routing.iterations": self.iterations})
+        self.classes_ = classes
+        self.model_ = make_model(
+            dataclasses.replace(self.model_._stored, class_names=classes.tolist())
+        )
+        return self

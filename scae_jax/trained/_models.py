@@ -1,0 +1,173 @@
+"""Trained models that take plain images."""
+
+import abc
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import ArrayLike
+
+from scae_jax._errors import InputError
+from scae_jax.data import _storage
+from scae_jax.evaluation._clustering import nearest_centre
+from scae_jax.models import Capsules, Scae
+from scae_jax.tasks._base import apply
+from scae_jax.trained._model_file import StoredModel
+from scae_jax.training._devices import Devices, ExampleMap
+
+_BATCH_SIZE = 32
+
+
+class Model(abc.ABC):
+    """Images are [N, H, W] or [N, H, W, C] of `image_shape`, as uint8 or as floats in 0..1."""
+
+    def __init__(self, stored: StoredModel, module: Any) -> None:
+        self._stored, self._module = stored, module
+        self._maps: dict[str, ExampleMap] = {}
+        blank = np.zeros((1, *stored.image_shape), np.uint8)
+        wanted = jax.eval_shape(lambda: module.init(jax.random.key(0), self._inputs(blank)))
+        if jax.tree.map(np.shape, stored.params) != jax.tree.map(
+            lambda x: x.shape, wanted["params"]
+        ):
+            raise InputError("The model is damaged: its parameters do not fit its settings.")
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        """Height, width and channels, as the training data stored them."""
+        return tuple(self._stored.image_shape)
+
+    def predict(self, images: ArrayLike) -> np.ndarray:
+        """Each image's cluster or class."""
+        return self._decide(self.transform(images))[0]
+
+    def transform(self, images: ArrayLike) -> np.ndarray:
+        """[N, K]: the presence of each object or class capsule."""
+        return np.asarray(self._run(self._presences, images))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one file that `scae_jax.load` opens."""
+        self._stored.write(Path(path).expanduser())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._stored,)  # Compiled functions cannot be copied.
+
+    @abc.abstractmethod
+    def _presences(self, output: Any) -> Array: ...
+
+    @abc.abstractmethod
+    def _decide(self, presences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Predictions, and their confidences in 0..1."""
+
+    def _inputs(self, images: Any) -> Array:
+        images = 255 - images if self._stored.inverted else images
+        return jax.vmap(lambda image: self._stored.config.data.prepare(image, None))(images)
+
+    def _run(self, read: Callable[[Any], Any], images: ArrayLike) -> Any:
+        """`read` of the module's output. Batches have one size, so each `read` compiles once."""
+        if read.__name__ not in self._maps:
+            self._maps[read.__name__] = ExampleMap(
+                lambda params, batch: read(apply(self._module, params, self._inputs(batch))),
+                Devices(jax.local_devices()),
+                _BATCH_SIZE,
+            )
+        run = functools.partial(self._maps[read.__name__], self._stored.params)
+        if len(checked := self._as_bytes(np.asarray(images))):
+            return run(checked)
+        return jax.tree.map(lambda x: x[:0], run(np.zeros((1, *self.image_shape), np.uint8)))
+
+    def _as_bytes(self, images: np.ndarray) -> np.ndarray:
+        shape = images.shape
+        images = images[..., None] if images.ndim == 3 else images
+        if images.shape[1:] != self.image_shape:
+            hint = " For one image, pass image[None]." * (shape[:2] == self.image_shape[:2])
+            sides = ", ".join(map(str, self.image_shape))
+            raise InputError(f"images must have the shape [N, {sides}], not {list(shape)}.{hint}")
+        if images.dtype == np.uint8:
+            return images
+
+        def convert(rows: np.ndarray) -> np.ndarray:
+            top = 255 if rows.dtype.kind in "iu" else 1
+            if rows.dtype.kind not in "buif" or not ((rows > -1e-3) & (rows < top + 1e-3)).all():
+                raise InputError(
+                    "images must be uint8, or floats in 0..1 without NaN. These are "
+                    f"{rows.dtype}, with other values. Scale them first."
+                )
+            return np.asarray(np.rint(rows * (255 / top)), np.uint8)
+
+        return _storage.take(images, np.arange(len(images)), convert)
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    """The M parts of each of N images."""
+
+    pose: np.ndarray  # [N, M, 2, 3]: from the template to the model's canvas, each -1..1.
+    presence: np.ndarray  # [N, M]
+    object: np.ndarray  # [N, M]: the object capsule that best explains the part.
+
+
+@dataclasses.dataclass(frozen=True)
+class Reconstructions:
+    """Each is [N, H, W, C] in 0..1, on the model's canvas."""
+
+    target: np.ndarray  # What the model was to draw: its input, or that input's edges.
+    parts: np.ndarray  # With parts where the image shows them.
+    objects: np.ndarray  # With parts where their objects predict them.
+
+
+class ScaeModel(Model):
+    """Predicts the nearest of the k-means centres that were fitted after training."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        super().__init__(stored, Scae(stored.config.model, **stored.config.module_options))
+        if stored.centres is None or stored.centres.shape[1:] != (
+            stored.config.model.objects.count,
+        ):
+            raise InputError("The model is damaged: it lacks its cluster centres.")
+
+    def parts(self, images: ArrayLike) -> Parts:
+        return Parts(*self._run(self._parts, images))
+
+    def reconstruct(self, images: ArrayLike) -> Reconstructions:
+        return Reconstructions(*self._run(self._pictures, images))
+
+    def _presences(self, output: Any) -> Array:
+        presences: Array = getattr(output, f"{self._stored.config.evaluation.presence}_presence")
+        return presences
+
+    def _parts(self, output: Any) -> tuple[Array, ...]:
+        return output.parts.pose, output.parts.presence, output.mixture.winner
+
+    def _pictures(self, output: Any) -> tuple[Array, ...]:
+        return output.target, output.render_parts().mean, output.render_objects().mean
+
+    def _decide(self, presences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return nearest_centre(presences, np.asarray(self._stored.centres))
+
+
+class ClassifierModel(Model):
+    """Matrix capsules, or their baseline CNN, whose presences are its class probabilities."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        super().__init__(stored, stored.config.module(len(stored.class_names)))
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The numbers or names that `predict` gives, in the order of `transform`'s columns."""
+        return np.array(self._stored.class_names)
+
+    def _presences(self, output: Any) -> Array:
+        return output.activation if isinstance(output, Capsules) else jax.nn.softmax(output)
+
+    def _decide(self, presences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.classes[presences.argmax(axis=1)], presences.max(axis=1)
+
+
+def make_model(stored: StoredModel) -> Model:
+    return ScaeModel(stored) if stored.config.task == "scae" else ClassifierModel(stored)

@@ -1,0 +1,99 @@
+import math
+
+import jax
+import numpy as np
+import pytest
+
+from experiments._config_files import load_config
+from scae_jax import data, models
+from scae_jax.tasks import make_task
+from scae_jax.training._devices import Devices
+from scae_jax.training._trainer import Trainer, initial_state
+from tests.helpers import assert_close, flags, random_variables, tiny_config
+
+STEREO = np.zeros((1, 32, 32, 2), np.float32)
+
+
+def parameters(config, settings=""):
+    module = load_config(f"configs/{config}", flags(settings)).module(5)
+    return sum(math.prod(x.shape) for x in jax.tree.leaves(random_variables(module, STEREO)))
+
+
+def test_parameter_counts_are_the_papers():
+    assert parameters("em_smallnorb.py") == parameters("em_smallnorb.py:paper") == 316_650
+    assert parameters("em_smallnorb.py:small") == 68_618
+    assert round(parameters("cnn_smallnorb.py"), -5) == 4_300_000  # The paper cuts 4.25M to 4.2M.
+    assert parameters("em_smallnorb.py:small", "model.routing.vector_poses=true") > 900_000
+
+
+@pytest.mark.parametrize("shape", [(28, 28, 1), (32, 32, 3), (48, 48, 2), (64, 64, 1), (5, 41, 3)])
+def test_any_image_size(shape):
+    images, model = np.zeros((2, *shape), np.float32), models.EmCapsules(7)
+    capsules, _ = jax.eval_shape(model.init_with_output, jax.random.key(0), images)
+    assert (capsules.pose.shape, capsules.activation.shape) == ((2, 7, 4, 4), (2, 7))
+
+
+def test_layers_start_about_half_active_and_explain_their_own_routing():
+    def network(features):
+        children = models.PrimaryCapsules(8).init_with_output(key, features)[0]
+        hidden = models.ConvCapsules(8, stride=2).init_with_output(key, children)[0]
+        classes, variables = models.ClassCapsules(5).init_with_output(key, hidden)
+        return (
+            hidden,
+            classes,
+            models.ClassCapsules(5).apply(variables, hidden, method="explain")[2],
+        )
+
+    key, features = (
+        jax.random.key(0),
+        np.random.default_rng(0).standard_normal((2, 7, 9, 6), np.float32),
+    )
+    hidden, classes, history = jax.jit(network)(features)
+    assert 0.35 < hidden.activation.mean() < 0.65
+    assert_close(history.activation[-1], classes.activation)
+
+
+def test_losses():
+    activation, labels = np.float32([[0.7, 0.6, 0.05]]), np.array([0])
+    assert_close(models.spread_loss(activation, labels, 0.3), np.array([0.2**2]))
+    assert_close(models.margin_loss(activation, labels), np.array([0.2**2 + 0.5 * 0.5**2]))
+    assert_close(models.spread_margin(np.array([0, 1])), np.array([0.214, 0.896]), 1e-3)
+
+
+def test_every_switch_changes_the_loss_that_is_computed():
+    def program(settings):
+        task = make_task(
+            tiny_config("em_capsules", f"implementation=reference {settings}"), None, Devices()
+        )
+        batch, key = {name: x[:2] for name, x in task.examples.items()}, jax.random.key(0)
+        arguments = jax.eval_shape(task.init, key), batch, jax.random.split(key), 0
+        return jax.jit(lambda *a: task.loss(*a, None)).lower(*arguments).as_text()
+
+    switches = [
+        "",
+        "loss.kind=margin",
+        "loss.kind=cross_entropy",
+        "model.coordinate_addition=false",
+    ]
+    switches += ["model.routing.normalize_poses=false", "model.routing.iterations=1"]
+    assert len(set(map(program, switches))) == len(switches)
+
+
+@pytest.mark.parametrize(
+    "iterations",
+    [pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow), 3],
+)
+def test_64_images_can_be_overfitted(iterations):
+    sizes = "model.channels=16 model.primary_types=4 model.conv_types=8,8 data.max_shift=0"
+    settings = (
+        f"{sizes} model.routing.iterations={iterations} steps=300 batch_size=16 log_every=100"
+    )
+    config, digits = tiny_config("em_capsules", settings), data.load("digits").train.at_most(64)
+    few, devices = (
+        data.Split(digits.images[:, 4:24, 4:24], digits.labels),
+        Devices(jax.devices()[:1]),
+    )
+    task = make_task(config, data.Dataset(few, few, 10, ()), devices)
+    trainer = Trainer(task, config, devices)
+    list(trainer.run(initial_state(task, config)))
+    assert task.error(trainer.state.params, few) < 0.05

@@ -1,0 +1,49 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import scae_jax
+from scae_jax import EmCapsuleClassifier, InputError, ScaeClusterer
+from tests.own_data.samples import DIGITS, PIXELS
+
+TINY_SCAE = {"model.parts.count": 4, "model.parts.channels": 4, "model.encoder.blocks": 0}
+
+
+def test_clustering_in_a_pipeline_on_flattened_rows():
+    rows = PIXELS.reshape(len(PIXELS), -1) / 255
+    clusterer = ScaeClusterer(np.int64(3), steps=3, batch_size=8, settings=TINY_SCAE)
+    pipeline = make_pipeline(clone(clusterer), LogisticRegression()).fit(rows, DIGITS.labels)
+    assert pipeline.predict(rows[:5]).shape == (5,)
+    fitted = pipeline[0]
+    assert set(fitted.labels_) == {0, 1, 2}
+    np.testing.assert_array_equal(fitted.model_.predict(PIXELS), fitted.labels_)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict(rows), fitted.labels_)
+    with pytest.raises(InputError, match=r"values in 0\.\.1"):
+        fitted.predict(rows * 255)
+    with pytest.raises(NotFittedError):
+        clusterer.predict(rows)
+
+
+def test_classifying_learns_and_keeps_the_callers_labels():
+    images, names = np.concatenate([PIXELS, ~PIXELS])[:, 6:22, 6:22], np.repeat(["9", "10"], 40)
+    settings = {"model.channels": 8, "model.primary_types": 2, "model.conv_types": (4, 4)}
+    classifier = EmCapsuleClassifier(1, steps=60, batch_size=16, settings=settings)
+    assert is_classifier(classifier)
+    assert classifier.fit(images, names.astype(object)).score(images, names) > 0.9
+    assert classifier.classes_.tolist() == ["10", "9"]
+    classifier.model_.save("model.npz")
+    np.testing.assert_array_equal(
+        scae_jax.load("model.npz").predict(images), classifier.predict(images)
+    )
+
+
+def test_mistakes_come_before_training():
+    with pytest.raises(InputError, match=r"Did you mean 'model\.parts\.count'"):
+        ScaeClusterer(settings={"parts.count": 3}).fit(PIXELS)
+    with pytest.raises(InputError, match="two classes"):
+        EmCapsuleClassifier().fit(PIXELS, [1] * len(PIXELS))
