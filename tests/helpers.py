@@ -73,7 +73,7 @@ def start(*arguments, environment=None, launcher=(), cwd=None):
     )
 
 
-def finish(process, status=0, timeout=400):
+def finish(process, status=0, timeout=240):
     try:
         output, _ = process.communicate(timeout=timeout)
     finally:

@@ -17,7 +17,7 @@ def spread_loss(
 
 def spread_margin(progress: ArrayLike) -> Array:
     """The authors' margin, from 0.2 to 0.9, with their 300,000 steps as `progress` 0 to 1."""
-    return 0.2 + 0.79 * jax.nn.sigmoid(6 * jnp.asarray(progress) - 4)
+    return 0.2 + 0.79 * jax.nn.sigmoid(6.0 * jnp.asarray(progress) - 4)
 
 
 def margin_loss(activation: Float[Array, "B J"], labels: Int[Array, " B"]) -> Float[Array, " B"]:

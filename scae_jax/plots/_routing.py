@@ -23,7 +23,7 @@ def vote_distances(
         axes.hist(
             distances[iteration, :, index], bins, weights=weights[iteration, :, index], color=color
         )
-        axes.set_xscale("log")
+        axes.set(xscale="log", ymargin=0.2)
         axes.text(
             0.04, 0.86, f"activation {activation[iteration, index]:.2f}", transform=axes.transAxes
         )

@@ -6,9 +6,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from orbax.checkpoint import v1 as ocp
 
 from scae_jax._errors import InputError
+from scae_jax.training import _orbax
 from scae_jax.training._step import TrainState
 
 _KEEP = 2
@@ -30,8 +30,7 @@ class Checkpoints:
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir(parents=True)
         try:
-            with _this_process_alone():
-                ocp.save(staging / "new", _by_name(state))
+            _orbax.save(staging / "new", _by_name(state))
             (staging / "new").rename(self._folder / str(int(state.step)))
             for step in self.steps()[:-_KEEP]:
                 (self._folder / str(step)).rename(staging / str(step))
@@ -47,8 +46,7 @@ class Checkpoints:
         path = self._folder / str(step)
         wanted = {name: np.empty(x.shape, x.dtype) for name, x in _by_name(like).items()}
         try:
-            with _this_process_alone():
-                stored = ocp.load(path, wanted)
+            stored = _orbax.load(path, wanted)
         except Exception as error:  # Orbax passes on the errors of several layers below it.
             raise InputError(
                 f"The checkpoint {path} is damaged. Move it away to use the one before it."
@@ -56,15 +54,6 @@ class Checkpoints:
         leaves = [stored[name] for name in wanted]
         state: TrainState = jax.tree.unflatten(jax.tree.structure(like), leaves)
         return state
-
-
-def _this_process_alone() -> Any:
-    """Orbax would otherwise wait for every host."""
-    context = ocp.Context()
-    if jax.process_count() > 1:
-        context.multiprocessing.primary_host = jax.process_index()
-        context.multiprocessing.active_processes = {jax.process_index()}
-    return context
 
 
 def _by_name(state: TrainState) -> dict[str, Any]:

@@ -72,7 +72,8 @@ def test_a_signal_to_one_host_stops_both_and_a_refusal_reaches_both():
     while not Path("run/checkpoints").exists() and hosts[0].poll() is None:
         time.sleep(0.1)
     hosts[1].terminate()
-    assert "Stopped and saved" in [finish(host, 128 + signal.SIGTERM) for host in hosts][::-1][1]
+    outputs = [finish(host, 128 + signal.SIGTERM) for host in hosts]
+    assert "Stopped and saved" in outputs[0]
     for host in two_hosts("cnn", "model.hidden=9"):
         assert "holds a different run" in finish(host, status=1)
 

@@ -6,10 +6,10 @@ import sys
 
 from experiments import train
 from experiments._command import run_command
-from scae_jax.training import _checkpoints
+from scae_jax.training import _orbax
 
 if __name__ == "__main__":
-    number, save, saves = signal.Signals[sys.argv.pop(1)], _checkpoints.ocp.save, []
+    number, save, saves = signal.Signals[sys.argv.pop(1)], _orbax.save, []
 
     def save_and_signal(path, *arguments, **options):
         save(path, *arguments, **options)
@@ -19,5 +19,5 @@ if __name__ == "__main__":
                 next(file for file in path.rglob("*") if file.is_file()).unlink()
             os.kill(os.getpid(), number)
 
-    _checkpoints.ocp.save = save_and_signal
+    _orbax.save = save_and_signal
     run_command(train.main)

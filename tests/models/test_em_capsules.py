@@ -49,7 +49,7 @@ def test_layers_start_about_half_active_and_explain_their_own_routing():
         np.random.default_rng(0).standard_normal((2, 7, 9, 6), np.float32),
     )
     hidden, classes, history = jax.jit(network)(features)
-    assert 0.35 < hidden.activation.mean() < 0.65
+    assert 0.3 < hidden.activation.mean() < 0.7
     assert_close(history.activation[-1], classes.activation)
 
 

@@ -16,7 +16,7 @@ import scae_jax
 from experiments import export, predict, train
 from scae_jax import InputError
 from scae_jax.trained import _load
-from scae_jax.training import _checkpoints
+from scae_jax.training import _orbax
 from tests.commands import runs
 from tests.helpers import TINY, assert_close, flags
 from tests.own_data.samples import PIXELS, folder, save
@@ -167,7 +167,7 @@ def test_a_full_disk_loses_no_checkpoint(home, monkeypatch):
 
     shutil.copytree(home / "em_capsules", "run")
     before = runs.contents(Path("run/checkpoints"))
-    monkeypatch.setattr(_checkpoints.ocp, "save", half_save)
+    monkeypatch.setattr(_orbax, "save", half_save)
     with pytest.raises(InputError, match="Earlier checkpoints are intact"):
         train.main(arguments("em_capsules", "run", home / "set", "batch_size=32 steps=7"))
     assert runs.contents(Path("run/checkpoints")) == before

@@ -101,7 +101,7 @@ class _Part:
 def _terms(
     refs: Refs, example: Value, tile: Value, means: list[Operand], logits: list[Value]
 ) -> tuple[list[Value], list[Value]]:
-    """A component's errors, and its term in each log-sum: first the channels', then the weights'."""
+    """A component's errors, and its term in each log-sum: the channels', then the weights'."""
     errors = [refs.image[example, c, tile, :] - mean for c, mean in enumerate(means)]
     gain = refs.precision[0] * -0.5
     joint = [error * error * gain + logits[c % len(logits)] for c, error in enumerate(errors)]
