@@ -17,6 +17,7 @@ from jaxtyping import Array
 Refs = types.SimpleNamespace
 
 _TPU_SUBLANES = 8
+_TPU_FAST_MEMORY = 48 * 2**20  # Chips from v5 on have at least 64 MiB.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,17 +42,17 @@ class Target:
             return pl.next_power_of_2(rows)
         return -(-rows // _TPU_SUBLANES) * _TPU_SUBLANES
 
-    def read_lane(self, ref: Any, index: int, lane: Array) -> Array:
-        """`ref[index, ..., lane : lane + 1]`. A TPU cannot address lanes, so it masks and sums."""
+    def read_lane(self, ref: Any, index: tuple[Any, ...], lane: Array) -> Array:
+        """`ref[*index, ..., lane : lane + 1]`. A TPU cannot address lanes: it masks and sums."""
         if self.platform == "gpu":
-            return jnp.asarray(ref[index, ..., pl.ds(lane, 1)])
-        return jnp.where(_is_lane(ref.shape[1:], lane), ref[index], 0.0).sum(axis=-1, keepdims=True)
+            return jnp.asarray(ref[*index, ..., pl.ds(lane, 1)])
+        return _in_lane(lane, ref[index], jnp.zeros_like(ref[index])).sum(axis=-1, keepdims=True)
 
-    def write_lane(self, ref: Any, index: int, lane: Array, value: Array) -> None:
+    def write_lane(self, ref: Any, index: tuple[Any, ...], lane: Array, value: Array) -> None:
         if self.platform == "gpu":
-            ref[index, ..., pl.ds(lane, 1)] = value
+            ref[*index, ..., pl.ds(lane, 1)] = value
         else:
-            ref[index] = jnp.where(_is_lane(ref.shape[1:], lane), value, ref[index])
+            ref[index] = _in_lane(lane, value, ref[index])
 
     def launch(
         self,
@@ -74,7 +75,9 @@ class Target:
         else:
             from jax.experimental.pallas import tpu
 
-            settings = tpu.CompilerParams(dimension_semantics=[tpu.PARALLEL] * len(grid))
+            settings = tpu.CompilerParams(
+                dimension_semantics=[tpu.PARALLEL] * len(grid), vmem_limit_bytes=_TPU_FAST_MEMORY
+            )
             scalar_memory = tpu.SMEM
 
         @functools.wraps(kernel)
@@ -117,8 +120,9 @@ def pad_to(array: Array, *sizes: int, value: float = 0.0) -> Array:
     return jnp.pad(array, widths, constant_values=value)
 
 
-def _is_lane(shape: Sequence[int], lane: Array) -> Array:
-    return jax.lax.broadcasted_iota(jnp.int32, shape, len(shape) - 1) == lane
+def _in_lane(lane: Array, inside: Array, outside: Array) -> Array:
+    lanes = jax.lax.broadcasted_iota(jnp.int32, outside.shape, outside.ndim - 1)
+    return jnp.where(lanes == lane, inside, outside)
 
 
 def _block(shape: Sequence[int], axes: Axes, memory: Any = None) -> Any:

@@ -57,7 +57,9 @@ class Devices:
         # Across hosts, only the mapped function itself takes each host's own slices.
         return mapped if self.hosts > 1 else mapped.lower(*arguments).compile()
 
-    def trace(self, function: Callable[..., Any], *shapes: Any) -> Any:
+    def trace(
+        self, function: Callable[..., Any], *shapes: Any, donated: tuple[int, ...] = ()
+    ) -> Any:
         """What `map` would run on these per-device shapes, for devices that need not exist."""
         sharding = _split_over(self._devices)
 
@@ -69,7 +71,7 @@ class Devices:
 
         specs: dict[str, Any] = {"in_specs": sharding.spec, "out_specs": sharding.spec}
         mapped = jax.shard_map(on_one_device, mesh=sharding.mesh, check_vma=False, **specs)
-        return jax.jit(mapped, donate_argnums=0).trace(*jax.tree.map(whole, shapes))
+        return jax.jit(mapped, donate_argnums=donated).trace(*jax.tree.map(whole, shapes))
 
     def scatter(self, tree: Any) -> Any:
         """Gives each local device its slice of the first axis."""

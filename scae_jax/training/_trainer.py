@@ -98,7 +98,7 @@ class Trainer:
     def trace(self, like: TrainState) -> Any:
         """The program that `run` dispatches, without placing anything on a device."""
         count = jax.ShapeDtypeStruct((), np.int32)
-        return self._devices.trace(self._dispatch, like, *self._feed.shapes(), count)
+        return self._devices.trace(self._dispatch, like, *self._feed.shapes(), count, donated=(0,))
 
     @property
     def state(self) -> TrainState:

@@ -13,7 +13,7 @@ from scae_jax.ops._dispatch import dispatch
 from scae_jax.ops._em_routing import cpu, pallas, reference, xla
 from scae_jax.ops._em_routing.problem import Costs, Problem, make_costs
 from scae_jax.ops._em_routing.reference import RoutingHistory
-from scae_jax.ops._pallas import for_every_target
+from scae_jax.ops._pallas import TARGETS, for_every_target
 from scae_jax.ops._shapes import check_shapes
 
 _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
@@ -22,6 +22,8 @@ _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
     "cpu": cpu.solve,
 }
 _IMPLEMENTATIONS |= for_every_target(pallas.solve)
+# Class capsules have few votes, in one window that may not fit a chip's fast memory.
+_FOR_CLASSES = _IMPLEMENTATIONS | dict.fromkeys(TARGETS, xla.solve)
 
 
 def conv_em_routing(
@@ -76,7 +78,7 @@ def class_em_routing(
     """
     costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
     problem = class_problem(pose, activation, weights, costs, coordinate_addition)
-    poses, activations = dispatch("em_routing", _IMPLEMENTATIONS, implementation, problem)
+    poses, activations = dispatch("em_routing", _FOR_CLASSES, implementation, problem)
     return poses.reshape(len(poses), -1, 4, 4), activations[:, 0]
 
 

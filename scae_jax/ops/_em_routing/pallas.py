@@ -1,9 +1,9 @@
-"""EM routing with Pallas kernels. They visit the votes; XLA does what is per parent or child."""
+"""Convolutional EM routing with Pallas kernels. Each pass over the votes is one launch."""
 
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -11,32 +11,28 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax.ops._em_routing import pallas_kernels as kernels
-from scae_jax.ops._em_routing.problem import EPSILON, Costs, Problem
+from scae_jax.ops._em_routing.problem import Costs, Problem
+from scae_jax.ops._em_routing.tpu_windows import TpuWindows
 from scae_jax.ops._em_routing.windows import Windows
 from scae_jax.ops._pallas import Along, Target, pad_to
 
 Arrays = dict[str, Array]
 
 _TILE = {"gpu": 16, "tpu": 128}
-_LONGEST_CHUNK = 128  # A TPU holds a chunk's weights in the lanes of its registers.
-_NEVER = 1e30  # As a normaliser or minus a prior, it keeps padding from being assigned anything.
+_LANES = 128  # A TPU holds the weights of so many children in one register's lanes.
+_NEVER = 1e30  # As a normaliser or minus a bias, it keeps padding from being assigned anything.
 _FIT, _SLOPES = ("mean", "sharpness", "prior"), ("mean", "linear", "quadratic", "constant")
+_STATISTICS = ("total", "log_spread", "logit")
 
 
 @dataclasses.dataclass(frozen=True)
 class _Layout:
-    """Arrays of children start with [chunks, chunk]; those of parents end with [J, Q], padded."""
+    """Arrays of children are [N, ..., Q], and those of parents [..., J, Q], with J and Q padded."""
 
     target: Target
     windows: Windows
-    children: int
     parents: int
     size: int
-
-    @property
-    def chunks(self) -> int:
-        fewest = -(-self.children // _LONGEST_CHUNK)
-        return next(n for n in range(fewest, self.children + 1) if self.children % n == 0)
 
     @property
     def tile(self) -> int:
@@ -50,46 +46,53 @@ class _Layout:
     def per_parent(self) -> tuple[int, int]:
         return self.target.padded(self.parents), -(-self.positions // self.tile) * self.tile
 
-    def in_chunks(self, array: Float[Array, "N *D Q"], padding: float = 0.0) -> Array:
-        array = pad_to(array, self.per_parent[1], value=padding)
-        return array.reshape(self.chunks, -1, *array.shape[1:])
+    def padded(self, array: Float[Array, "N *D Q"], value: float = 0.0) -> Array:
+        return pad_to(array, self.per_parent[1], value=value)
 
-    def children_in_lanes(self, array: Float[Array, "N J *D"]) -> Array:
-        array = jnp.moveaxis(array.reshape(self.chunks, -1, *array.shape[1:]), (2, 1), (-2, -1))
-        return pad_to(array, self.per_parent[0], array.shape[-1])
+    @property
+    def on_tpu(self) -> TpuWindows:
+        return TpuWindows(self.windows, self.target, self.per_parent[1])
+
+    def gather(self, grid: Array) -> Array:
+        return (
+            self.on_tpu.gather(grid)
+            if self.on_tpu.suits
+            else self.padded(self.windows.gather(grid))
+        )
 
     def across_windows(self, values: Array, combine: Any, neutral: float, padding: float) -> Array:
-        values = values.reshape(self.children, -1)[:, : self.positions]
-        return self.in_chunks(self.windows.across(values, combine, neutral), padding)
+        if self.on_tpu.suits:
+            return self.on_tpu.across(values, combine, neutral, padding)
+        combined = self.windows.across(values[:, : self.positions], combine, neutral)
+        return self.padded(combined, padding)
+
+    def shapes(self, t: int, *names: str) -> dict[str, tuple[int, ...]]:
+        entries = ("mean", "sharpness", "linear", "quadratic")
+        pose = (16 // self.size, self.size)
+        return {f"{name}_{t}": pose * (name in entries) + self.per_parent for name in names}
 
     def run(
-        self, kernel: Callable[..., None], t: int, arrays: Arrays, names: list[str], **outputs: Any
+        self,
+        kernel: Callable[..., None],
+        arrays: Arrays,
+        names: Iterable[str],
+        outputs: dict[str, tuple[int, ...]],
+        **options: Any,
     ) -> Arrays:
-        """Gives a pass the votes' ingredients and `names`. Each output is one chunk's shape."""
-        tiles, chunk = Along(0, self.tile), Along(1)
-
-        def axes(name: str) -> tuple[Any, ...]:
-            if name in ("weights", "offsets"):
-                return (chunk,)
-            return (
-                (..., tiles) if name.rpartition("_")[0] in _FIT + _SLOPES else (chunk, ..., tiles)
-            )
-
-        grid = (self.per_parent[1] // self.tile, self.chunks)
-        names = ["pose", "weights", *["offsets"] * ("offsets" in arrays), *names]
+        """Gives a pass the votes' ingredients, and `names`."""
+        tiles, special = (
+            (..., Along(0, self.tile)),
+            {"weights": (), "costs": (), "d_weights": [Along(0)]},
+        )
+        inputs = ("pose", "weights", "activation", *names)
         return self.target.launch(
             kernel,
-            grid,
-            {name: (arrays[name], axes(name)) for name in names},
-            {
-                name: ((*grid, *shape), (Along(0), chunk))
-                if name == "d_weights"
-                else ((self.chunks, *shape), axes(name))
-                for name, shape in outputs.items()
-            },
+            (self.per_parent[1] // self.tile,),
+            {name: (arrays[name], special.get(name, tiles)) for name in inputs},
+            {name: (shape, special.get(name, tiles)) for name, shape in outputs.items()},
             warps=min(16, max(1, self.per_parent[0] * self.tile // 32)),
             target=self.target,
-            t=t,
+            **options,
         )
 
 
@@ -97,25 +100,19 @@ def solve(
     problem: Problem, *, target: Target
 ) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
     windows, (types, parents, size) = Windows.of(problem), problem.weights.shape[2:5]
-    weights = problem.weights.reshape(-1, parents, size, size)
-    layout = _Layout(target, windows, len(weights), parents, size)
+    layout = _Layout(target, windows, parents, size)
     by_column = problem.pose.reshape(*problem.pose.shape[:4], -1, size).transpose(3, 5, 4, 1, 2, 0)
+    weights = problem.weights.reshape(-1, parents, size, size).transpose(2, 3, 1, 0)
+    lanes = min(_LANES, weights.shape[-1])
+    weights = pad_to(weights, layout.per_parent[0], -(-weights.shape[-1] // lanes) * lanes)
     learned = {
-        "pose": layout.in_chunks(
-            windows.gather(by_column.reshape(types, 16, *by_column.shape[3:]))
-        ),
-        "activation": layout.in_chunks(windows.gather(problem.activation.transpose(3, 1, 2, 0))),
-        "weights": layout.children_in_lanes(weights),
+        "pose": layout.gather(by_column.reshape(types, 16, *by_column.shape[3:])),
+        "activation": layout.gather(problem.activation.transpose(3, 1, 2, 0)),
+        "weights": jnp.moveaxis(weights.reshape(*weights.shape[:3], -1, lanes), 3, 0),
     }
     uniform = jnp.repeat(-jnp.log(problem.uniform_assignments().T), windows.batch, axis=1)
-    fixed = {"normaliser_0": layout.in_chunks(uniform, _NEVER)}
-    if (offsets := problem.offsets_by_child) is not None:
-        offsets = offsets.reshape(len(offsets), 1, -1, size).repeat(parents, axis=1)
-        fixed["offsets"] = layout.children_in_lanes(offsets)[:, None]
-
-    mean, logit = (
-        x[..., :parents, : layout.positions] for x in _route(layout, learned, fixed, problem.costs)
-    )
+    results = _route(layout, learned, layout.padded(uniform, _NEVER), problem.costs)
+    mean, logit = (x[..., :parents, : layout.positions] for x in results)
     return windows.by_example(mean.reshape(16, parents, -1).swapaxes(0, 1), logit)
 
 
@@ -127,97 +124,84 @@ def _for_assignments(t: int) -> list[str]:
     return [f"normaliser_{t}", *(_named(t - 1, *_FIT) if t else [])]
 
 
-def _fit(layout: _Layout, t: int, total: Array, spread: Array, costs: Costs) -> tuple[Array, ...]:
-    """The sharpness and prior that an E step needs; after the last M step, the logit."""
-    is_real = pad_to(jnp.ones((layout.parents, layout.positions)), *layout.per_parent) > 0
-    variance = spread + jnp.where(is_real, costs.min_variance, 1.0)[None, None]
-    log_spread = jnp.log(variance).sum(axis=(0, 1)) / 2
-    beta_a, beta_u = (pad_to(beta, len(total)) for beta in (costs.beta_a, costs.beta_u))
-    logit = costs.replace(beta_a=beta_a, beta_u=beta_u).logit(t, total, log_spread)
-    if t == costs.iterations - 1:
-        return (logit,)
-    return 0.5 / variance, jnp.where(is_real, jax.nn.log_sigmoid(logit) - log_spread, -_NEVER)
+def _for_score_gradients(t: int) -> list[str]:
+    return [*_named(t, *_SLOPES, "d_child"), *_for_assignments(t)]
+
+
+def _cost_table(layout: _Layout, costs: Costs, t: int) -> Float[Array, "4 J 1"]:
+    """Bias, gain, unit cost and floor: logit = bias - gain total (unit cost + log spread)."""
+    lambda_ = costs.lambdas[t]
+    rows = lambda_ * costs.beta_a, lambda_ * costs.cost_scale, 16 * costs.beta_u, costs.min_variance
+    padded = [
+        pad_to(jnp.broadcast_to(row, layout.parents), layout.per_parent[0], value=padding)
+        for row, padding in zip(rows, (-_NEVER, 0.0, 0.0, 1.0), strict=True)
+    ]
+    return jnp.stack(padded)[..., None]
 
 
 def _forward(
-    layout: _Layout, learned: Arrays, fixed: Arrays, costs: Costs
+    layout: _Layout, learned: Arrays, uniform: Array, costs: Costs
 ) -> tuple[tuple[Array, Array], tuple[Arrays, Costs]]:
-    arrays = learned | fixed
-    per_entry = (16 // layout.size, layout.size, *layout.per_parent)
+    arrays = learned | {"normaliser_0": uniform}
     for t in range(costs.iterations):
-        shapes = {"total": layout.per_parent, "mean": per_entry, "squares": per_entry}
-        names = ["activation", *_for_assignments(t)]
-        sums = layout.run(kernels.routing_moments, t, arrays, names, **shapes)
-        total, totals = sums["total"].sum(axis=0), sums["total"][:, None, None]
-        scale = 1 / (total + EPSILON)[None, None]
-        mean = (totals * sums["mean"]).sum(axis=0) * scale
-        spread = (sums["squares"] + totals * (sums["mean"] - mean[None]) ** 2).sum(axis=0) * scale
-        arrays |= {f"total_{t}": total, f"mean_{t}": mean, f"spread_{t}": spread}
-
-        fit = _fit(layout, t, total, spread, costs)
-        if t < costs.iterations - 1:
-            arrays[f"sharpness_{t}"], arrays[f"prior_{t}"] = fit
-            shape = arrays["activation"].shape[1:]
-            found = layout.run(
-                kernels.routing_normaliser, t, arrays, _named(t, *_FIT), normaliser=shape
+        last, normaliser = t == costs.iterations - 1, f"normaliser_{t + 1}"
+        arrays["costs"] = _cost_table(layout, costs, t)
+        outputs = layout.shapes(t, *_FIT, *_STATISTICS) | (
+            {} if last else {normaliser: uniform.shape}
+        )
+        names = ["costs", *_for_assignments(t)]
+        arrays |= layout.run(kernels.routing_forward, arrays, names, outputs, t=t, last=last)
+        if not last:
+            arrays[normaliser] = layout.across_windows(
+                arrays[normaliser], jnp.logaddexp, -jnp.inf, _NEVER
             )
-            arrays[f"normaliser_{t + 1}"] = layout.across_windows(
-                found["normaliser"], jnp.logaddexp, -jnp.inf, _NEVER
-            )
-    return (mean, fit[0]), (arrays, costs)
-
-
-def _slopes(arrays: Arrays, t: int, d_total: Array, d_mean: Array, d_spread: Array) -> Arrays:
-    scale = 1 / (arrays[f"total_{t}"] + EPSILON)[None, None]
-    quadratic = d_spread * scale
-    return {
-        # EPSILON keeps the weighted deviations from summing to exactly 0.
-        f"linear_{t}": (d_mean - 2 * EPSILON * quadratic * arrays[f"mean_{t}"]) * scale,
-        f"quadratic_{t}": quadratic,
-        f"constant_{t}": d_total - (quadratic * arrays[f"spread_{t}"]).sum(axis=(0, 1)),
-    }
+    return (arrays[f"mean_{t}"], arrays[f"logit_{t}"]), (arrays, costs)
 
 
 def _backward(
-    layout: _Layout, saved: tuple[Arrays, Costs], cotangents: tuple[Array, ...]
+    layout: _Layout, saved: tuple[Arrays, Costs], cotangents: tuple[Array, Array]
 ) -> tuple[Arrays, None, Costs]:
-    arrays, costs = dict(saved[0]), saved[1]
-    d_mean, d_fit = cotangents[0], cotangents[1:]
-    d_costs, d_activation = jax.tree.map(jnp.zeros_like, (costs, arrays["activation"]))
-    everything = ["activation"]
-    for t in reversed(range(costs.iterations)):
-        moments = arrays[f"total_{t}"], arrays[f"spread_{t}"]
-        _, pull_back = jax.vjp(functools.partial(_fit, layout, t), *moments, costs)
-        d_total, d_spread, d_more = pull_back(d_fit)
-        d_costs = jax.tree.map(jnp.add, d_costs, d_more)
-        arrays |= _slopes(arrays, t, d_total, d_mean, d_spread)
-
-        names, shape = _named(t, *_SLOPES) + _for_assignments(t), d_activation.shape[1:]
-        d_child = layout.run(kernels.routing_child_gradient, t, arrays, names, d_child=shape)
-        d_activation += d_child["d_child"]
+    arrays, costs = saved[0] | {"d_mean": cotangents[0], "d_logit": cotangents[1]}, saved[1]
+    iterations, d_activation = range(costs.iterations), jnp.zeros_like(arrays["activation"])
+    for t in reversed(iterations):
+        last, d_child = t == iterations[-1], f"d_child_{t}"
+        arrays["costs"] = _cost_table(layout, costs, t)
+        names = ["costs", *_named(t, *_FIT, *_STATISTICS), *_for_assignments(t)]
+        names += ["d_mean", "d_logit"] if last else _for_score_gradients(t + 1)
+        outputs = layout.shapes(t, *_SLOPES[1:], "d_logit", "d_floor") | {
+            d_child: d_activation.shape
+        }
+        arrays |= layout.run(kernels.routing_backward, arrays, names, outputs, t=t, last=last)
+        d_activation += arrays[d_child]
         if t:
-            arrays[f"d_child_{t}"] = layout.across_windows(d_child["d_child"], jnp.add, 0.0, 0.0)
-            names += ["activation", f"d_child_{t}"]
-            shapes = {"plain": d_total.shape, "first": d_mean.shape, "second": d_mean.shape}
-            sums = layout.run(kernels.routing_fit_gradient, t, arrays, names, **shapes)
-            plain, first, second = (partial.sum(axis=0) for partial in sums.values())
-            d_mean, d_fit = 2 * arrays[f"sharpness_{t - 1}"] * first, (-second, plain)
-        everything += names
+            arrays[d_child] = layout.across_windows(arrays[d_child], jnp.add, 0.0, 0.0)
 
-    shapes = {f"d_{name}": arrays[name].shape[1:] for name in ("pose", "weights")}
-    last = costs.iterations - 1
-    found = layout.run(kernels.routing_vote_gradient, last, arrays, everything, **shapes)
-    d_weights = found["d_weights"].sum(axis=0)
-    return (
-        {"pose": found["d_pose"], "activation": d_activation, "weights": d_weights},
-        None,
-        d_costs,
+    def through_costs(costs: Costs) -> Array:
+        """Has the gradient that the costs get."""
+        terms = []
+        for t in iterations:
+            names = _named(t, "total", "log_spread", "d_logit", "d_floor")
+            total, log_spread, d_logit, d_floor = (arrays[n][: layout.parents] for n in names)
+            terms.append(d_logit * costs.logit(t, total, log_spread) + d_floor * costs.min_variance)
+        return jnp.sum(sum(terms))
+
+    tiles = layout.per_parent[1] // layout.tile
+    outputs = {"d_pose": arrays["pose"].shape, "d_weights": (tiles, *arrays["weights"].shape)}
+    names = [name for t in iterations for name in _for_score_gradients(t)]
+    found = layout.run(
+        kernels.routing_votes_backward, arrays, names, outputs, iterations=len(iterations)
     )
+    d_learned = {
+        "pose": found["d_pose"],
+        "activation": d_activation,
+        "weights": found["d_weights"].sum(axis=0),
+    }
+    return d_learned, None, jax.grad(through_costs)(costs)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _route(layout: _Layout, learned: Arrays, fixed: Arrays, costs: Costs) -> tuple[Array, Array]:
-    return _forward(layout, learned, fixed, costs)[0]
+def _route(layout: _Layout, learned: Arrays, uniform: Array, costs: Costs) -> tuple[Array, Array]:
+    return _forward(layout, learned, uniform, costs)[0]
 
 
 _route.defvjp(_forward, _backward)

@@ -32,7 +32,7 @@ class Windows:
         if self.size == self.child_grid:
             return jnp.moveaxis(grid, (-3, -2), (0, 1)).reshape(-1, *inner, self.batch)
         (height, width), taps = self._reach, []
-        for y, x in self._taps:
+        for y, x in self.taps:
             lines = jax.lax.slice_in_dim(grid, y, y + height, self.stride, axis=-3)
             taps.append(jax.lax.slice_in_dim(lines, x, x + width, self.stride, axis=-2))
         return jnp.concatenate(taps).reshape(len(taps) * len(grid), *inner, -1)
@@ -43,9 +43,9 @@ class Windows:
         """Replaces each value by its combination over all the windows that hold the same child."""
         if self.parent_grid == (1, 1):
             return values
-        taps = values.reshape(len(self._taps), -1, *self.parent_grid, self.batch)
+        taps = values.reshape(len(self.taps), -1, *self.parent_grid, self.batch)
         spread = []
-        for corner, tap in zip(self._taps, taps, strict=True):
+        for corner, tap in zip(self.taps, taps, strict=True):
             margins = [
                 (before, whole - before - reach, self.stride - 1)
                 for before, whole, reach in zip(corner, self.child_grid, self._reach, strict=True)
@@ -63,7 +63,7 @@ class Windows:
         )
 
     @property
-    def _taps(self) -> list[tuple[int, ...]]:
+    def taps(self) -> list[tuple[int, ...]]:
         return list(itertools.product(*map(range, self.size)))
 
     @property
