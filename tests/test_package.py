@@ -75,3 +75,6 @@ def test_an_installed_copy_trains_outside_the_checkout(tmp_path, source):
     )
     finish(start("-m", "experiments.train", *tiny_arguments("cnn", "run"), **options))
     assert (tmp_path / "run" / "results.json").exists()
+    script = tmp_path / "installed" / "bin" / "scae-jax"
+    assert "usage: scae-jax predict" in finish(start(script, "predict", "--help", **options))
+    assert "no command 'trian'" in finish(start(script, "trian", **options), status=1)

@@ -9,7 +9,7 @@ from benchmarks import _counts, compare, likelihood, routing
 from scae_jax import InputError
 from scae_jax.ops import _template_mixture
 from scae_jax.ops._pallas import Along, Target
-from tests.helpers import TINY, finish, flags, start
+from tests.helpers import finish, start
 
 
 def rows(name):
@@ -42,16 +42,9 @@ def test_a_wrong_implementation_is_not_timed(monkeypatch, capsys):
     assert "disagrees" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        [f"--config={TINY['cnn'][0]}", *flags(TINY["cnn"][1])],
-        pytest.param([], marks=pytest.mark.slow),
-    ],
-    ids=["tiny", "as shipped"],
-)
-def test_quick_train_step(arguments):
-    finish(start("-m", "benchmarks.train_step", "--quick", "--json=step.json", *arguments))
+@pytest.mark.slow
+def test_quick_train_step():
+    finish(start("-m", "benchmarks.train_step", "--quick", "--json=step.json"))
     (row,) = rows("step.json")
     assert len(row["seconds"]) == 20
     assert min(row["megabytes"], row["compile_seconds"], row["floor_seconds"]) > 0

@@ -44,6 +44,7 @@ def assert_same_losses(folder, other):
     assert_close(found, wanted, 1e-3)
 
 
+@pytest.mark.slow
 def test_two_hosts_match_one_and_resume_after_a_kill():
     lead, other = two_hosts("cnn", lead=("tests.commands.interrupted", "SIGKILL"))
     finish(lead, status=-signal.SIGKILL)
@@ -59,7 +60,7 @@ def test_two_hosts_match_one_and_resume_after_a_kill():
     assert_same_losses("run", "alone")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_losses_between_examples_span_the_hosts():
     list(map(finish, two_hosts("scae", "steps=12")))
     train.main(tiny_arguments("scae", "alone", "steps=12"))

@@ -77,6 +77,7 @@ def compile_for_tpu(*arguments):
 
 
 @pytest.mark.parametrize(("task", "topology"), [("scae", "v5e:2x2"), ("em_capsules", "v6e:2x2")])
+@pytest.mark.slow
 def test_steps_with_kernels_compile_for_tpus(task, topology):
     path, settings = TINY[task]
     (row,) = compile_for_tpu(
@@ -87,14 +88,14 @@ def test_steps_with_kernels_compile_for_tpus(task, topology):
     assert 0 < row["kernel_bytes"] < row["bytes_accessed"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_every_shipped_config_fits_a_tpu():
     assert all(row["fits"] for row in compile_for_tpu("--topology", "v5e:2x2", "v5e:16x16"))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_kernels_move_less_than_xla_on_both_generations():
     both = ["--topology", "v5e:2x2", "v6e:2x2", "--implementations", "xla", "tpu"]
     rows = compile_for_tpu("--op", "likelihood", "routing", *both)
     for plain, kernel in zip(rows[::2], rows[1::2], strict=True):
-        assert kernel["bytes_accessed"] < plain["bytes_accessed"] / 2
+        assert kernel["bytes_accessed"] < plain["bytes_accessed"] / 5

@@ -18,6 +18,9 @@ from tests.helpers import (
     largest_array,
 )
 
+# Interpreting the routing kernels takes a quarter of a minute for each shape.
+ALL = [pytest.param(x, marks=pytest.mark.slow) if "interpreted" in x else x for x in RIVALS]
+
 
 def inputs(seed=0, grid=(5, 6), window=(3, 3), children=3, parents=5, size=4, batch=2):
     generator = np.random.default_rng(seed)
@@ -85,7 +88,7 @@ def with_loops(a, stride, iterations):
     return pose.reshape(*shape, 4, 4), activation
 
 
-@pytest.mark.parametrize("implementation", ["reference", *RIVALS])
+@pytest.mark.parametrize("implementation", ["reference", *ALL])
 @pytest.mark.parametrize(
     "name", ["conv_em_routing_stride1", "conv_em_routing_stride2", "class_em_routing"]
 )
@@ -102,12 +105,11 @@ def test_matches_the_published_code(recorded, name, implementation):
         ({}, 1, 3),
         ({"grid": (8, 5), "window": (2, 3), "parents": 11, "children": 23, "batch": 9}, 2, 2),
         ({"grid": (7, 4), "window": (1, 1), "parents": 1}, 3, 1),
-        pytest.param({"grid": (3, 3), "window": (2, 2)}, 1, 5, marks=pytest.mark.slow),
         ({"grid": (3, 4), "window": (2, 2), "parents": 8, "size": 16}, 1, 2),
     ],
-    ids=["plain", "odd", "gaps", "many iterations", "vectors"],
+    ids=["plain", "odd", "gaps", "vectors"],
 )
-@pytest.mark.parametrize("implementation", RIVALS)
+@pytest.mark.parametrize("implementation", ALL)
 def test_agrees_with_the_reference_and_with_loops(implementation, shapes, stride, iterations):
     settings = {"stride": stride, "iterations": iterations}
     for seed in range(2):
@@ -117,7 +119,7 @@ def test_agrees_with_the_reference_and_with_loops(implementation, shapes, stride
         assert_close(compiled(implementation, **settings)(arrays), wanted, 1e-3)
 
 
-@pytest.mark.parametrize("implementation", ["reference", *RIVALS])
+@pytest.mark.parametrize("implementation", ["reference", *ALL])
 @pytest.mark.parametrize("coordinates", [False, True])
 def test_class_routing_is_plain_routing_of_its_votes(coordinates, implementation):
     a = inputs(grid=(2, 3), window=())
@@ -134,7 +136,7 @@ def test_class_routing_is_plain_routing_of_its_votes(coordinates, implementation
     assert_close(jax.jit(op)(**a), (pose.reshape(2, 5, 4, 4), activation))
 
 
-@pytest.mark.parametrize("implementation", ["reference", *RIVALS])
+@pytest.mark.parametrize("implementation", ["reference", *ALL])
 @pytest.mark.parametrize("case", ["identical votes", "one active child", "no active child", "huge"])
 def test_degenerate_votes_stay_finite(case, implementation):
     a = inputs() | {"min_variance": np.float32(5e-4)}
@@ -146,6 +148,16 @@ def test_degenerate_votes_stay_finite(case, implementation):
         a["activation"][:] = 0
         a["activation"][:, 2, 2, 0] = case == "one active child"
     assert_finite(compiled(implementation, stride=1, iterations=3)(a))
+
+
+@pytest.mark.parametrize(("implementation", "iterations"), [("cpu", 5), ("tpu_interpreted", 2)])
+def test_two_overlapping_windows(implementation, iterations):
+    arrays, settings = inputs(grid=(2, 3), window=(2, 2)), {"stride": 1, "iterations": iterations}
+    assert_close(
+        compiled(implementation, **settings)(arrays),
+        compiled("reference", **settings)(arrays),
+        1e-3,
+    )
 
 
 def test_the_kernel_does_not_hide_a_nan():

@@ -36,7 +36,9 @@ def train(objective, config, devices=1, state=None):
     return {report.step: report.metrics for report in reports}, trainer.state
 
 
-@pytest.mark.parametrize("task", ["scae", "constellation", "em_capsules", "cnn"])
+@pytest.mark.parametrize(
+    "task", ["scae", "em_capsules", "cnn", pytest.param("constellation", marks=pytest.mark.slow)]
+)
 def test_four_devices_give_the_losses_of_one(task):
     config = tiny_config(task)
     objective = make_task(config, None, Devices())

@@ -1,0 +1,76 @@
+import argparse
+import dataclasses
+import importlib
+import re
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+
+from experiments.__main__ import _COMMANDS
+from experiments._config_files import load_config
+from scae_jax._settings import flatten
+from scae_jax.tasks import _TASKS, default_config
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def commands():
+    for page in PAGES:
+        text = "".join(blocks(page, "sh")).replace("\\\n", "")
+        for module, name, rest in re.findall(
+            r"(?:-m ((?:exp|bench)\S+)|scae-jax ([a-z-]+) )(.*)", text
+        ):
+            yield module or _COMMANDS[name][0], shlex.split(rest, comments=True)
+
+
+class ParsedError(Exception):
+    pass
+
+
+@pytest.mark.parametrize(("module", "arguments"), list(commands()))
+def test_commands_name_real_flags_configs_and_fields(module, arguments, monkeypatch):
+    def parse_and_stop(parser, arguments, *_):
+        raise ParsedError(*parse(parser, arguments))
+
+    parse = argparse.ArgumentParser.parse_known_args
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_known_args", parse_and_stop)
+    with pytest.raises(ParsedError) as parsed:
+        importlib.import_module(module).main(arguments)
+    flags, overrides = parsed.value.args
+    if module == "experiments.viewpoints":
+        overrides = [re.sub("^--(cnn|capsules)", "--config", flag) for flag in overrides]
+    config = getattr(flags, "config", None) or getattr(flags, "capsules", "configs/mnist.py")
+    for reference in np.atleast_1d(config):
+        load_config(str(reference), overrides)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        pytest.param(source, id=f"{page.stem} {n}", marks=[pytest.mark.slow] * (".fit(" in source))
+        for page in PAGES
+        for n, source in enumerate(blocks(page, "python"))
+    ],
+)
+def test_python_examples_run(source):
+    shutil.copytree(ROOT / "tests/stored/version_1/scae", "runs/quickstart")
+    exec(re.sub(r"steps=\d+", "steps=2", source), {"__name__": "example"})
+
+
+def test_every_config_field_is_documented():
+    text = (ROOT / "docs/configs.md").read_text(encoding="utf-8")
+    fields = {name for task in _TASKS for name in flatten(dataclasses.asdict(default_config(task)))}
+    assert not [name for name in fields if f"`{name.rpartition('.')[2]}`" not in text]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#:]+)[^)]*\)", page.read_text(encoding="utf-8"))
+    assert not [link for link in links if not (page.parent / link).exists()]

@@ -1,0 +1,28 @@
+"""Stores one tiny run of each task, for later releases to open. Never remake an old version's.
+
+python -m tests.stored.make tests/stored/version_N
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import scae_jax
+from experiments import train
+from tests.helpers import TINY, tiny_arguments
+
+if __name__ == "__main__":
+    for task in TINY:
+        folder = Path(sys.argv[1], task)
+        train.main([*tiny_arguments(task, folder), "--data_dir=/data"])
+        for drawn_again in ("figures", "tensorboard"):
+            shutil.rmtree(folder / drawn_again)
+        for drawn_again in ("report.html", ".lock"):
+            (folder / drawn_again).unlink(missing_ok=True)
+        (folder / "checkpoints/6/commit_success.txt").write_text("")  # It names this machine's path.
+        if task != "constellation":
+            model, images = scae_jax.load(folder), scae_jax.data.load("digits").test.images[::50]
+            answers = {"presences": model.transform(images), "predictions": model.predict(images)}
+            np.savez(folder.with_suffix(".npz"), **answers)
