@@ -70,7 +70,7 @@ def _compare(
         function = jax.jit(functools.partial(case.function, implementation=name))
         return function(case.make_inputs(_CHECKED_BATCH))
 
-    rows, programs, expected = [], [], None
+    rows, expected = [], None
     for name in names:
         rows.append(row := Row(title, name, floor_seconds=floor))
         try:
@@ -88,9 +88,8 @@ def _compare(
         except Exception as error:  # One that does not compile or fit leaves the others to time.
             row.problem = failure(error)
         if not row.problem:
-            programs.append((row, program))
-    for _, (row, program) in itertools.product(range(repeats), programs):  # Noise hits all alike.
-        row.seconds.append(seconds_of(program, inputs))
+            # Not in turns: one call would pay for freeing the gigabytes of the call before it.
+            row.seconds = [seconds_of(program, inputs) for _ in range(1 + repeats)][1:]
     return rows
 
 

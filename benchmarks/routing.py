@@ -41,6 +41,7 @@ def _loss(inputs: dict[str, Any], *, iterations: int, implementation: str) -> ja
             *layer,
             stride=stride,
             iterations=iterations,
+            min_variance=1.0,  # With a tiny floor, rounding alone changes gradients by a percent.
             implementation=implementation,
         )
     return (pose**2).sum() + 100 * (activation**2).sum()

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import errno
+import io
 import logging
 import os
 import sys
@@ -27,6 +28,8 @@ def make_parser(name: str, description: str | None) -> argparse.ArgumentParser:
 def run_command(main: Callable[[list[str]], int | None]) -> None:
     """Calls `main` with the arguments, and turns a user's mistake into one message."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a file name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     keep_freed_memory()
     _keep_compiled_programs()
     logging.basicConfig(format="%(message)s")

@@ -21,7 +21,7 @@ from scae_jax.trained._runs import open_trained_run
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Params
 
-_LARGEST_EPSILON = {"untargeted": 0.5, "targeted": 0.25}
+_REACH = {"untargeted": 1.0, "targeted": 0.5}
 _SCORE = {"untargeted": "accuracy", "targeted": "success"}
 _BATCH_SIZE = 64
 
@@ -31,6 +31,7 @@ class Budget:
     examples: int
     points: int
     bim_steps: int
+    largest_epsilon: float
 
 
 class _Classifier:
@@ -82,11 +83,12 @@ def measure(
     classes = models[0].task.classes
     wrong = (labels + np.random.RandomState(0).randint(1, classes, len(labels))) % classes
     methods = {"FGSM": 1, "BIM": budget.bim_steps}
-    trials = itertools.product(matches, _LARGEST_EPSILON, methods, range(budget.points + 1))
+    trials = itertools.product(matches, _REACH, methods, range(budget.points + 1))
 
     rows = []
     for (attacker, victims), goal, method, point in tqdm(list(trials), "Attacking", disable=None):
-        epsilon, targeted = _LARGEST_EPSILON[goal] * point / budget.points, goal == "targeted"
+        epsilon = budget.largest_epsilon * _REACH[goal] * point / budget.points
+        targeted = goal == "targeted"
         aims = wrong if targeted else labels
         settings = {"epsilon": np.float32(epsilon), "steps": methods[method], "targeted": targeted}
         attacked = attacker.attack(images, aims, **settings) if point else images

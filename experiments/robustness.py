@@ -17,12 +17,17 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--data_dir", help="only if the data has moved since training")
     parser.add_argument("--examples", type=positive_integer, default=1024, help="test images")
     parser.add_argument("--points", type=positive_integer, default=5, help="epsilons above 0")
+    parser.add_argument(
+        "--largest_epsilon", type=float, default=0.5, help="targeted attacks go half as far"
+    )
     parser.add_argument("--bim_steps", type=positive_integer, default=10)
     flags = parser.parse_args(arguments)
+    if not 0 < flags.largest_epsilon <= 1:
+        parser.error("--largest_epsilon must be above 0, and at most 1")
 
     from experiments import _robustness_curves as curves  # Late, so that --help answers at once.
 
-    budget = curves.Budget(flags.examples, flags.points, flags.bim_steps)
+    budget = curves.Budget(flags.examples, flags.points, flags.bim_steps, flags.largest_epsilon)
     output = Path(flags.output).expanduser()
     curves.measure(flags.workdir, flags.transfer_from, flags.data_dir, budget, output)
 

@@ -12,6 +12,7 @@ from experiments.configs import custom
 
 def get_config() -> ConfigDict:
     config = custom.get_config()
+    config.steps = 4000
     config.data.update(name="digits", invert="no")
     config.evaluation.untrained_baseline = True
     return config

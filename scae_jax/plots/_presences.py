@@ -42,7 +42,9 @@ def embedding(
     axes = figure.add_subplot(title="t-SNE of object presences", xticks=[], yticks=[])
     for group in np.unique(groups):
         x, y = points[groups == group].T
-        axes.scatter(x, y, s=7, linewidths=0, label=literal(names[group]))
+        axes.scatter(
+            x, y, s=np.clip(6000 / len(points), 7, 30), linewidths=0, label=literal(names[group])
+        )
     if len(np.unique(groups)) <= 10:
         figure.legend(title=legend, loc="outside right center", markerscale=2.5)
     return figure

@@ -17,15 +17,19 @@ CLUSTERING: dict[str, Any] = {
     },
     "model": {
         "parts": {"count": 16, "channels": 32},
-        "encoder": {"blocks": 1, "out": 32, "presence": "released", "most_present": 4},
+        "encoder": {"blocks": 1, "out": 32},
         "objects": {"count": 16, "features": 16, "hidden": 32},
     },
+    # In a short run, a strong part likelihood spreads every image over most of the objects.
     "loss": {
-        "prior_within": 2.0,
-        "prior_between": 0.35,
-        "posterior_within": 0.7,
-        "posterior_between": 0.2,
+        "part_likelihood": 0.1,
+        "deformation": 1.0,
+        "prior_within": 0.2,
+        "prior_between": 0.03,
+        "posterior_within": 3.0,
+        "posterior_between": 3.0,
     },
+    "evaluation": {"presence": "posterior"},
 }
 
 CLASSIFYING: dict[str, Any] = {

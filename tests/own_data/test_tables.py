@@ -40,6 +40,11 @@ def test_every_form_reads_alike(form, encoding):
     assert dataset.train.attributes["file"][0] == "é a/00.png"
 
 
+def test_labels_that_look_alike_are_pointed_out(caplog):
+    assert read(CLEAN.replace("dog", "Cat.")).num_classes == 2
+    assert "'cat' and 'Cat.'" in caplog.text
+
+
 def test_a_missing_label_is_named(caplog):
     assert read(CLEAN.replace("dog", "")).train.labels is None
     assert "Line 3" in caplog.text

@@ -40,7 +40,8 @@ def list_table(path: Path, with_labels: bool) -> Listing:
         return Listing(paths, names)
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(labels):
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
+        letters = _plain(unicodedata.normalize("NFKC", label)) or label
+        if (other := spellings.setdefault(letters, label)) != label:
             _log.warning(f"{other!r} and {label!r} in {path} are taken as two classes.")
     return Listing(paths, names, labels)
 
