@@ -16,6 +16,7 @@ def rows(name):
     return json.loads(Path(name).read_text())["rows"]
 
 
+@pytest.mark.slow
 def test_quick_ops_and_their_comparison(capsys):
     assert routing.main(["--quick", "--json=routing.json"]) == 0
     assert likelihood.main(["--quick", "--devices", "1", "2", "--json=here.json"]) == 0

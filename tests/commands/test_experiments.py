@@ -10,6 +10,7 @@ from tests.data import files
 from tests.helpers import TINY, tiny_arguments
 
 
+@pytest.mark.slow
 def test_capsules_stop_at_the_cnns_familiar_error(capsys):
     files.smallnorb(Path("data/smallnorb"), count=90)
     arguments = ["--data_dir=data", "--workdir=out", "--splits=azimuth"]
@@ -26,6 +27,7 @@ def test_capsules_stop_at_the_cnns_familiar_error(capsys):
     assert Path("out/viewpoints.png").stat().st_size
 
 
+@pytest.mark.slow
 def test_attacks_hurt_a_model_more_than_examples_made_with_another(capsys):
     for seed, name in enumerate(["victim", "other"]):
         settings = (

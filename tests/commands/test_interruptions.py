@@ -29,6 +29,7 @@ def test_resumes_bit_for_bit_after_a_kill_during_a_save(tmp_path, undisturbed):
     runs.assert_same_run(tmp_path, undisturbed)
 
 
+@pytest.mark.slow
 def test_ctrl_c_and_sigterm_save_first(tmp_path, undisturbed):
     for number, step in ((signal.SIGINT, 9), (signal.SIGTERM, 17)):
         output = train(tmp_path, "tests.commands.interrupted", number.name, status=128 + number)

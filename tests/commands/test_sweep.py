@@ -12,6 +12,7 @@ from tests.commands import runs
 from tests.helpers import tiny_arguments
 
 
+@pytest.mark.slow
 def test_a_sweep_reports_every_seed_survives_divergence_and_picks_up(capsys):
     arguments = [*tiny_arguments("cnn", "out"), "--seeds", "0", "1"]
     arguments += ["--grid", "optimizer.learning_rate", "0.001", "1e30"]

@@ -60,6 +60,7 @@ def test_svhn_from_files_to_scores_and_pictures(tmp_path):
         ("em_capsules", "error", {"confusion", "routing"}),
     ],
 )
+@pytest.mark.slow
 def test_other_models_end_with_scores_and_pictures(task, score, figures):
     assert train.main(tiny_arguments(task, "run", "eval_every=6")) == 0
     assert 0 < runs.results(Path("run"))[score] < 1

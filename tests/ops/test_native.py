@@ -38,7 +38,13 @@ def test_log_sigmoid():
     np.testing.assert_allclose(y, special.log_expit(x), rtol=3e-7, atol=2e-7)
 
 
-@pytest.mark.parametrize("calls", [1000, pytest.param(200_000, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize(
+    "calls",
+    [
+        pytest.param(1000, marks=pytest.mark.slow),
+        pytest.param(200_000, marks=pytest.mark.exhaustive),
+    ],
+)
 @pytest.mark.parametrize(("devices", "one_core"), [(1, True), (4, True), (4, False)])
 def test_kernels_never_hang_or_race(calls, devices, one_core):
     if one_core and not shutil.which("taskset"):

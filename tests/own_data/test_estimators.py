@@ -14,6 +14,7 @@ from tests.own_data.samples import DIGITS, PIXELS
 TINY_SCAE = {"model.parts.count": 4, "model.parts.channels": 4, "model.encoder.blocks": 0}
 
 
+@pytest.mark.slow
 def test_clustering_in_a_pipeline_on_flattened_rows():
     rows = PIXELS.reshape(len(PIXELS), -1) / 255
     clusterer = ScaeClusterer(np.int64(3), steps=3, batch_size=8, settings=TINY_SCAE)

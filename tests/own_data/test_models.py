@@ -200,6 +200,7 @@ def test_the_report_is_whole_and_names_stay_text(home, task, headings):
     assert all(source.startswith("data:") for source in page.sources)
 
 
+@pytest.mark.slow
 def test_images_without_labels_are_clustered_and_not_scored():
     folder(classes=[""], count=20, change=np.invert)
     train.main(arguments("scae", "run", "set", "batch_size=32 clusters=2"))

@@ -37,7 +37,12 @@ def train(objective, config, devices=1, state=None):
 
 
 @pytest.mark.parametrize(
-    "task", ["scae", "em_capsules", "cnn", pytest.param("constellation", marks=pytest.mark.slow)]
+    "task",
+    [
+        "scae",
+        "cnn",
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("em_capsules", "constellation")),
+    ],
 )
 def test_four_devices_give_the_losses_of_one(task):
     config = tiny_config(task)
