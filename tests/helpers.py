@@ -1,3 +1,4 @@
+import contextlib
 import math
 import os
 import re
@@ -115,7 +116,12 @@ def assert_maps_agree(function, examples):
 
 def largest_array(function, arguments, platform):
     """The most numbers in any array of the program, outside its kernels."""
-    program = jax.jit(function).trace(arguments).lower(lowering_platforms=(platform,)).as_text()
+    with contextlib.ExitStack() as stack:
+        if platform == "cuda" and jax.__version_info__ >= (0, 11):  # It asks which GPU.
+            device = jax.sharding.AbstractDevice("NVIDIA H100", None, "cuda")
+            mesh = jax.sharding.AbstractMesh((), (), abstract_device=device)
+            stack.enter_context(jax.sharding.use_abstract_mesh(mesh))
+        program = jax.jit(function).trace(arguments).lower(lowering_platforms=(platform,)).as_text()
     assert "callback" not in program
     shapes = set(re.findall(r"tensor<([\dx]+)xf32>", program))
     return max(math.prod(map(int, shape.split("x"))) for shape in shapes)
