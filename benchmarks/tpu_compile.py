@@ -23,6 +23,7 @@ _NO_HARDWARE = {
     "TPU_SKIP_MDS_QUERY": "1",
     "TPU_ACCELERATOR_TYPE": "v5litepod-4",
     "TPU_WORKER_HOSTNAMES": "localhost",
+    "ALLOW_MULTIPLE_LIBTPU_LOAD": "1",  # Compiling takes no chip, so it need not wait for one.
     "JAX_ENABLE_COMPILATION_CACHE": "false",
 }
 
@@ -72,6 +73,7 @@ def main(arguments: list[str]) -> int:
     for case, topology, name in itertools.product(
         subjects, flags.topology, flags.implementations or [None]
     ):
+        print(f"Compiling {case} for {topology}...", flush=True)
         try:  # In a child, because the compiler can abort.
             with concurrent.futures.ProcessPoolExecutor(
                 1, multiprocessing.get_context("spawn")
