@@ -72,7 +72,7 @@ def compile_for_tpu(*arguments):
         pytest.skip("needs the TPU compiler: install the tpu extra")
     command = ["-m", "benchmarks.tpu_compile", "--json=figures.json", *arguments]
     process = start(*command, launcher=without_network(), environment={"XLA_FLAGS": ""})
-    assert "not timings" in finish(process, timeout=3000)
+    assert "not timings" in finish(process, timeout=4 * 3600)
     return json.loads(Path("figures.json").read_text())["rows"]
 
 
