@@ -4,13 +4,12 @@ The figures are the compiler's, for one chip and one step. They are not timings.
 in --config.precision=bfloat16. A batch is rounded up to a multiple of the number of chips.
 """
 
-import concurrent.futures
 import importlib.util
 import itertools
-import multiprocessing
 import os
 from typing import Any
 
+from benchmarks._child import in_a_child
 from benchmarks._results import failure
 from experiments._command import make_parser, output_file, run_command
 from experiments._outputs import write_json
@@ -75,12 +74,7 @@ def main(arguments: list[str]) -> int:
     ):
         print(f"Compiling {case} for {topology}...", flush=True)
         try:  # In a child, because the compiler can abort.
-            with concurrent.futures.ProcessPoolExecutor(
-                1, multiprocessing.get_context("spawn")
-            ) as child:
-                rows.append(
-                    child.submit(analysis.analyse, case, subjects[case], topology, name).result()
-                )
+            rows.append(in_a_child(analysis.analyse, case, subjects[case], topology, name))
         except Exception as error:
             print(f"{case} does not compile for {topology}: {failure(error)}", flush=True)
             failures += 1

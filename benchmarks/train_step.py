@@ -3,12 +3,9 @@
 Set any field as in --config.batch_size=640. Memory is the device's peak; on a CPU, the process's.
 """
 
-import concurrent.futures
 import itertools
-import multiprocessing
-from collections.abc import Callable
-from typing import Any
 
+from benchmarks._child import in_a_child
 from benchmarks._results import Row, add_common_flags, apply_preset, failure, present
 from experiments._command import make_parser, run_command
 from scae_jax import InputError
@@ -18,12 +15,6 @@ _QUICK = [
     "--config.model.parts.count=4",
     "--config.model.encoder.blocks=0",
 ]
-
-
-def _in_a_child(function: Callable[..., Any], *arguments: Any) -> Any:
-    """This process never opens a device, since a TPU serves only one process at a time."""
-    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-        return child.submit(function, *arguments).result()
 
 
 def main(arguments: list[str]) -> int:
@@ -50,7 +41,7 @@ def main(arguments: list[str]) -> int:
     from experiments._config_files import load_config
 
     configs = {name: load_config(name, overrides) for name in flags.config}
-    machine = _in_a_child(describe_machine)
+    machine = in_a_child(describe_machine)
     names = _measure.choose_implementations(flags.implementations, machine["platform"], False)
     names = names if flags.implementations else names[1:]  # The reference only checks.
     counts = _measure.choose_device_counts(flags.devices, machine["count"], flags.full)
@@ -58,15 +49,13 @@ def main(arguments: list[str]) -> int:
     rows = []
     for (path, config), precision in itertools.product(configs.items(), flags.precisions):
         config = config.with_fields({"precision": precision})
-        problems, floor = _in_a_child(_steps.check, config, names, flags.data_dir)
+        problems, floor = in_a_child(_steps.check, config, names, flags.data_dir)
         for count, name in itertools.product(counts, names):
             case = f"{path}, batch {config.batch_size}, {precision}, {count} device(s)"
             row = Row(case, name, floor_seconds=floor / count, problem=problems[name])
             try:
                 if not row.problem:
-                    row = _in_a_child(
-                        _steps.time, row, config, count, flags.repeats, flags.data_dir
-                    )
+                    row = in_a_child(_steps.time, row, config, count, flags.repeats, flags.data_dir)
             except InputError:
                 raise
             except Exception as error:  # One that does not fit leaves the others to time.

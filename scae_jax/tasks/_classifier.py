@@ -40,6 +40,9 @@ class ClassifierRunConfig(RunConfig):
     data: ClassifierDataConfig = ClassifierDataConfig()
     evaluation: ClassifierEvaluationConfig = ClassifierEvaluationConfig()
 
+    def module(self, classes: int) -> Any:
+        raise NotImplementedError
+
 
 Config = TypeVar("Config", bound=ClassifierRunConfig)
 
@@ -57,6 +60,7 @@ class ClassifierTask(Task[Config]):
                 "folder or list the labels in a CSV; or cluster with configs/custom.py."
             )
         self.splits.train = self.familiar(self.splits.train)
+        self._model = config.module(self.classes)
         self._score_views = ExampleMap(self._view_scores, devices, config.batch_size)
 
     @abc.abstractmethod
@@ -72,6 +76,9 @@ class ClassifierTask(Task[Config]):
     @property
     def examples(self) -> Mapping[str, np.ndarray]:
         return {"image": self.splits.train.images, "label": np.asarray(self.splits.train.labels)}
+
+    def init(self, key: Array) -> Params:
+        return self._model.init(key, self.centred(self.splits.train.images[:1]))["params"]
 
     def centred(self, images: Array | np.ndarray) -> Array:
         """The model's inputs for images in 0..255."""

@@ -24,13 +24,6 @@ class CnnRunConfig(ClassifierRunConfig):
 class CnnTask(ClassifierTask[CnnRunConfig]):
     config_class = CnnRunConfig
 
-    @property
-    def _model(self) -> Cnn:
-        return self.config.module(self.classes)
-
-    def init(self, key: Array) -> Params:
-        return self._model.init(key, self.centred(self.splits.train.images[:1]))["params"]
-
     def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
         return apply(self._model, params, inputs, keys)
 

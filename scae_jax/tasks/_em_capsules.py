@@ -40,13 +40,6 @@ class EmRunConfig(ClassifierRunConfig):
 class EmCapsulesTask(ClassifierTask[EmRunConfig]):
     config_class = EmRunConfig
 
-    @property
-    def _model(self) -> EmCapsules:
-        return self.config.module(self.classes)
-
-    def init(self, key: Array) -> Params:
-        return self._model.init(key, self.centred(self.splits.train.images[:1]))["params"]
-
     def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
         activation = apply(self._model, params, inputs).activation
         return jnp.log(activation + _TINY) - jnp.log(jnp.maximum(1 - activation, _TINY))

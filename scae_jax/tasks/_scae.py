@@ -97,7 +97,8 @@ class ScaeTask(Task[ScaeRunConfig]):
         split, scored = self._splits.held_out(split)
         limit, headline = self.config.evaluation.max_examples, self.config.evaluation.presence
         train, scored = self._splits.train.at_most(limit), scored.at_most(limit)
-        train_features, features = (_run(self._encode, params, s) for s in (train, scored))
+        train_features = _run(self._encode, params, train)
+        features = train_features if scored is train else _run(self._encode, params, scored)
         centres = fit_centres(train_features[headline], self._clusters)
         pictures = _run(self._render, params, scored.at_most(_RENDERED))
         results: dict[str, Any] = {
