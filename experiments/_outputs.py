@@ -15,14 +15,19 @@ if TYPE_CHECKING:
 RESULTS_VERSION = 1
 
 
-def save_figure(path: Path, figure: "Figure") -> bytes:
-    """Returns the PNG that it wrote."""
+def as_png(figure: "Figure") -> bytes:
     png = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # A user's names may lack glyphs, or room.
         figure.savefig(png, format="png", dpi=110, bbox_inches="tight")
-    with replacing(path) as file:
-        file.write(png.getvalue())
     return png.getvalue()
+
+
+def save_figure(path: Path, figure: "Figure") -> bytes:
+    """Returns the PNG that it wrote."""
+    png = as_png(figure)
+    with replacing(path) as file:
+        file.write(png)
+    return png
 
 
 def write_json(path: Path, values: Mapping[str, Any], version: int = RESULTS_VERSION) -> None:

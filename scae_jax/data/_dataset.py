@@ -48,9 +48,11 @@ class Split:
 
     def at_most(self, count: int) -> Self:
         """A fixed random sample; everything if `count` is 0."""
-        if not 0 < count < len(self):
-            return self
-        return self.take(np.random.RandomState(1).permutation(len(self))[:count])
+        return self.take(sample_rows(len(self), count)) if 0 < count < len(self) else self
+
+
+def sample_rows(size: int, count: int) -> np.ndarray:
+    return np.random.RandomState(1).permutation(size)[:count]
 
 
 @dataclasses.dataclass(frozen=True)

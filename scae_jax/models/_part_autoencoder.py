@@ -33,6 +33,7 @@ class PartConfig(Settings):
     template_size: Count = 11
     special_features: CountOrZero = 16
     channels: Count = 128
+    standardize: bool = False  # The encoder sees each image at mean 0 and variance 1.
     strides: tuple[Count, ...] = (2, 2, 1, 1)
     # "released" is attention with the released code's mixed-up reshape.
     pooling: Literal["attention", "released", "mean", "linear"] = "attention"
@@ -56,6 +57,8 @@ class PartEncoder(nn.Module):
     @nn.compact
     def __call__(self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None) -> Parts:
         config = self.config
+        if config.standardize:
+            images = jax.nn.standardize(images, (1, 2, 3), epsilon=1e-4)
         x = pad_to_at_least(images, _receptive_field(config.strides))
         for layer, stride in enumerate(config.strides):
             conv = ConvRelu(

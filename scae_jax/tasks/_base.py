@@ -89,6 +89,13 @@ class Task(abc.ABC, Generic[Config]):
         """Those of `report`, without the scores."""
         return None
 
+    def revise(self, params: Params) -> Params:
+        return params
+
+    def exported(self, params: Params) -> Params:
+        """Without those that only training needs."""
+        return params
+
     @abc.abstractmethod
     def init(self, key: Array) -> Params: ...
 

@@ -9,15 +9,16 @@ import numpy as np
 from jaxtyping import Array
 
 from scae_jax import evaluation
-from scae_jax._settings import Count, Settings
+from scae_jax._errors import InputError
+from scae_jax._settings import Count, CountOrZero, Settings
 from scae_jax.data._constellations import Constellations, draw_constellation
 from scae_jax.models import (
     ConstellationAutoencoder,
     ConstellationConfig,
     ConstellationLossConfig,
-    ConstellationOutput,
     constellation_loss,
 )
+from scae_jax.models._constellation_search import ConstellationSearch
 from scae_jax.plots._segmentations import segmentations
 from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
 from scae_jax.training._devices import Devices, ExampleMap
@@ -40,6 +41,7 @@ class ConstellationEvaluationConfig(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ConstellationRunConfig(RunConfig):
+    search_shapes: CountOrZero = 0  # Above 0, a search over so many shapes replaces the networks.
     data: ConstellationDataConfig = ConstellationDataConfig()
     model: ConstellationConfig = ConstellationConfig()
     loss: ConstellationLossConfig = ConstellationLossConfig()
@@ -58,19 +60,31 @@ class ConstellationTask(Task[ConstellationRunConfig]):
     ) -> None:
         super().__init__(config, source, devices)
         self._model = ConstellationAutoencoder(config.model, **config.module_options)
+        self._search = ConstellationSearch(
+            config.search_shapes, config.model.objects.count, config.model.votes
+        )
+        if config.search_shapes and (config.model.votes < 3 or config.model.baseline):
+            raise InputError("search_shapes needs model.votes of 3 or more, and no model.baseline.")
         each = config.data.scaling == "example"
         self._draw = jax.vmap(functools.partial(draw_constellation, scale_each_example=each))
         self._segment = ExampleMap(self._segment_batch, devices, 500)
 
+    @property
+    def _chosen_model(self) -> Any:
+        return self._search if self.config.search_shapes else self._model
+
     def init(self, key: Array) -> Params:
-        example = self._draw(key[None])
-        return self._model.init(key, example.points, example.presence)["params"]
+        example, model = self._draw(key[None]), self._chosen_model
+        return model.init(key, example.points, example.presence)["params"]
 
     def loss(
         self, params: Params, batch: Batch, keys: Array, step: Array, axis_name: str | None
     ) -> tuple[Array, Metrics]:
         data_keys, noise_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
-        output = self._apply(params, self._draw(data_keys), noise_keys)
+        examples = self._draw(data_keys)
+        if self.config.search_shapes:
+            return -apply(self._search, params, examples.points, examples.presence).gain.mean(), {}
+        output = apply(self._model, params, examples.points, examples.presence, noise_keys)
         return constellation_loss(output, self.config.loss, axis_name=axis_name)
 
     def monitor(self, params: Params) -> dict[str, float]:
@@ -93,11 +107,7 @@ class ConstellationTask(Task[ConstellationRunConfig]):
         error = evaluation.segmentation_error(found, examples.owner, examples.presence)
         return error, examples, found
 
-    def _apply(
-        self, params: Params, examples: Constellations, keys: Array | None = None
-    ) -> ConstellationOutput:
-        return apply(self._model, params, examples.points, examples.presence, keys)
-
     def _segment_batch(self, params: Params, indices: Array) -> tuple[Constellations, Array]:
         examples = self._draw(example_keys(jax.random.key(0), indices))
-        return examples, self._apply(params, examples).assignment
+        output: Any = apply(self._chosen_model, params, examples.points, examples.presence)
+        return examples, output.assignment

@@ -13,21 +13,22 @@ from scae_jax import evaluation
 from scae_jax._errors import InputError
 from scae_jax._settings import CountOrZero, Settings
 from scae_jax.data import Split
+from scae_jax.data._affine import random_affine
+from scae_jax.data._dataset import sample_rows
 from scae_jax.evaluation._clustering import fit_centres, nearest_centre
 from scae_jax.models import Scae, ScaeConfig, ScaeLossConfig, ScaeOutput, scae_loss
-from scae_jax.plots import _images as image_plots
-from scae_jax.plots import _presences as presence_plots
-from scae_jax.plots._classifiers import confusion
+from scae_jax.models._layers import fold_keys
+from scae_jax.plots._presences import presence_by_class
 from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
+from scae_jax.tasks._consistency import HEAD, Consistency, ConsistencyConfig
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
+from scae_jax.tasks._scae_figures import SHOWN, cluster_figures, part_figures
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params, example_keys
 
 _PRESENCES = ("prior", "posterior")
 _USUAL_CLUSTERS = 10
 _RENDERED = 48
-_SHOWN = 12
-_EMBEDDED = 2000
 _PIXEL_BASELINE_EXAMPLES = 10_000
 
 Features = dict[str, np.ndarray]
@@ -38,6 +39,7 @@ class ScaeEvaluationConfig(Settings):
     presence: Literal["prior", "posterior"] = "prior"  # Which gives the headline scores.
     max_examples: CountOrZero = 0  # Of each split; 0 means all.
     untrained_baseline: bool = False  # Also scores a model with random parameters.
+    affine: bool = False  # Also scores the held-out images as a stand-in for affNIST.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,7 +48,12 @@ class ScaeRunConfig(RunConfig):
     data: ImageDataConfig = ImageDataConfig()
     model: ScaeConfig = ScaeConfig()
     loss: ScaeLossConfig = ScaeLossConfig()
+    consistency: ConsistencyConfig = ConsistencyConfig()
     evaluation: ScaeEvaluationConfig = ScaeEvaluationConfig()
+
+    @property
+    def revise_every(self) -> int:
+        return self.consistency.group_every if self.consistency.contrast else 0
 
 
 class ScaeTask(Task[ScaeRunConfig]):
@@ -63,17 +70,41 @@ class ScaeTask(Task[ScaeRunConfig]):
                 f"{self._clusters} clusters need as many images to train on, and there are "
                 f"{len(self._splits.train)}. Add images, or lower --config.clusters."
             )
+        config.consistency.check(config.model, self._clusters, config.optimizer.weight_decay)
+        self._consistency = Consistency(config.consistency, self._clusters)
+        self._describe = ExampleMap(self._special_features, devices, config.batch_size)
         self._encode = ExampleMap(self._presences, devices, config.batch_size)
-        self._render = ExampleMap(self._pictures, devices, _SHOWN)
+        self._encode_affine = ExampleMap(self._affine_presences, devices, config.batch_size)
+        self._render = ExampleMap(self._pictures, devices, SHOWN)
         self._pixels = ExampleMap(lambda _, *rows: self._fixed_inputs(*rows), devices, 1000)
 
     @property
     def examples(self) -> Mapping[str, np.ndarray]:
-        return {"image": self._splits.train.images}  # No labels.
+        examples = {"image": self._splits.train.images}  # No labels.
+        if self.config.consistency.contrast:
+            examples["row"] = np.arange(len(self._splits.train), dtype=np.int32)
+        return examples
 
     def init(self, key: Array) -> Params:
         image = self.config.data.prepare(jax.numpy.asarray(self._splits.train.images[0]), None)
-        return self._model.init(key, image[None])["params"]
+        params, parts = self._model.init(key, image[None])["params"], self.config.model.parts
+        if self.config.consistency.contrast:
+            features = parts.count, parts.special_features
+            params[HEAD] = self._consistency.init(key, features, len(self._splits.train))
+        return params
+
+    def revise(self, params: Params) -> Params:
+        settings, train = self.config.consistency, self._splits.train
+        rows = sample_rows(len(train), settings.group_examples)
+        sample = train.take(rows)
+        if len(sample) < 2:
+            return params
+        features = _run(self._describe, params, sample)
+        images = _run(self._pixels, {}, sample) if settings.pixels else None
+        return params | {HEAD: self._consistency.regroup(params[HEAD], rows, features, images)}
+
+    def exported(self, params: Params) -> Params:
+        return {name: value for name, value in params.items() if name != HEAD}
 
     def loss(
         self, params: Params, batch: Batch, keys: Array, step: Array, axis_name: str | None
@@ -81,7 +112,15 @@ class ScaeTask(Task[ScaeRunConfig]):
         data_keys, noise_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
         images = jax.vmap(self.config.data.prepare)(batch["image"], data_keys)
         output = self._apply(params, images, noise_keys)
-        return scae_loss(output, self.config.loss, classes=self._clusters, axis_name=axis_name)
+        loss, terms = scae_loss(
+            output, self.config.loss, classes=self._clusters, axis_name=axis_name
+        )
+        if not self.config.consistency.contrast:
+            return loss, terms
+        views = jax.vmap(self._distorted)(batch["image"], fold_keys(keys, 2))
+        other = self._apply(params, views, fold_keys(keys, 3))
+        extra, more = self._consistency.loss(params[HEAD], output, other, batch["row"], axis_name)
+        return loss + extra, terms | more
 
     def monitor(self, params: Params) -> dict[str, float]:
         fitted, scored = self._splits.for_monitoring()
@@ -112,6 +151,9 @@ class ScaeTask(Task[ScaeRunConfig]):
         summary = [f"Found {len(centres)} clusters. There are no labels to score them against."]
         if scored.labels is not None:
             results |= self._all_scores(train, train_features, scored, features)
+            if self.config.evaluation.affine:
+                moved = _run(self._encode_affine, params, scored)[headline]
+                results["affine"] = self._score(train, train_features[headline], scored, moved)
             summary = _summarise(results)
         titles = [f"Cluster {number}" for number in range(len(centres))]
         groups = groups_of(train, titles, *nearest_centre(train_features[headline], centres))
@@ -130,9 +172,19 @@ class ScaeTask(Task[ScaeRunConfig]):
         """Shifted as in training, since that is the benchmark, but the same way every time."""
         return jax.vmap(self.config.data.prepare)(images, example_keys(jax.random.key(0), indices))
 
+    def _distorted(self, image: Array, key: Array) -> Array:
+        return self.config.consistency.distortion.apply(self.config.data.prepare(image, None), key)
+
+    def _special_features(self, params: Params, images: Array, indices: Array) -> Array:
+        return self._apply(params, self._fixed_inputs(images, indices)).parts.features
+
     def _presences(self, params: Params, images: Array, indices: Array) -> dict[str, Array]:
-        output = self._apply(params, self._fixed_inputs(images, indices))
-        return {"prior": output.prior_presence, "posterior": output.posterior_presence}
+        return _presences_of(self._apply(params, self._fixed_inputs(images, indices)))
+
+    def _affine_presences(self, params: Params, images: Array, indices: Array) -> dict[str, Array]:
+        centred = jax.vmap(lambda image: self.config.data.prepare(image, None))(images)
+        moved = jax.vmap(random_affine)(centred, example_keys(jax.random.key(0), indices))
+        return _presences_of(self._apply(params, moved))
 
     def _pictures(self, params: Params, images: Array, indices: Array) -> dict[str, Array]:
         inputs = self._fixed_inputs(images, indices)
@@ -183,39 +235,21 @@ class ScaeTask(Task[ScaeRunConfig]):
         pictures: Features,
         centres: np.ndarray,
     ) -> Iterator[tuple[str, Figure]]:
-        look = jax.jit(lambda p, x: self._apply(p, x).appearance)(params, pictures["input"][:1])
-        look = jax.device_get(look)
-        yield "templates", image_plots.templates(look.templates, look.alpha)
-        rows = {"Input": "input", "Edges": "target", "Parts": "parts", "Objects": "objects"}
-        if self.config.model.parts.target == "pixels":
-            del rows["Edges"]
-        shown = {title: pictures[name][:_SHOWN] for title, name in rows.items()}
-        yield "reconstructions", image_plots.reconstructions(shown)
+        yield from part_figures(self.config.model.parts, params, pictures)
         headline, names = features[self.config.evaluation.presence], self._splits.class_names
         if scored.labels is not None:
-            yield (
-                "presence_by_class",
-                presence_plots.presence_by_class(features, scored.labels, names),
-            )
-            clusters = nearest_centre(headline, centres)[0]
-            yield (
-                "confusion",
-                confusion(scored.labels, clusters, names, range(len(centres)), "Cluster"),
-            )
-        sample = Split(headline, scored.labels).at_most(_EMBEDDED)
-        if sample.labels is None:
-            clusters = nearest_centre(sample.images, centres)[0]
-            yield (
-                "tsne",
-                presence_plots.embedding(sample.images, clusters, range(len(centres)), "Cluster"),
-            )
-        else:
-            yield "tsne", presence_plots.embedding(sample.images, sample.labels, names, "Class")
+            yield "presence_by_class", presence_by_class(features, scored.labels, names)
+        clusters = nearest_centre(headline, centres)[0]
+        yield from cluster_figures(headline, clusters, len(centres), scored.labels, names)
 
 
 def _run(function: ExampleMap, params: Params, split: Split, limit: int = 0) -> Any:
     split = split.at_most(limit)
     return function(params, split.images, np.arange(len(split), dtype=np.int32))
+
+
+def _presences_of(output: ScaeOutput) -> dict[str, Array]:
+    return {"prior": output.prior_presence, "posterior": output.posterior_presence}
 
 
 def _squared_error(pictures: Features) -> float:
@@ -227,6 +261,7 @@ def _summarise(results: Mapping[str, Any]) -> list[str]:
     split = results["split"]
     names = {"pixels": "k-means on pixels", "untrained": "untrained model"}
     rows = {f"{kind} presences": results["by_presence"][kind] for kind in _PRESENCES}
+    rows |= {"affNIST stand-in": results["affine"]} if "affine" in results else {}
     rows |= {names[name]: scores for name, scores in results["baselines"].items()}
     return [f"{results['examples'][split]:,} {split} images".ljust(24) + " LIN-MATCH  LIN-PRED"] + [
         f"{name:24}" + "".join(f"{score:10.1%}" for score in scores.values())

@@ -15,15 +15,19 @@ _SHIPPED = Path(__file__).parent / "shipped"
 def load(name_or_path: str | os.PathLike[str]) -> Model:
     """Opens an exported model, a run folder at its latest checkpoint, or a shipped model."""
     path = Path(name_or_path).expanduser()
-    shipped = {file.stem: file for file in sorted(_SHIPPED.glob("*.npz"))}
+    shipped = [file.stem for file in sorted(_SHIPPED.glob("*.npz"))]
     if path.is_file():
         return make_model(StoredModel.read(path))
     if str(name_or_path) in shipped and not (path / RECORD).exists():
-        return make_model(StoredModel.read(shipped[str(name_or_path)]))
+        return make_model(read_shipped(str(name_or_path)))
     if path.is_dir():
         return make_model(_of_run(path))
     others = f", or one of {', '.join(shipped)}" if shipped else ""
     raise InputError(f"There is no model {path}. Name a run folder or an exported file{others}.")
+
+
+def read_shipped(name: str) -> StoredModel:
+    return StoredModel.read(_SHIPPED / f"{name}.npz")
 
 
 def _of_run(folder: Path) -> StoredModel:

@@ -39,7 +39,7 @@ class StoredModel:
         # Where the data lay, and on what it ran, are no part of the model.
         data = dataclasses.replace(task.config.data, path="", labels="")
         config = dataclasses.replace(task.config, data=data, implementation="auto")
-        return cls(config, step, jax.device_get(params), centres, **task.facts)
+        return cls(config, step, jax.device_get(task.exported(params)), centres, **task.facts)
 
     def write(self, path: Path) -> None:
         about = {

@@ -31,6 +31,9 @@ class Objective(Protocol):
     ) -> tuple[Array, Metrics]:
         """The mean loss of one device's share of the batch, given one key per example."""
 
+    def revise(self, params: Params) -> Params:
+        """Changes that gradients cannot make. Called only if the config has a `revise_every`."""
+
 
 class TrainState(flax.struct.PyTreeNode):
     step: Array

@@ -32,6 +32,11 @@ class TrainingConfig(Settings):
     resident_megabytes: CountOrZero = 1024  # Larger training data is streamed from the host.
     optimizer: OptimizerConfig = OptimizerConfig()
 
+    @property
+    def revise_every(self) -> int:
+        """Steps between calls of the objective's `revise`; 0 for none."""
+        return 0
+
 
 class DivergedError(ArithmeticError):
     """Training reached a number that is not finite."""
@@ -71,7 +76,7 @@ def abstract_state(objective: Objective, config: TrainingConfig) -> TrainState:
 
 class Trainer:
     def __init__(self, objective: Objective, config: TrainingConfig, devices: Devices) -> None:
-        self._config, self._devices = config, devices
+        self._objective, self._config, self._devices = objective, config, devices
         local_batch_size = devices.local_batch_size(config.batch_size)
         optimizer = make_optimizer(config.optimizer, config.steps, config.batch_size)
         usual = 1 if devices.platform == "cpu" else _ACCELERATOR_STEPS_PER_DISPATCH
@@ -113,7 +118,7 @@ class Trainer:
     ) -> Iterator[Progress]:
         """Trains from `state` to the configured step, reporting after every dispatch.
 
-        It pauses wherever a log row, an evaluation or a checkpoint is due, and before it ends.
+        It pauses wherever a log row, evaluation, checkpoint or revision is due, and before it ends.
         Otherwise the next dispatch is already running when one is reported.
         """
         plan = self._plan(int(state.step))
@@ -125,6 +130,7 @@ class Trainer:
             if compiled is None:
                 compiled = self._devices.compile(self._dispatch, self._state, *inputs)
                 clock = time.perf_counter()
+            self._revise_if_due(steps.start)
             self._state, metrics = compiled(self._state, *inputs)
             in_flight.append((steps, metrics))
             pausing, stopping = self._next_pause(steps.start) == steps.stop, should_stop()
@@ -141,9 +147,18 @@ class Trainer:
             if stopping:
                 return
 
+    def _revise_if_due(self, step: int) -> None:
+        """After that step's checkpoint, so that a run resumed from it does the same."""
+        interval = self._config.revise_every
+        if step and interval and step % interval == 0:
+            state = self.state
+            params = _hosts.from_lead(self._objective.revise(state.params))
+            self._state = self._devices.replicate(state.replace(params=params))
+
     def _next_pause(self, step: int) -> int:
         config = self._config
-        intervals = (config.log_every, config.eval_every, config.checkpoint_every)
+        intervals = [config.log_every, config.eval_every, config.checkpoint_every]
+        intervals.append(config.revise_every)
         return min(config.steps, *((step // n + 1) * n for n in intervals if n))
 
     def _plan(self, step: int) -> Iterator[range]:

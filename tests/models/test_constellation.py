@@ -5,9 +5,13 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from scae_jax import evaluation, models
+from experiments._config_files import load_config
+from scae_jax import InputError, evaluation, models
 from scae_jax.data._constellations import draw_constellation
-from tests.helpers import assert_close, assert_finite, random_variables, tiny_config
+from scae_jax.tasks import make_task
+from scae_jax.training._devices import Devices
+from scae_jax.training._trainer import Trainer, initial_state
+from tests.helpers import assert_close, assert_finite, flags, random_variables, tiny_config
 
 
 @functools.cache
@@ -54,3 +58,19 @@ def test_segmentation_error_matches_each_example_anew():
     found = np.array([[2, 2, 0, 0], [1, 1, 1, 0], [0, 0, 0, 0]])
     presence = np.array([[1, 1, 1, 1], [1, 1, 1, 1], [0, 0, 0, 0]])
     assert evaluation.segmentation_error(found, owner, presence) == pytest.approx(1 / 8)
+
+
+def test_the_search_learns_shapes_that_it_did_not_start_with():
+    settings = flags("steps=150 eval_every=0 evaluation.examples=300")
+    config, devices = load_config("configs/constellation_fast.py", settings), Devices()
+    task = make_task(config, None, devices)
+    state, trainer = initial_state(task, config), Trainer(task, config, devices)
+    assert task.monitor(state.params)["segmentation_error"] > 0.1
+    assert list(trainer.run(state))[-1].step == 150
+    assert task.monitor(trainer.state.params)["segmentation_error"] < 0.04
+
+
+def test_the_search_needs_corners_beyond_its_pair():
+    config = load_config("configs/constellation_fast.py", flags("model.votes=2"))
+    with pytest.raises(InputError, match="3 or more"):
+        make_task(config, None, Devices())

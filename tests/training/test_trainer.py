@@ -10,7 +10,7 @@ from scae_jax.tasks import make_task
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._feed import example_indices
 from scae_jax.training._trainer import DivergedError, Trainer, TrainingConfig, initial_state
-from tests.helpers import assert_close, tiny_config
+from tests.helpers import CONSISTENT, assert_close, tiny_config
 
 BRIEF = TrainingConfig(steps=11, batch_size=8, log_every=5, eval_every=0, checkpoint_every=0)
 
@@ -37,15 +37,16 @@ def train(objective, config, devices=1, state=None):
 
 
 @pytest.mark.parametrize(
-    "task",
+    ("task", "settings"),
     [
-        "scae",
-        "cnn",
-        *(pytest.param(x, marks=pytest.mark.slow) for x in ("em_capsules", "constellation")),
+        ("scae", ""),
+        ("cnn", ""),
+        *(pytest.param(x, "", marks=pytest.mark.slow) for x in ("em_capsules", "constellation")),
+        pytest.param("scae", CONSISTENT, marks=pytest.mark.slow, id="consistency"),
     ],
 )
-def test_four_devices_give_the_losses_of_one(task):
-    config = tiny_config(task)
+def test_four_devices_give_the_losses_of_one(task, settings):
+    config = tiny_config(task, settings)
     objective = make_task(config, None, Devices())
     state = initial_state(objective, config)
     (one, end), (four, _) = (train(objective, config, devices, state) for devices in (1, 4))
@@ -67,6 +68,24 @@ def test_streaming_and_longer_dispatches_change_nothing(change):
     assert {5, 10, 11} <= set(found)
     assert_close(found, {step: wanted[step] for step in found}, 1e-6)
     assert_close(state, end, 1e-6)
+
+
+def test_revisions_come_between_steps_and_again_after_resuming():
+    class Revising(TrainingConfig):
+        revise_every = 4
+
+    class Counting(NoisyMean):
+        def init(self, key):
+            return super().init(key) | {"revisions": jnp.zeros(())}
+
+        def revise(self, params):
+            return params | {"revisions": params["revisions"] + 1}
+
+    config = Revising(**vars(BRIEF) | {"steps_per_dispatch": 3})
+    _, part = train(Counting(), dataclasses.replace(config, steps=8))
+    _, resumed = train(Counting(), config, state=part)
+    assert (part.params["revisions"], resumed.params["revisions"]) == (1, 2)
+    assert_close(resumed, train(Counting(), config)[1], 0)
 
 
 def test_seeds_and_steps_have_their_own_noise():
@@ -114,7 +133,7 @@ def test_evaluation_counts_every_example_once():
 
 
 def test_labels_never_reach_unsupervised_training(monkeypatch):
-    digits, config = data.load("digits"), tiny_config("scae")
+    digits, config = data.load("digits"), tiny_config("scae", CONSISTENT)
     examples = []
     for labels in (digits.train.labels, digits.train.labels[::-1]):
         relabelled = dataclasses.replace(digits, train=data.Split(digits.train.images, labels))

@@ -1,0 +1,16 @@
+"""A small SCAE with our consistency extension, on CIFAR-10."""
+
+from ml_collections import ConfigDict
+
+from experiments.configs import svhn_fast
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = svhn_fast.get_config(variant)
+    config.update(steps=1800, eval_every=300)
+    config.data.update(name="cifar10", validation_size=500)
+    config.consistency.group_every = 1200
+    config.consistency.distortion.update(
+        scale=0.35, shift=5.0, margins=0.0, blur=0.7, invert=0.0, mirror=0.5
+    )
+    return config

@@ -1,0 +1,12 @@
+"""Small matrix capsules on smallNORB."""
+
+from ml_collections import ConfigDict
+
+from experiments.configs import em_smallnorb
+
+
+def get_config() -> ConfigDict:
+    config = em_smallnorb.get_config("small")
+    config.steps = 5000
+    config.evaluation.crops_per_side = 1
+    return config

@@ -1,0 +1,107 @@
+"""Random changes to an image that should leave its class as it is."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.ndimage import map_coordinates
+from jaxtyping import Array, Float
+
+from scae_jax._settings import Fraction, NonNegative, Settings
+
+_KNOTS = 6  # Of the elastic field, along each axis.
+_THINNING = 0.6  # A full erosion would erase fine strokes.
+
+Image = Float[Array, "H W C"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Distortion(Settings):
+    """Each field is the largest change, either way. The defaults suit handwriting."""
+
+    rotation: NonNegative = 17.0  # Degrees.
+    scale: NonNegative = 0.2  # The logarithm of a factor.
+    aspect: NonNegative = 0.2  # Likewise, of the width alone.
+    shear: NonNegative = 0.3
+    shift: NonNegative = 2.0  # Pixels.
+    elastic: NonNegative = 1.0  # The deviation of a smooth displacement, in pixels.
+    thickness: Fraction = 0.8  # Of light strokes, in pixels.
+    margins: Fraction = 0.0  # Paints over this share of the way from each side to the middle.
+    blur: NonNegative = 0.0  # The deviation of a Gaussian, in pixels.
+    color: Fraction = 0.0  # Mixes the channels, and changes contrast and brightness.
+    invert: Fraction = 0.0  # The chance of a negative.
+    mirror: Fraction = 0.0  # The chance of swapping left and right.
+
+    def apply(self, image: Image, key: Array) -> Image:
+        """Takes and gives values in 0..1."""
+        field_key, mix_key, key = jax.random.split(key, 3)
+        draws = jax.random.uniform(key, (15,), minval=-1, maxval=1)
+        image = self._thicken(image, draws[0])
+        image = self._blur(self._cover_margins(image, draws[1:3]), draws[14])
+        image = self._warp(image, draws[3:10], field_key)
+        return self._recolor(image, draws[10:14], mix_key)
+
+    def _thicken(self, image: Image, draw: Array) -> Image:
+        if not self.thickness:
+            return image
+        edged = jnp.pad(image, [(1, 1), (1, 1), (0, 0)], mode="edge")
+        near = jnp.stack(
+            [image, edged[:-2, 1:-1], edged[2:, 1:-1], edged[1:-1, :-2], edged[1:-1, 2:]]
+        )
+        change = jnp.where(draw > 0, near.max(0) - image, _THINNING * (near.min(0) - image))
+        changed = image + self.thickness * jnp.abs(draw) * change
+        return changed * image.max() / jnp.maximum(changed.max(), 1e-6)
+
+    def _cover_margins(self, image: Image, draws: Array) -> Image:
+        if not self.margins:
+            return image
+        x = from_centre(image)[1] / (image.shape[1] / 2)
+        left, right = 1 - self.margins * jnp.abs(draws)
+        paint = jnp.concatenate([image[0], image[-1]]).mean(axis=0)
+        return jnp.where(((x < -left) | (x > right))[..., None], paint[None, None], image)
+
+    def _blur(self, image: Image, draw: Array) -> Image:
+        if not self.blur:
+            return image
+        for _ in range(2):  # Down the columns, then along the rows.
+            line = jnp.arange(len(image))
+            distance = (line[:, None] - line[None]) / (self.blur * jnp.abs(draw) + 0.01)
+            image = jnp.einsum("ab,bwc->wac", jax.nn.softmax(-0.5 * distance**2), image)
+        return image
+
+    def _warp(self, image: Image, draws: Array, key: Array) -> Image:
+        turn, grow, widen, slant, down, across, flip = draws
+        y, x = from_centre(image)
+        y, x = y - down * self.shift, x - across * self.shift
+        x = jnp.where(jnp.abs(flip) < self.mirror, -x, x) + slant * self.shear * y
+        angle, zoom = turn * jnp.radians(self.rotation), jnp.exp(grow * self.scale)
+        rows = (x * jnp.sin(angle) + y * jnp.cos(angle)) * zoom
+        columns = (x * jnp.cos(angle) - y * jnp.sin(angle)) * zoom * jnp.exp(widen * self.aspect)
+        source = jnp.stack([rows, columns]) + (jnp.array(image.shape[:2])[:, None, None] - 1) / 2
+        if self.elastic:
+            knots = self.elastic * jax.random.normal(key, (2, _KNOTS, _KNOTS))
+            source += jax.image.resize(knots, source.shape, "cubic")
+        return sample(image, source)
+
+    def _recolor(self, image: Image, draws: Array, key: Array) -> Image:
+        starker, lighter, greyer, flip = draws
+        if self.color:
+            channels = image.shape[2]
+            shares = jax.nn.softmax(2 * greyer * jax.random.normal(key, (channels, channels)), 0)
+            image += self.color * ((image[..., None] * shares[None, None]).sum(axis=2) - image)
+            image += self.color * (starker * (image - image.mean()) / 2 + lighter / 5)
+        return jnp.where(jnp.abs(flip) < self.invert, 1 - image, image).clip(0, 1)
+
+
+def sample(image: Image, source: Float[Array, "2 h w"]) -> Float[Array, "h w C"]:
+    """Bilinearly, at the given rows and columns. The image's edges go on for ever."""
+    return jax.vmap(
+        lambda plane: map_coordinates(plane, list(source), order=1, mode="nearest"), 2, 2
+    )(image)
+
+
+def from_centre(image: Image) -> tuple[Array, Array]:
+    """Each pixel's row and column, counted from the middle."""
+    height, width, _ = image.shape
+    y, x = jnp.indices((height, width), jnp.float32)
+    return y - (height - 1) / 2, x - (width - 1) / 2
