@@ -7,9 +7,9 @@ from experiments.configs import svhn_fast
 
 def get_config(variant: str = "") -> ConfigDict:
     config = svhn_fast.get_config(variant)
-    config.update(steps=1800, eval_every=300)
+    config.update(steps=4000, eval_every=500)
     config.data.update(name="cifar10", validation_size=500)
-    config.consistency.group_every = 1200
+    config.consistency.group_every = 3000
     config.consistency.distortion.update(
         scale=0.35, shift=5.0, margins=0.0, blur=0.7, invert=0.0, mirror=0.5
     )

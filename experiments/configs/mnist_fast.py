@@ -15,6 +15,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.model.objects.count = 10
     config.evaluation.update(presence="prior", untrained_baseline=True, affine=True)
     if variant != "plain":
-        config.consistency.update(contrast=60.0, group_every=6000, pixels=0.3)
+        config.consistency.update(contrast=60.0, group_every=6000)
+        config.consistency.update(pixels=1.0, settling=50, least_support=0.7)
         config.consistency.distortion.shift = 6.0
     return config

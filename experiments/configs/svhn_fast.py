@@ -13,7 +13,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.evaluation.affine = False
     if variant != "plain":
         config.consistency.update(contrast=200.0, temperature=0.3, group_every=3000, pixels=0.0)
-        config.consistency.update(agreement=60.0, membership=30.0, least_support=0.6)
+        config.consistency.update(agreement=60.0, membership=30.0, settling=0, least_support=0.6)
     config.consistency.distortion.update(
         rotation=12.0, shear=0.2, shift=3.0, elastic=0.7, thickness=0.5
     )

@@ -13,6 +13,7 @@ from scae_jax.evaluation._clustering import fit_centres, nearest_centre
 
 _CANDIDATES = 6
 _COMPONENTS = 40
+_SHARPENING = 1.3  # At 1, settling would blur all groups into one.
 
 Links = Any  # A symmetric sparse matrix.
 
@@ -61,6 +62,14 @@ def linked_groups(links: Links, groups: int) -> np.ndarray:
         leading = normalize(vectors[:, -count:])
         candidates.append(nearest_centre(leading, fit_centres(leading, groups))[0])
     return max(candidates, key=lambda found: _modularity(links, np.eye(groups)[found]))
+
+
+def settle(links: Links, found: np.ndarray, rounds: int) -> np.ndarray:
+    """Rows take on their neighbours' groups, which moves borders to where links are few."""
+    shares = np.eye(found.max() + 1)[found]
+    for _ in range(rounds):
+        shares = normalize((links @ shares) ** _SHARPENING, "l1")
+    return np.asarray(shares.argmax(axis=1))
 
 
 def support(links: Links, found: np.ndarray) -> np.ndarray:

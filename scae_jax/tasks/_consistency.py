@@ -18,6 +18,7 @@ from scae_jax.evaluation._neighbours import (
     directions,
     link_neighbours,
     linked_groups,
+    settle,
     support,
 )
 from scae_jax.models import ScaeConfig, ScaeOutput
@@ -42,6 +43,7 @@ class ConsistencyConfig(Settings):
     group_examples: Annotated[int, Between(2)] = 60_000
     neighbours: Count = 10
     pixels: NonNegative = 0.0  # The weight of links between images whose pixels are alike.
+    settling: CountOrZero = 0  # Rounds in which images follow their neighbours into groups.
     least_support: Annotated[float, Between(0, 1)] = 0.8  # Of an image's links, for its group.
     agreement: NonNegative = 30.0  # The weight of the head's naming the group of both views.
     membership: NonNegative = 10.0  # The weight of objects' following the groups.
@@ -109,7 +111,7 @@ class Consistency:
         if images is not None:
             pixels = directions(centred_pixels(images))
             links += config.pixels * link_neighbours(pixels, config.neighbours)
-        groups = linked_groups(links, count)
+        groups = settle(links, linked_groups(links, count), config.settling)
         # Groups keep their numbers where they can, and so their objects.
         before = params["found"][rows, None] == np.arange(count)
         numbers = linear_sum_assignment(np.eye(count)[groups].T @ before, maximize=True)[1]

@@ -117,7 +117,7 @@ class ScaeTask(Task[ScaeRunConfig]):
         )
         if not self.config.consistency.contrast:
             return loss, terms
-        views = jax.vmap(self._distorted)(batch["image"], fold_keys(keys, 2))
+        views = jax.vmap(self._distorted)(batch["image"], keys)
         other = self._apply(params, views, fold_keys(keys, 3))
         extra, more = self._consistency.loss(params[HEAD], output, other, batch["row"], axis_name)
         return loss + extra, terms | more
@@ -173,7 +173,8 @@ class ScaeTask(Task[ScaeRunConfig]):
         return jax.vmap(self.config.data.prepare)(images, example_keys(jax.random.key(0), indices))
 
     def _distorted(self, image: Array, key: Array) -> Array:
-        return self.config.consistency.distortion.apply(self.config.data.prepare(image, None), key)
+        centred = self.config.data.prepare(image, None)
+        return self.config.consistency.distortion.apply(centred, jax.random.fold_in(key, 2))
 
     def _special_features(self, params: Params, images: Array, indices: Array) -> Array:
         return self._apply(params, self._fixed_inputs(images, indices)).parts.features

@@ -10,7 +10,13 @@ import scae_jax
 from experiments import train
 from scae_jax import InputError
 from scae_jax.evaluation import matched_accuracy
-from scae_jax.evaluation._neighbours import centred_pixels, link_neighbours, linked_groups, support
+from scae_jax.evaluation._neighbours import (
+    centred_pixels,
+    link_neighbours,
+    linked_groups,
+    settle,
+    support,
+)
 from scae_jax.models._consistency import contrastive_loss, membership_loss
 from scae_jax.tasks import make_task
 from scae_jax.tasks._consistency import Consistency, ConsistencyConfig
@@ -57,9 +63,16 @@ def test_centred_pixels_ignore_shifts():
     assert found.std(axis=0).max() > 0.1
 
 
+def test_settling_moves_a_border_into_the_gap():
+    points = np.concatenate([np.linspace(0, 1, 30), np.linspace(2, 3, 30)])[:, None]
+    links, misplaced = link_neighbours(points, 10), (np.arange(60) >= 27).astype(int)
+    np.testing.assert_array_equal(settle(links, misplaced, 0), misplaced)
+    np.testing.assert_array_equal(settle(links, misplaced, 50), np.arange(60) >= 30)
+
+
 def test_support_is_the_share_of_links_within_a_group():
     links = np.array([[0, 3, 1], [3, 0, 0], [1, 0, 0]])
-    assert_close(support(links, np.array([0, 0, 1])), [0.75, 1, 0])
+    assert_close(support(links, np.array([0, 0, 1])), np.array([0.75, 1, 0]))
 
 
 def test_regrouping_marks_the_sampled_rows_and_keeps_the_numbers_of_groups():
