@@ -10,6 +10,7 @@ from tests.helpers import flags
 
 VARIANTS = [
     "mnist.py:paper",
+    "cifar10_fast.py:plain",
     "constellation.py:baseline",
     "em_smallnorb.py:small",
     "em_mnist.py:small",

@@ -1,4 +1,4 @@
-"""Stores one tiny run of each task, for later releases to open. Never remake an old version's.
+"""Stores one tiny run of each kind, for later releases to open. Never remake an old version's.
 
 python -m tests.stored.make tests/stored/version_N
 """
@@ -11,12 +11,19 @@ import numpy as np
 
 import scae_jax
 from experiments import train
-from tests.helpers import TINY, tiny_arguments
+from tests.helpers import CONSISTENT, TINY, tiny_arguments
+
+KINDS = {task: (task, "") for task in TINY} | {
+    "consistency": ("scae", CONSISTENT),
+    "search": ("constellation", "search_shapes=3"),
+}
 
 if __name__ == "__main__":
-    for task in TINY:
-        folder = Path(sys.argv[1], task)
-        train.main([*tiny_arguments(task, folder), "--data_dir=/data"])
+    for kind, (task, settings) in KINDS.items():
+        folder = Path(sys.argv[1], kind)
+        if folder.exists():
+            continue
+        train.main([*tiny_arguments(task, folder, settings), "--data_dir=/data"])
         for drawn_again in ("figures", "tensorboard"):
             shutil.rmtree(folder / drawn_again)
         for drawn_again in ("report.html", ".lock"):

@@ -12,6 +12,7 @@ from experiments import train
 from scae_jax.trained._runs import open_trained_run
 from tests.commands import runs
 from tests.helpers import assert_close, tiny_arguments
+from tests.stored.make import KINDS
 
 RUNS = [path.parent for path in sorted(Path(__file__).parent.glob("version_*/*/config.json"))]
 
@@ -20,7 +21,9 @@ def named(folder):
     return f"{folder.parent.name} {folder.name}"
 
 
-@pytest.mark.parametrize("folder", [run for run in RUNS if run.name != "constellation"], ids=named)
+@pytest.mark.parametrize(
+    "folder", [run for run in RUNS if KINDS[run.name][0] != "constellation"], ids=named
+)
 def test_models_give_the_same_answers_and_checkpoints_hold_them(folder):
     model, images = (
         scae_jax.load(folder / "model.npz"),
@@ -29,9 +32,8 @@ def test_models_give_the_same_answers_and_checkpoints_hold_them(folder):
     with np.load(folder.with_suffix(".npz")) as wanted:
         assert_close(model.transform(images), wanted["presences"])
         np.testing.assert_array_equal(model.predict(images), wanted["predictions"])
-    jax.tree.map(
-        np.testing.assert_array_equal, open_trained_run(folder).params, model._stored.params
-    )
+    run = open_trained_run(folder)
+    jax.tree.map(np.testing.assert_array_equal, run.task.exported(run.params), model._stored.params)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +43,7 @@ def test_models_give_the_same_answers_and_checkpoints_hold_them(folder):
 )
 def test_runs_continue(folder):
     shutil.copytree(folder, "run")
-    assert train.main(tiny_arguments(folder.name, "run", "steps=8")) == 0
+    task, settings = KINDS[folder.name]
+    assert train.main(tiny_arguments(task, "run", f"{settings} steps=8")) == 0
     assert runs.rows(Path("run"))[:-1] == runs.rows(folder)
     assert runs.results(Path("run"))["step"] == 8
