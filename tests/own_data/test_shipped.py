@@ -1,0 +1,42 @@
+"""The trained models inside the package."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import scae_jax
+from experiments import demo
+from scae_jax.evaluation import matched_accuracy
+from scae_jax.trained._load import _SHIPPED
+from tests.own_data.test_models import Page
+
+
+def test_the_mnist_model_clusters_the_shipped_digits():
+    digits = scae_jax.data.load("digits").test
+    clusters = scae_jax.load("mnist").predict(digits.images[..., 0])
+    assert matched_accuracy(clusters, digits.labels) > 0.97
+
+
+def test_the_smallnorb_model_takes_stereo_pairs():
+    model = scae_jax.load("smallnorb")
+    pairs = np.random.default_rng(0).integers(0, 256, (2, 48, 48, 2), np.uint8)
+    assert model.transform(pairs).shape == (2, 5)
+    assert np.ptp(model.transform(pairs)) > 0.01
+
+
+def test_the_smallnorb_model_knows_toys_that_it_never_saw(real_data):
+    toys = scae_jax.data.load("smallnorb", real_data).test.at_most(256)
+    assert np.mean(scae_jax.load("smallnorb").predict(toys.images) == toys.labels) > 0.92
+
+
+@pytest.mark.parametrize("name", ["mnist", "smallnorb"])
+def test_they_are_small(name):
+    assert (_SHIPPED / f"{name}.npz").stat().st_size < 8e6
+
+
+def test_the_demo_writes_one_whole_page(capsys):
+    demo.main(["--output=new/page.html"])
+    assert "of 1,000 digits" in capsys.readouterr().out
+    headings = {"Cluster 9", "Embedding", "Confusion matrix", "The parts that were learned"}
+    assert headings <= set(Page(Path("new/page.html")).text)
