@@ -1,4 +1,10 @@
-"""A small SCAE with our consistency extension, on CIFAR-10."""
+"""A small SCAE with our consistency extension, on CIFAR-10.
+
+    python -m experiments.train --config=configs/cifar10_fast.py
+
+9 minutes on one core; LIN-MATCH 24.2%, on the subset that docs/results.md describes.
+The variant `:plain` leaves the extension out.
+"""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,9 @@
-"""Small matrix capsules on MNIST."""
+"""Small matrix capsules on MNIST, with our normalised poses.
+
+    python -m experiments.train --config=configs/em_mnist_fast.py
+
+24 minutes on one core; test error 0.61%.
+"""
 
 from ml_collections import ConfigDict
 
