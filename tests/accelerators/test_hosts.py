@@ -9,7 +9,7 @@ from experiments import train
 from experiments._cluster import detect_cluster
 from scae_jax import InputError
 from tests.commands import runs
-from tests.helpers import assert_close, finish, start, tiny_arguments
+from tests.helpers import CONSISTENT, assert_close, finish, start, tiny_arguments
 
 SETTINGS = "steps=12 checkpoint_every=4 eval_every=6"
 
@@ -96,3 +96,12 @@ def test_clusters_are_recognised(environment, found):
 def test_incomplete_flags():
     with pytest.raises(InputError, match="--process_id from 0"):
         train.main(["--config=configs/mnist.py", "--num_processes=2"])
+
+
+@pytest.mark.slow
+def test_two_hosts_form_the_same_groups_as_one():
+    for process in two_hosts("scae", CONSISTENT):
+        finish(process)
+    assert train.main(tiny_arguments("scae", "alone", CONSISTENT)) == 0
+    assert runs.rows(Path("run"))[-1]["membership"] > 0
+    assert_same_losses("run", "alone")
