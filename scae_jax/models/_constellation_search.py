@@ -10,9 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from scae_jax.models._object_decoder import SMALLEST_SCALE
 from scae_jax.ops._numerics import LOG_OF_ZERO
-
-_SMALLEST_SCALE = 0.01  # As in the object decoder.
 
 
 class Explanation(flax.struct.PyTreeNode):
@@ -71,7 +70,7 @@ def _vote_densities(
     (x, y), (run, rise) = ((starts + ends) / 2).T[:, None, None], (ends - starts).T[:, None, None]
     along, aside = corners[..., None]
     votes = x + along * run - aside * rise, y + along * rise + aside * run
-    variance = jnp.square(spread[..., None]) * (run * run + rise * rise) + _SMALLEST_SCALE**2
+    variance = jnp.square(spread[..., None]) * (run * run + rise * rise) + SMALLEST_SCALE**2
     distance = sum(
         jnp.square(found[None, None, :, None] - vote[:, :, None])
         for found, vote in zip(points.T, votes, strict=True)

@@ -13,6 +13,8 @@ from scae_jax import _pose_entries as entries
 from scae_jax._settings import Count, NonNegative, Settings
 from scae_jax.models._layers import CapsuleMlp, ExampleKeys, add_noise
 
+SMALLEST_SCALE = 0.01  # Of a vote.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ObjectConfig(Settings):
@@ -102,7 +104,7 @@ def _make_objects(
     presence = nn.sigmoid(logits)
     return Objects(
         vote_entries=votes,
-        scale=nn.softplus(raw_scale + 0.5) + 0.01,
+        scale=nn.softplus(raw_scale + 0.5) + SMALLEST_SCALE,
         vote_presence=presence[..., :1] * presence[..., 1:],
         presence_logit=logits[..., 0],
         deformation=deformation,

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import Any, Literal
 
+import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import Array
@@ -48,6 +49,14 @@ class ConstellationRunConfig(RunConfig):
     evaluation: ConstellationEvaluationConfig = ConstellationEvaluationConfig()
 
 
+def _make_model(config: ConstellationRunConfig) -> nn.Module:
+    if not config.search_shapes:
+        return ConstellationAutoencoder(config.model, **config.module_options)
+    if config.model.votes < 3 or config.model.baseline:
+        raise InputError("search_shapes needs model.votes of 3 or more, and no model.baseline.")
+    return ConstellationSearch(config.search_shapes, config.model.objects.count, config.model.votes)
+
+
 class ConstellationTask(Task[ConstellationRunConfig]):
     config_class = ConstellationRunConfig
     unit = "examples"
@@ -59,23 +68,14 @@ class ConstellationTask(Task[ConstellationRunConfig]):
         devices: Devices,
     ) -> None:
         super().__init__(config, source, devices)
-        self._model = ConstellationAutoencoder(config.model, **config.module_options)
-        self._search = ConstellationSearch(
-            config.search_shapes, config.model.objects.count, config.model.votes
-        )
-        if config.search_shapes and (config.model.votes < 3 or config.model.baseline):
-            raise InputError("search_shapes needs model.votes of 3 or more, and no model.baseline.")
+        self._model = _make_model(config)
         each = config.data.scaling == "example"
         self._draw = jax.vmap(functools.partial(draw_constellation, scale_each_example=each))
         self._segment = ExampleMap(self._segment_batch, devices, 500)
 
-    @property
-    def _chosen_model(self) -> Any:
-        return self._search if self.config.search_shapes else self._model
-
     def init(self, key: Array) -> Params:
-        example, model = self._draw(key[None]), self._chosen_model
-        return model.init(key, example.points, example.presence)["params"]
+        example = self._draw(key[None])
+        return self._model.init(key, example.points, example.presence)["params"]
 
     def loss(
         self, params: Params, batch: Batch, keys: Array, step: Array, axis_name: str | None
@@ -83,7 +83,7 @@ class ConstellationTask(Task[ConstellationRunConfig]):
         data_keys, noise_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
         examples = self._draw(data_keys)
         if self.config.search_shapes:
-            return -apply(self._search, params, examples.points, examples.presence).gain.mean(), {}
+            return -apply(self._model, params, examples.points, examples.presence).gain.mean(), {}
         output = apply(self._model, params, examples.points, examples.presence, noise_keys)
         return constellation_loss(output, self.config.loss, axis_name=axis_name)
 
@@ -109,5 +109,5 @@ class ConstellationTask(Task[ConstellationRunConfig]):
 
     def _segment_batch(self, params: Params, indices: Array) -> tuple[Constellations, Array]:
         examples = self._draw(example_keys(jax.random.key(0), indices))
-        output: Any = apply(self._chosen_model, params, examples.points, examples.presence)
+        output: Any = apply(self._model, params, examples.points, examples.presence)
         return examples, output.assignment
