@@ -16,13 +16,25 @@ from scae_jax.cli import output_folder, save_figure, write_text
 
 _TABLE = re.compile(r"(?<=<!-- table -->\n).*?(?=<!-- end -->)", re.DOTALL)
 _ROLES = ("paper", "extension", "control")
-_DATA = {"mnist": "MNIST", "svhn": "SVHN", "cifar10": "CIFAR-10", "smallnorb": "smallNORB"}
+_DATA = {
+    "mnist": "MNIST",
+    "svhn": "SVHN",
+    "cifar10": "CIFAR-10",
+    "smallnorb": "smallNORB",
+    "smallnorb_left": "smallNORB, left camera",
+    "smallnorb_2000": "smallNORB, 2,000 left images",
+    "tinted_mnist": "MNIST on tinted paper",
+    "two_digits": "Two digits",
+}
 _SCORES = {"lin_match": "LIN-MATCH", "error": "error", "segmentation_error": "segmentation error"}
 _BESIDE = {
     "lin_pred": "LIN-PRED",
     "multi_crop_error": "several crops",
     "affine.lin_match": "affNIST stand-in",
     "baselines.pixels.lin_match": "k-means on pixels",
+    "baselines.pixels.accuracy": "accuracy of a linear model on pixels",
+    "baselines.hog.accuracy": "on HOG",
+    "f1": "F1",
     "baselines.untrained.lin_match": "untrained",
     "baselines.one_object.segmentation_error": "one object",
     "pose_variance_explained": "pose variance explained",

@@ -37,6 +37,8 @@ class _Classifier:
         run = open_run(workdir, data_dir=data_dir)
         if not isinstance(run.task, ClassifierTask):
             raise InputError(f"{workdir} is not a classifier. Name an EM capsules or CNN run.")
+        if run.task.splits.dataset.is_multi_label:
+            raise InputError(f"{workdir} is multi-label. Name a run with one class for each image.")
         self.name, self.task, self._params = workdir, run.task, run.params
         self.predict = functools.partial(run.task.map(self._predict), run.params)
         self._attack_map = run.task.map(self._attack)

@@ -53,9 +53,11 @@ class RunRecord:
             raise InputError(f"{workdir} has no final scores. Finish it, on data with labels.")
         fields, usual = (flatten_dict(c.to_dict(), sep=".") for c in (config, shipped))
         changed = [x for x in fields if fields[x] != usual[x] and x not in _INCIDENTAL]
+        if path := fields.get("data.path"):  # Where it lay is no part of the recipe.
+            fields["data.path"] = f"data/{Path(path).name}"
         monitored = "_".join(filter(None, [f"eval/{headline}", results.get("presence")]))
         return cls(
-            data=fields.get("data.name", config.task),
+            data=Path(fields.get("data.path", "")).stem or fields.get("data.name", config.task),
             role=role,
             config=reference,
             overrides=[f"--config.{name}={fields[name]}" for name in changed],

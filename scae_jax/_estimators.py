@@ -85,6 +85,7 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     ) -> None:
         fields |= {"steps": self.steps, "batch_size": self.batch_size, "seed": self._seed()}
         fields |= {"optimizer.learning_rate": self.learning_rate, "data.test_share": 0.0}
+        fields |= {"data.curve_share": 0.0}
         config: Any = recipe.with_fields(fields | dict(self.settings or {}))
         array = _numbers(X)
         dataset, self._format = dataset_of(array, labels, config.data, "X")

@@ -39,6 +39,9 @@ def write_predictions(
     collection = _read(model, source, invert, fields)
     presences = model._transform_bytes(collection.images)
     predictions, confidences = model._decide(presences)
+    if predictions.ndim == 2:
+        names = np.array(model._stored.facts["class_names"], str)
+        predictions = np.array([";".join(names[marks]) for marks in predictions])
     if details:
         arrays: dict[str, Any] = {"files": collection.rows.names, "presences": presences}
         arrays |= model._details(collection.images)

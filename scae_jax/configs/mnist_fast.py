@@ -7,12 +7,13 @@ The variant `:plain` leaves the extension out. `:control` keeps it, without the 
 
 from ml_collections import ConfigDict
 
-from scae_jax.configs import _check_variant, custom
+from scae_jax.configs import _check_variant
+from scae_jax.configs._small_scae import small_scae
 
 
 def get_config(variant: str = "") -> ConfigDict:
     _check_variant(variant, "plain", "control")
-    config = custom.get_config()
+    config = small_scae()
     config.update(steps=16_000, eval_every=1000)
     config.data.update(name="mnist", invert="no", canvas=40, max_shift=6, validation_size=10_000)
     config.model.parts.channels = 64

@@ -20,8 +20,9 @@ def load(
 ) -> Dataset:
     """Reads `<data_dir>/<name>`, after downloading any missing files; or the images at a path.
 
-    `name` is "digits" (shipped in the package), "mnist", "fashion_mnist", "svhn", "cifar10",
-    "smallnorb" or "tfds:<name>". `data_dir` defaults to $SCAE_DATA_DIR, else the user's cache.
+    `name` is "digits" (shipped in the package), "mnist", "fashion_mnist", "two_digits", "svhn",
+    "cifar10", "smallnorb" or "tfds:<name>". `data_dir` defaults to $SCAE_DATA_DIR, else the user's
+    cache.
     Any other name, and any `Path`, is read as the config field `data.path` is. `fields` are those
     that go with it, such as `label_column`. `image_size` scales such images, or those of a TFDS
     data set, to one square size.

@@ -93,7 +93,9 @@ class Distortion(Settings):
         if self.color:
             channels = image.shape[2]
             shares = jax.nn.softmax(2 * greyer * jax.random.normal(key, (channels, channels)), 0)
-            image += self.color * ((image[..., None] * shares[None, None]).sum(axis=2) - image)
+            # A product of matrices, or XLA would warp the image again for each channel.
+            mixed = jnp.matmul(image, shares, precision=jax.lax.Precision.HIGHEST)
+            image += self.color * (mixed - image)
             image += self.color * (starker * (image - image.mean()) / 2 + lighter / 5)
         return jnp.where(jnp.abs(flip) < self.invert, 1 - image, image).clip(0, 1)
 

@@ -11,10 +11,12 @@ from scae_jax.data._files import resolve_data_dir
 from scae_jax.data._idx import load_idx
 from scae_jax.data._smallnorb import load_smallnorb
 from scae_jax.data._svhn import load_svhn
+from scae_jax.data._two_digits import load_two_digits
 
 _READERS = {
     "mnist": load_idx,
     "fashion_mnist": load_idx,
+    "two_digits": load_two_digits,
     "svhn": load_svhn,
     "cifar10": load_cifar10,
     "smallnorb": load_smallnorb,

@@ -10,7 +10,6 @@ import optax
 from jaxtyping import Array
 from scipy.optimize import linear_sum_assignment
 
-from scae_jax._errors import InputError
 from scae_jax._settings import (
     Between,
     Count,
@@ -34,7 +33,7 @@ from scae_jax.extensions._grouping import (
     settle,
     support,
 )
-from scae_jax.models import ScaeConfig, ScaeOutput
+from scae_jax.models import Parts, ScaeOutput
 from scae_jax.tasks._base import apply
 from scae_jax.training._step import Metrics, Params
 
@@ -48,6 +47,7 @@ class ConsistencyConfig(Settings):
     temperature: Positive = 0.4  # Divides the similarities that the contrastive loss compares.
     distortion: Distortion = Distortion()
     group_every: CountOrOff = 0  # The steps between groupings of the training images.
+    groupings: CountOrOff = 0  # In place of that, so many groupings, spread evenly over the run.
     # The most training images that are grouped.
     group_examples: Annotated[int, Between(2)] = 60_000
     neighbours: Count = 10  # Each image is linked to so many of its nearest others.
@@ -60,17 +60,11 @@ class ConsistencyConfig(Settings):
     agreement: NonNegative = 30.0
     membership: NonNegative = 10.0  # The weight of the objects' following the groups.
 
-    def check(self, model: ScaeConfig, groups: int) -> None:
-        if self.contrast and not model.parts.special_features:
-            raise InputError(
-                "consistency.contrast works on the parts' special features. Set it to 0, or "
-                "model.parts.special_features above 0."
-            )
-        if self.contrast and self.group_every and model.objects.count < groups:
-            raise InputError(
-                f"consistency.group_every gives each of the {groups} clusters its own objects. "
-                f"Set model.objects.count to at least {groups}."
-            )
+
+def described(parts: Parts) -> Array:
+    """What the head reads: the special features, or the poses of parts that have none."""
+    has_features = parts.features.shape[-1] > 0
+    return parts.features if has_features else parts.pose.reshape(*parts.presence.shape, 6)
 
 
 class Consistency:
@@ -90,7 +84,7 @@ class Consistency:
     ) -> tuple[Array, Metrics]:
         config = self._config
         first, second = (
-            apply(self._head, params["head"], view.parts.features, axis_name)
+            apply(self._head, params["head"], described(view.parts), axis_name)
             for view in (plain, distorted)
         )
         contrast = contrastive_loss(

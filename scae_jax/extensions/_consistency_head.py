@@ -5,10 +5,13 @@ of the batch. It also holds a classifier of groups, which are found without labe
 the object capsules then learn.
 """
 
+import itertools
+
 import flax.linen as nn
 import flax.struct
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float
 
@@ -67,8 +70,21 @@ def contrastive_loss(
     return jnp.mean(optax.softmax_cross_entropy_with_integer_labels(logits, twins))
 
 
+def group_codes(groups: int, objects: int) -> np.ndarray:
+    """[G, K]: which objects stand for each group. With too few objects, each has a set of them."""
+    if groups <= objects:
+        return np.eye(groups, dtype=np.float32)[:, np.arange(objects) % groups]
+    sets = itertools.chain.from_iterable(
+        itertools.combinations(range(objects), size) for size in range(1, objects + 1)
+    )
+    chosen = itertools.islice(itertools.cycle(sets), groups)
+    return np.array([np.isin(np.arange(objects), members) for members in chosen], np.float32)
+
+
 def membership_loss(presence: Float[Array, "B K"], groups: Float[Array, "B G"]) -> Float[Array, ""]:
-    """Object k should be present just in group k mod G. A row of zeros is in no group."""
-    wanted = groups[:, jnp.arange(presence.shape[1]) % groups.shape[1]]
+    """Just the objects of an image's group should be present. A row of zeros is in no group."""
+    wanted = einsum(
+        "bg,gk->bk", groups, jnp.asarray(group_codes(groups.shape[1], presence.shape[1]))
+    )
     log_prob = wanted * jnp.log(presence + _TINY) + (1 - wanted) * jnp.log1p(_TINY - presence)
     return -jnp.mean(log_prob.sum(axis=1) * groups.sum(axis=1))

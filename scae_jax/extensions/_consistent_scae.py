@@ -9,13 +9,18 @@ import numpy as np
 from jaxtyping import Array
 
 from scae_jax.data._dataset import sample_rows
-from scae_jax.extensions._consistency import UNGROUPED, Consistency, ConsistencyConfig
+from scae_jax.extensions._consistency import UNGROUPED, Consistency, ConsistencyConfig, described
 from scae_jax.models import ScaeOutput
+from scae_jax.models._resampling import shrink
 from scae_jax.tasks import ScaeRunConfig, ScaeTask, Step
 from scae_jax.training import Devices
 from scae_jax.training._step import Batch, Metrics, Params
 
 _HEAD = "consistency_head"  # Its place among the parameters. Only training needs it.
+_AT_CHANCE = (
+    "Raise steps, and turn off any field of consistency.distortion that changes an image's class, "
+    "such as color or invert."
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,7 +29,9 @@ class ConsistentScaeRunConfig(ScaeRunConfig):
 
     @property
     def revise_every(self) -> int:
-        return self.consistency.group_every if self.consistency.contrast else 0
+        settings = self.consistency
+        spread = -(-self.steps // (settings.groupings + 1)) if settings.groupings else 0
+        return (settings.group_every or spread) if settings.contrast else 0
 
 
 class ConsistentScaeTask(ScaeTask[ConsistentScaeRunConfig]):
@@ -34,8 +41,9 @@ class ConsistentScaeTask(ScaeTask[ConsistentScaeRunConfig]):
 
     def __init__(self, config: ConsistentScaeRunConfig, source: Any, devices: Devices) -> None:
         super().__init__(config, source, devices)
-        config.consistency.check(config.model, self.clusters)
         self._is_on = bool(config.consistency.contrast)
+        if self._is_on:
+            self._cure_for_chance = _AT_CHANCE
         self._consistency = Consistency(config.consistency, self.clusters)
         self._describe = self.map(self._special_features)
         self._look = self.map(lambda _, images, rows: self.fixed_inputs(images, rows))
@@ -48,7 +56,7 @@ class ConsistentScaeTask(ScaeTask[ConsistentScaeRunConfig]):
     def init(self, key: Array) -> Params:
         params, parts = super().init(key), self.config.model.parts
         if self._is_on:
-            params[_HEAD] = self._consistency.init(key, (parts.count, parts.special_features))
+            params[_HEAD] = self._consistency.init(key, (parts.count, parts.special_features or 6))
         return params
 
     def init_state(self) -> Any:
@@ -67,6 +75,12 @@ class ConsistentScaeTask(ScaeTask[ConsistentScaeRunConfig]):
         extra, more = self._consistency.loss(params[_HEAD], output, other, groups, step.axis_name)
         return loss + extra, terms | more
 
+    def diagnose(self, row: Mapping[str, float]) -> dict[str, str]:
+        found = super().diagnose(row)
+        if row["step"] <= self.config.revise_every < self.config.steps:
+            found.pop("chance", None)  # The objects have not yet been taught any groups.
+        return found
+
     def revise(self, params: Params, state: Any) -> Any:
         settings, train = self.config.consistency, self.splits.train
         rows = sample_rows(len(train), settings.group_examples)
@@ -83,7 +97,8 @@ class ConsistentScaeTask(ScaeTask[ConsistentScaeRunConfig]):
 
     def _distorted(self, image: Array, key: Array) -> Array:
         centred = self.config.data.prepare(image, None)
+        centred = shrink(centred[None], self.config.model.parts.resolution)[0]
         return self.config.consistency.distortion.apply(centred, jax.random.fold_in(key, 2))
 
     def _special_features(self, params: Params, images: Array, indices: Array) -> Array:
-        return self.apply(params, self.fixed_inputs(images, indices)).parts.features
+        return described(self.apply(params, self.fixed_inputs(images, indices)).parts)

@@ -58,7 +58,11 @@ def scae_loss(
     ((), True)
     """
     loss, terms = _object_loss(output, config, classes, axis_name)
-    return loss - config.image_likelihood * output.image_log_prob.mean(), terms | {
+    if output.appearance.sigma is not None:
+        terms["sigma"] = output.appearance.sigma
+    if config.image_likelihood:  # Else its gradient need not be computed.
+        loss -= config.image_likelihood * output.image_log_prob.mean()
+    return loss, terms | {
         "image_excess": output.image_excess.mean(),
         "parts_present": output.parts.presence.sum(axis=1).mean(),
     }

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 
 def spread_loss(
@@ -34,16 +34,24 @@ def spread_margin(progress: ArrayLike) -> Array:
     return 0.2 + 0.79 * jax.nn.sigmoid(6.0 * jnp.asarray(progress) - 4)
 
 
-def margin_loss(activation: Float[Array, "B J"], labels: Int[Array, " B"]) -> Float[Array, " B"]:
+def margin_loss(
+    activation: Float[Array, "B J"], labels: Int[Array, " B"] | Bool[Array, "B J"]
+) -> Float[Array, " B"]:
     """Wants the true class above 0.9 and, at half weight, the rest below 0.1.
 
-    Equation 4 of Sabour et al. (2017), summed over classes.
+    Equation 4 of Sabour et al. (2017), summed over classes. `labels` may mark several classes.
 
     >>> import jax.numpy as jnp
     >>> loss = margin_loss(jnp.array([[0.6, 0.3]]), jnp.array([0]))
     >>> round(loss.item(), 3)  # 0.3^2 + 0.2^2 / 2
     0.11
     """
-    is_true = jax.nn.one_hot(labels, activation.shape[-1])
+    is_true = marks_of(labels, activation)
     too_low, too_high = jax.nn.relu(0.9 - activation), jax.nn.relu(activation - 0.1)
     return (is_true * too_low**2 + 0.5 * (1 - is_true) * too_high**2).sum(axis=-1)
+
+
+def marks_of(labels: Array, like: Float[Array, "B J"]) -> Float[Array, "B J"]:
+    """1 for each true class, whether `labels` number the classes or mark them."""
+    are_marks = jnp.ndim(labels) == like.ndim and jnp.issubdtype(jnp.result_type(labels), bool)
+    return jnp.asarray(labels, like.dtype) if are_marks else jax.nn.one_hot(labels, like.shape[-1])

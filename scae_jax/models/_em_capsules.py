@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax import ops
-from scae_jax._settings import Between, Count, OwnCode, Settings
+from scae_jax._settings import Between, Count, CountOrOff, CountOrZero, OwnCode, Settings
 from scae_jax.models._capsule_layers import (
     Capsules,
     ClassCapsules,
@@ -19,6 +19,8 @@ from scae_jax.models._capsule_layers import (
     RoutingConfig,
 )
 from scae_jax.models._layers import ConvRelu, pad_same, pad_to_at_least
+from scae_jax.models._pose_decoder import PoseDecoder
+from scae_jax.models._resampling import shrink, shrunk_size
 
 _WINDOW = 3
 
@@ -36,6 +38,12 @@ class EmCapsulesConfig(Settings):
     # The side of a pose matrix. Sizes other than 4 run in plain JAX, which is slower.
     pose_size: Annotated[int, Between(2)] = 4
     stem: OwnCode = None  # A Flax module of your own, in place of the first convolution.
+    # So many 3x3 convolutions follow the stem, the first with a stride of 2. They are ours.
+    extra_convolutions: CountOrZero = 0
+    # Images of more pixels than a square of this side are averaged down to that for the model.
+    resolution: CountOrOff = 0
+    # The width of a decoder that redraws the image from class poses (Sabour et al., 2017).
+    decoder: CountOrOff = 0
     coordinate_addition: bool = True  # Adds each child's position to its votes for classes.
     routing: RoutingConfig = RoutingConfig()
 
@@ -56,6 +64,11 @@ class EmCapsules(nn.Module):
             self.conv = config.stem.build(name=None, **fields)
         else:
             self.conv = ConvRelu(config.channels, 5, 2, implementation, self.tf32)
+        self.extra = [
+            ConvRelu(config.channels, _WINDOW, 1 if layer else 2, implementation, self.tf32)
+            for layer in range(config.extra_convolutions)
+        ]
+        self.decoder = PoseDecoder(config.decoder)
         self.primary = PrimaryCapsules(config.primary_types, implementation, config.pose_size)
         strides = itertools.chain(config.conv_strides, itertools.repeat(1))
         self.hidden = [
@@ -67,7 +80,20 @@ class EmCapsules(nn.Module):
         )
 
     def __call__(self, images: Float[Array, "B H W C"]) -> Capsules:
-        return self.output(self._last_hidden(images))
+        capsules = self.output(self._last_hidden(images))
+        if self.config.decoder and self.is_initializing():
+            self.decode(capsules.pose, capsules.activation, images.shape[1:])
+        return capsules
+
+    def decode(
+        self, pose: Float[Array, "B J n n"], shown: Float[Array, "B J"], shape: tuple[int, ...]
+    ) -> Float[Array, "B h w C"]:
+        """Pictures in 0..1 of the classes that `shown` marks, at the model's resolution.
+
+        `shape` is that of one input image.
+        """
+        size = shrunk_size(shape[0], shape[1], self.config.resolution)
+        return self.decoder(pose * shown[..., None, None], (*size, shape[2]))
 
     def explain(self, images: Array) -> tuple[Array, Array, ops.RoutingHistory]:
         """`ClassCapsules.explain` for these images."""
@@ -77,9 +103,14 @@ class EmCapsules(nn.Module):
         side = 1  # Of the grid of primary capsules that leaves one position in the last layer.
         for layer in reversed(self.hidden):
             side = (side - 1) * layer.stride + _WINDOW
+        images = shrink(images, self.config.resolution)
         if not self.config.stem:
-            images = pad_same(pad_to_at_least(images, 2 * side - 1), 5, 2)
-        features = self.conv(images.astype(self.dtype)).astype(jnp.float32)
+            least = (4 if self.extra else 2) * (side - 1) + 1
+            images = pad_same(pad_to_at_least(images, least), 5, 2)
+        features = self.conv(images.astype(self.dtype))
+        for conv in self.extra:
+            features = conv(pad_same(features, _WINDOW, conv.stride))
+        features = features.astype(jnp.float32)
         capsules = self.primary(pad_to_at_least(features, side))
         for layer in self.hidden:
             capsules = layer(capsules)

@@ -11,8 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax import geometry, ops
-from scae_jax._errors import InputError
-from scae_jax._settings import Count, CountOrZero, NonNegative, Positive, Settings
+from scae_jax._settings import Count, CountOrOff, CountOrZero, NonNegative, NumberOrAuto, Settings
 from scae_jax.models._layers import (
     ConvRelu,
     ExampleKeys,
@@ -22,6 +21,7 @@ from scae_jax.models._layers import (
     fan_in_normal,
     pad_to_at_least,
 )
+from scae_jax.models._photographs import anchored, between_corners
 from scae_jax.ops._grouped_matmul import grouped_matmul
 
 _WINDOW = 3
@@ -47,14 +47,17 @@ class PartConfig(Settings):
     similarity: bool = False  # Restricts poses to a rotation, one scale and a shift.
     # Training adds up to this much to the logits of presences, either way.
     noise: NonNegative = 2.0
-    sigma: Positive = 1.0  # The deviation of a pixel in the image's likelihood.
-    # Outside its template a part is transparent, not black. This is our extension, for photographs.
+    # The deviation of a pixel in the image's likelihood. Auto learns it, which is our extension.
+    sigma: NumberOrAuto = 1.0
+    # Outside its template a part is transparent, not black, unless `alpha` is tied. This is ours.
     transparent: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.transparent and self.alpha == "tied":
-            raise InputError("transparent needs an opacity of its own. Set alpha to 'learned'.")
+    # One colour for all images, as in the paper; or a smooth field for each, which is ours.
+    background: Literal["flat", "smooth"] = "flat"
+    anchored: bool = (
+        False  # Each part starts at a place of its own, and moves gently. This is ours.
+    )
+    # Images of more pixels than a square of this side are averaged down to that for the model.
+    resolution: CountOrOff = 0
 
 
 class Parts(flax.struct.PyTreeNode):
@@ -90,9 +93,12 @@ class PartEncoder(nn.Module):
             x = conv(x)
         x = x.reshape(x.shape[0], -1, config.channels).astype(jnp.float32)
         outputs = self._pool(x, 7 + config.special_features)
+        pose, logit = outputs[..., :6], outputs[..., -1]
+        if config.anchored:
+            pose, logit = anchored(pose, logit)
         return Parts(
-            pose=geometry.pose_from_params(outputs[..., :6], config.similarity),
-            presence=nn.sigmoid(add_noise(outputs[..., -1], keys, config.noise)),
+            pose=geometry.pose_from_params(pose, config.similarity),
+            presence=nn.sigmoid(add_noise(logit, keys, config.noise)),
             features=outputs[..., 6:-1],
         )
 
@@ -133,17 +139,37 @@ class Appearance(flax.struct.PyTreeNode):
     background: Float[Array, " C"]
     background_logit: Array
     transparent: bool = flax.struct.field(pytree_node=False, default=False)
+    corners: Float[Array, "B 2 2 C"] | None = None  # Of a smooth background.
+    sigma: Float[Array, ""] | None = None  # The deviation of a pixel, if it is learned.
 
     def log_prob(self, target: Array, pose: Array, presence: Array, **options: Any) -> Array:
         return ops.template_mixture_log_prob(
-            target, pose=pose, presence=presence, **self._arguments(), **options
+            self._unshaded(target), pose=pose, presence=presence, **self._arguments(), **options
         )
 
     def render(self, image_size: tuple[int, int], pose: Array, presence: Array) -> ops.Rendering:
-        return ops.render_templates(image_size, pose=pose, presence=presence, **self._arguments())
+        drawn = ops.render_templates(image_size, pose=pose, presence=presence, **self._arguments())
+        if self.corners is None:
+            return drawn
+        shade = self._shade(self.corners, image_size)
+        return drawn.replace(
+            mean=(drawn.mean + shade).clip(0, 1),
+            mode=(drawn.mode + shade).clip(0, 1),
+            warped=(drawn.warped + shade[:, None]).clip(0, 1),
+        )
+
+    def _shade(self, corners: Array, image_size: tuple[int, int]) -> Array:
+        """It is added to the mean of every component, so the ops need only a flat background."""
+        return between_corners(corners - self.background[None, None, None], image_size)
+
+    def _unshaded(self, images: Array) -> Array:
+        if self.corners is None:
+            return images
+        return images - self._shade(self.corners, (images.shape[1], images.shape[2]))
 
     def _arguments(self) -> dict[str, Any]:
         arguments = dict(vars(self))
+        del arguments["corners"], arguments["sigma"]
         for name in ("alpha", "background_logit") if arguments.pop("transparent") else ():
             arguments[name] = arguments[name] + _OUTWEIGH
         return arguments
@@ -165,6 +191,9 @@ class PartDecoder(nn.Module):
             color = nn.sigmoid(dense(hidden, channels, "color"))
         else:
             color = jnp.ones((*features.shape[:2], channels))
+        if config.background == "smooth":
+            # Parts start at the background's level, and can be darker or lighter by up to 1.
+            color, background = 4 * color, 2 * background
 
         if config.alpha == "tied":
             temperature = nn.softplus(self.param("temperature", zeros, ()) + 0.5) + 1e-4

@@ -23,6 +23,8 @@ from scae_jax.models._part_autoencoder import (
     PartEncoder,
     Parts,
 )
+from scae_jax.models._photographs import Backdrop, PixelNoise
+from scae_jax.models._resampling import shrink
 from scae_jax.ops._numerics import HALF_LOG_TWO_PI
 
 
@@ -108,15 +110,18 @@ class Scae(nn.Module):
             "object_decoder", ObjectDecoder, config.objects, votes=config.parts.count
         )
 
-        parts = part_encoder(images.astype(self.dtype), fold_keys(keys, 0))
+        seen = shrink(images, config.parts.resolution)
+        parts = part_encoder(seen.astype(self.dtype), fold_keys(keys, 0))
         appearance = part_decoder(parts.features, images.shape[3])
         target = ops.sobel_target(images) if config.parts.target == "sobel" else images
+        drawn = shrink(target, config.parts.resolution)
+        if config.parts.background == "smooth":
+            appearance = appearance.replace(corners=Backdrop(name="backdrop")(drawn))
+        if not config.parts.sigma:
+            appearance = appearance.replace(sigma=PixelNoise(name="pixel_noise")())
+        sigma = config.parts.sigma or appearance.sigma
         image_log_prob = appearance.log_prob(
-            target,
-            parts.pose,
-            parts.presence,
-            sigma=config.parts.sigma,
-            implementation=self.implementation,
+            drawn, parts.pose, parts.presence, sigma=sigma, implementation=self.implementation
         )
 
         # The objects reach the part encoder only through the special features.
@@ -133,7 +138,8 @@ class Scae(nn.Module):
         objects, mixture = self._explain(
             object_decoder, encoded, fold_keys(keys, 1), pose, presence
         )
-        floor = target[0].size * (math.log(config.parts.sigma) + HALF_LOG_TWO_PI)
+        log_sigma = math.log(sigma) if config.parts.sigma else jnp.log(sigma)
+        floor = drawn[0].size * (log_sigma + HALF_LOG_TWO_PI)
         return ScaeOutput(
             target, parts, appearance, objects, mixture, image_log_prob, -image_log_prob - floor
         )

@@ -15,10 +15,12 @@ def owners(output: ScaeOutput, sigma: float) -> tuple[Int[Array, "B H W"], Int[A
     A part owns only pixels that it explains better than no part would: better than the background's
     colour, and than black if parts are black outside their templates.
     """
-    drawn, look = output.render_parts(), output.appearance
+    target, look = output.appearance._unshaded(output.target), output.appearance
+    drawn = output.replace(appearance=look.replace(corners=None)).render_parts()
+    deviation = sigma if look.sigma is None else look.sigma
 
     def fit(means: Array) -> Array:
-        return -0.5 * jnp.square((output.target[:, None] - means) / sigma).sum(axis=-1)
+        return -0.5 * jnp.square((target[:, None] - means) / deviation).sum(axis=-1)
 
     weights, fits = drawn.weights.mean(axis=-1), fit(drawn.warped)
     behind = fit(look.background[None, None, None, None])

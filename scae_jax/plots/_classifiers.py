@@ -39,6 +39,19 @@ def confusion(
     return figure
 
 
+def precision_and_recall(marks: np.ndarray, chosen: np.ndarray, names: Sequence[object]) -> Figure:
+    """Of each class, from [N, J] true and predicted marks."""
+    figure = Figure((8, 4), layout="constrained")
+    axes = figure.add_subplot(xlabel="Class", ylim=(0, 1.02))
+    for title, whole, marker in ("Precision", chosen, "o"), ("Recall", marks, "x"):
+        shares = (marks & chosen).sum(axis=0) / np.maximum(whole.sum(axis=0), 1)
+        axes.plot(shares, marker, label=title)
+    name_ticks(axes.xaxis, names, rotation=90 * any(len(str(name)) > 2 for name in names))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend()
+    return figure
+
+
 def mistakes(images: np.ndarray, names: Sequence[tuple[object, object]]) -> Figure:
     """[N, H, W, C] bytes, each with its true class and the predicted one."""
     rows = -(-len(images) // _COLUMNS)

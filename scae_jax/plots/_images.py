@@ -49,3 +49,15 @@ def reconstructions(rows: Mapping[str, np.ndarray]) -> Figure:
         _show_grid(axes, images, len(images))
         axes.set_ylabel(title, rotation=0, ha="right", va="center")
     return figure
+
+
+def pose_entries(pictures: np.ndarray) -> Figure:
+    """[n x n, changes, H, W, C] pictures in 0..1: a strip for each entry of a pose matrix."""
+    side = math.isqrt(len(pictures))
+    figure = Figure((3.3 * side, 0.3 + 0.8 * side), layout="constrained")
+    figure.suptitle("Each entry of one pose, moved from 3 deviations below to 3 above")
+    for entry, strip in enumerate(pictures):
+        axes = figure.add_subplot(side, side, entry + 1)
+        axes.set_title(f"[{entry // side}, {entry % side}]", size=8)
+        _show_grid(axes, strip, len(strip))
+    return figure

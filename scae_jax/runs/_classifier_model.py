@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike
@@ -12,10 +11,14 @@ from scae_jax.models import Capsules
 from scae_jax.runs._image_model import ImageModel
 from scae_jax.runs._tasks import task_class
 from scae_jax.tasks._em_capsules import CapsulesTask
+from scae_jax.tasks._labelling import OneLabel, labelling_of
 
 
 class ClassifierModel(ImageModel):
-    """Matrix capsules, or their baseline CNN, whose presences are its class probabilities."""
+    """Matrix capsules, or their baseline CNN, whose presences are its class probabilities.
+
+    After training on multi-label data, `predict` gives [N, classes] marks.
+    """
 
     @property
     def classes(self) -> np.ndarray:
@@ -25,6 +28,35 @@ class ClassifierModel(ImageModel):
     def poses(self, images: ArrayLike) -> np.ndarray:
         """[N, classes, 4, 4], or of `model.pose_size`: the pose of each class capsule."""
         return np.asarray(self._run(self._poses, self._as_bytes(images)))
+
+    def decode(self, poses: ArrayLike, classes: ArrayLike) -> np.ndarray:
+        """[N, h, w, C] pictures in 0..1, of `poses` as they came or as you changed them.
+
+        `classes` says which to draw in each, as `predict` does.
+        """
+        if not getattr(getattr(self._stored.config, "model", None), "decoder", 0):
+            raise InputError("This model has no decoder. Train one with model.decoder=256.")
+        pose, named = np.asarray(poses, np.float32), np.asarray(classes)
+        shown = (
+            named
+            if named.ndim == 2
+            else named.reshape(-1, 1).astype(str) == self.classes.astype(str)
+        )
+        side = self._stored.config.model.pose_size
+        if pose.shape[1:] != (len(self.classes), side, side) or shown.shape != pose.shape[:2]:
+            raise InputError(
+                f"poses must have the shape [N, {len(self.classes)}, {side}, {side}], and classes "
+                f"N rows. They have {list(pose.shape)} and {list(named.shape)}."
+            )
+        if named.ndim < 2 and not shown.any(axis=1).all():
+            raise InputError(f"classes must be among {self.classes.tolist()}.")
+        shape = self._inputs(np.zeros((1, *self.image_shape), np.uint8)).shape[1:]
+        variables = {"params": self._stored.params}
+        return np.asarray(self._module.apply(variables, pose, shown, shape, method="decode"))
+
+    @property
+    def _labelling(self) -> OneLabel:
+        return labelling_of(self._stored.facts)
 
     def _details(self, images: np.ndarray) -> dict[str, np.ndarray]:
         has_poses = issubclass(task_class(self._stored.config.task), CapsulesTask)
@@ -36,12 +68,14 @@ class ClassifierModel(ImageModel):
         return output.pose
 
     def _presences(self, output: Any) -> Array:
-        return output.activation if isinstance(output, Capsules) else jax.nn.softmax(output)
+        is_capsules = isinstance(output, Capsules)
+        return output.activation if is_capsules else self._labelling.probabilities(output)
 
     def _onnx_outputs(self, output: Any) -> dict[str, Array]:
         presences = self._presences(output)
         poses = {"poses": output.pose} if isinstance(output, Capsules) else {}
-        return poses | {"presences": presences, "predictions": presences.argmax(axis=1)}
+        return poses | {"presences": presences, "predictions": self._labelling.decide(presences)}
 
     def _decide(self, presences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.classes[presences.argmax(axis=1)], presences.max(axis=1)
+        found, confidence = self._labelling.decide(presences), self._labelling.confidence(presences)
+        return found if found.ndim == 2 else self.classes[found], confidence

@@ -94,8 +94,15 @@ def _members(split: Split, class_names: Sequence[object]) -> str:
         Image.fromarray(np.asarray(pixels)).save(png, "PNG")
         file = str(split.attributes["file"][row]) if "file" in split.attributes else ""
         caption = (
-            file.rpartition("/")[2] if split.labels is None else class_names[split.labels[row]]
+            file.rpartition("/")[2]
+            if split.labels is None
+            else _named(split.labels[row], class_names)
         )
         picture = _image(png.getvalue(), file or caption)
         members.append(f"<figure>{picture}<figcaption>{_text(caption)}</figcaption></figure>")
     return "".join(members)
+
+
+def _named(label: np.ndarray, class_names: Sequence[object]) -> str:
+    classes = np.flatnonzero(label) if label.ndim else [label]
+    return " + ".join(str(class_names[number]) for number in classes)

@@ -8,7 +8,13 @@ import flax.linen as nn
 from jaxtyping import Array
 
 from scae_jax._settings import NonNegative, Settings
-from scae_jax.models import AuthorsCapsules, AuthorsCapsulesConfig, spread_loss, spread_margin
+from scae_jax.models import (
+    AuthorsCapsules,
+    AuthorsCapsulesConfig,
+    margin_loss,
+    spread_loss,
+    spread_margin,
+)
 from scae_jax.models._authors_capsules import weight_penalty
 from scae_jax.tasks._classifier import ClassifierRunConfig
 from scae_jax.tasks._em_capsules import CapsulesTask
@@ -37,6 +43,8 @@ class AuthorsCapsulesTask(CapsulesTask[AuthorsRunConfig]):
         )
 
     def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
+        if labels.ndim == 2:
+            return margin_loss(self.scores(logits), labels) / self.classes
         margin = spread_margin(step / self.config.steps)
         return spread_loss(self.scores(logits), labels, margin) / self.classes
 

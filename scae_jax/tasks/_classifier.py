@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array
 from matplotlib.figure import Figure
 
@@ -17,16 +16,18 @@ from scae_jax._settings import Count, CountOrAll, Settings
 from scae_jax.data import Split
 from scae_jax.data._augmentation import PhotoAugmentation
 from scae_jax.data._viewpoints import is_familiar
-from scae_jax.evaluation import lin_pred
-from scae_jax.evaluation._chance import chance_accuracy
-from scae_jax.plots._classifiers import confusion, mistakes
+from scae_jax.evaluation._linear_baselines import hog, pixels
+from scae_jax.plots._classifiers import mistakes
 from scae_jax.tasks import _verdicts
 from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
+from scae_jax.tasks._labelling import labelling_of
 from scae_jax.training._devices import Devices
 from scae_jax.training._step import Batch, Metrics, Params, Step
 
-_LINEAR, _LINEAR_EXAMPLES, _LINEAR_SIDE = "a linear model on pixels", 5000, 32
+_LINEAR = {"pixels": pixels, "hog": hog}
+_RIVALS = {"chance": "chance", "pixels": "a linear model on pixels", "hog": "a linear model on HOG"}
+_LINEAR_EXAMPLES = 5000
 _MISTAKES = 24
 _AT_CHANCE = "Check the labels with scae-jax inspect. Then lower optimizer.learning_rate."
 
@@ -57,6 +58,7 @@ class ClassifierTask(Task[Config]):
 
     The module maps [B, H, W, C] inputs to a logit for each of `facts["class_names"]`, and learns
     by cross-entropy. Override `logits`, `scores` and `example_losses` for anything else.
+    With multi-label data, labels and predictions are [B, classes] marks.
     """
 
     config_class: ClassVar[type[RunConfig]] = ClassifierRunConfig
@@ -64,9 +66,10 @@ class ClassifierTask(Task[Config]):
 
     def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
         super().__init__(config, source, devices)
-        self.splits = ImageSplits(config.data, source, one_label=True)
+        self.splits = ImageSplits(config.data, source, several_labels=True)
         self.dataset = self.splits.dataset
         self.sources, self.facts = self.dataset.sources, self.splits.facts
+        self._labelling = labelling_of(self.facts)
         self.classes = self.splits.dataset.num_classes
         if self.classes < 2:
             raise InputError(
@@ -83,10 +86,10 @@ class ClassifierTask(Task[Config]):
 
     def scores(self, logits: Array) -> Array:
         """Each class's score in 0..1, which several crops average."""
-        return jax.nn.softmax(logits)
+        return self._labelling.probabilities(logits)
 
     def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
-        return jnp.asarray(optax.softmax_cross_entropy_with_integer_labels(logits, labels))
+        return jnp.asarray(self._labelling.cross_entropy(logits, labels))
 
     @property
     def examples(self) -> Mapping[str, np.ndarray]:
@@ -100,13 +103,16 @@ class ClassifierTask(Task[Config]):
         return jax.vmap(lambda image: self.config.data.prepare(image, None))(jnp.asarray(images))
 
     def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
+        return self._judged(self.logits(params, *self._training_inputs(batch, step)), batch, step)
+
+    def _training_inputs(self, batch: Batch, step: Step) -> tuple[Array, Array]:
         data_keys, model_keys = jax.vmap(jax.random.split, out_axes=1)(step.keys)
-        inputs = jax.vmap(self.config.data.prepare)(batch["image"], data_keys)
-        logits = self.logits(params, inputs, model_keys)
-        accuracy = jnp.mean(logits.argmax(axis=-1) == batch["label"])
-        return self.example_losses(logits, batch["label"], step.number).mean(), {
-            "accuracy": accuracy
-        }
+        return jax.vmap(self.config.data.prepare)(batch["image"], data_keys), model_keys
+
+    def _judged(self, logits: Array, batch: Batch, step: Step) -> tuple[Array, Metrics]:
+        is_right = self._labelling.is_right(self._labelling.probabilities(logits), batch["label"])
+        losses = self.example_losses(logits, batch["label"], step.number)
+        return losses.mean(), {"accuracy": is_right.mean()}
 
     def familiar(self, split: Split) -> Split:
         viewpoints = self.config.data.viewpoints
@@ -118,7 +124,8 @@ class ClassifierTask(Task[Config]):
         return split, examples.at_most(self.config.evaluation.max_examples)
 
     def error(self, params: Params, split: Split) -> float:
-        return float(np.mean(self._scores(params, split, [(0, 0)]).argmax(axis=-1) != split.labels))
+        scores = self._scores(params, split, [(0, 0)])
+        return float(np.mean(~self._labelling.is_right(scores, split.labels)))
 
     def monitor(self, params: Params) -> dict[str, float]:
         return {"error": self.error(params, self.familiar(self.splits.for_monitoring()[1]))}
@@ -127,82 +134,79 @@ class ClassifierTask(Task[Config]):
         if "eval/error" not in row or row["step"] < self.config.steps / 4:
             return {}
         labels = np.asarray(self.familiar(self.splits.for_monitoring()[1]).labels)
-        accuracy = 1 - row["eval/error"]
-        return _verdicts.at_chance(accuracy, chance_accuracy(labels), len(labels), _AT_CHANCE)
+        accuracy, chance = 1 - row["eval/error"], self._labelling.chance(labels)
+        return _verdicts.at_chance(accuracy, chance, len(labels), _AT_CHANCE)
 
     def report(self, params: Params, split: str | None = None) -> Report:
         split, scored = self.scored(split)
         scores = self._scores(params, scored, [(0, 0)])
-        predictions = scores.argmax(axis=-1)
-        labels = np.asarray(scored.labels)
-        wrong = predictions != labels
+        labelling, labels = self._labelling, np.asarray(scored.labels)
+        wrong = ~labelling.is_right(scores, labels)
         errors = {"error": wrong.mean()}
         data, crops = self.config.data, self.config.evaluation.crops_per_side
         if crops > 1 and data.max_shift:
             # The centres of equal stretches of the range that training saw.
             steps = np.rint(((2 * np.arange(crops) + 1) / crops - 1) * data.max_shift).astype(int)
             averaged = self._scores(params, scored, list(itertools.product(steps, steps)))
-            errors["multi_crop_error"] = np.mean(averaged.argmax(axis=-1) != scored.labels)
+            errors["multi_crop_error"] = np.mean(~labelling.is_right(averaged, labels))
         if data.viewpoints != "all":
             familiar = is_familiar(scored, data.viewpoints)
             views = {"familiar_error": wrong[familiar], "novel_error": wrong[~familiar]}
             errors |= {name: x.mean() for name, x in views.items() if len(x)}
 
+        found = {k: float(v) for k, v in errors.items()} | labelling.more_scores(scores, labels)
         results: dict[str, Any] = {"split": split, "examples": {split: len(scored)}}
-        results |= {"accuracy": float(1 - wrong.mean())} | {k: float(v) for k, v in errors.items()}
-        figures = ", ".join(
-            f"{name.replace('_', ' ')} {value:.2%}" for name, value in errors.items()
-        )
+        results |= {"accuracy": float(1 - wrong.mean())} | found
+        figures = ", ".join(f"{name.replace('_', ' ')} {x:.2%}" for name, x in found.items())
         summary = [f"On {len(scored):,} {split} images: {figures}"]
         titles = [f"Predicted as {name}" for name in self.splits.class_names]
-        groups = groups_of(scored, titles, predictions, scores.max(axis=-1))
-        rivals = {"chance": chance_accuracy(labels), _LINEAR: self._linear_accuracy(scored)}
-        results["baselines"] = {
-            "chance": {"accuracy": rivals["chance"]},
-            "pixels": {"accuracy": rivals[_LINEAR]},
-        }
-        summary.append(
-            "Accuracy of " + ", and of ".join(f"{k}: {v:.1%}" for k, v in rivals.items())
-        )
+        groups = groups_of(scored, titles, scores.argmax(axis=-1), scores.max(axis=-1))
+        baselines = {"chance": labelling.chance(labels)} | self._linear_accuracies(scored)
+        results["baselines"] = {name: {"accuracy": x} for name, x in baselines.items()}
+        rivals = {_RIVALS[name]: x for name, x in baselines.items()}
+        summary.append("Accuracy of " + "; of ".join(f"{k}: {v:.1%}" for k, v in rivals.items()))
         verdict = _verdicts.against(results["accuracy"], rivals, len(scored), "The predictions")
         results["verdict"] = [verdict]
         drawn = itertools.chain(
-            self.figures(params, scored, predictions), self._mistakes(scored, scores)
+            self.figures(params, scored, labelling.decide(scores)), self._mistakes(scored, scores)
         )
         return Report(results, summary, drawn, groups, None, [verdict], self.captions())
 
     def captions(self) -> dict[str, str]:
         """What the report says under its figures, by their names."""
-        scored = "validation" if self.splits.has_validation else "training"
-        advice = "" if self.splits.has_validation else " Set data.validation_size to hold some out."
-        return {"curves": f"The eval/ curves are of {scored} images.{advice}"}
+        if self.splits.has_held_out_curves:
+            return {"curves": "The eval/ curves are of images that training did not see."}
+        advice = "Set data.curve_share or data.validation_size to hold some out."
+        return {"curves": f"The eval/ curves are of training images. {advice}"}
 
     def figures(
         self, params: Params, scored: Split, predictions: np.ndarray
     ) -> Iterator[tuple[str, Figure]]:
-        names = self.splits.class_names
-        yield (
-            "confusion",
-            confusion(np.asarray(scored.labels), predictions, names, names, "Predicted"),
-        )
+        labels = np.asarray(scored.labels)
+        yield from self._labelling.figures(labels, predictions, self.splits.class_names)
 
-    def _linear_accuracy(self, scored: Split) -> float:
+    def _linear_accuracies(self, scored: Split) -> dict[str, float]:
         limit = min(self.config.evaluation.max_examples or _LINEAR_EXAMPLES, _LINEAR_EXAMPLES)
-        step = -(-max(scored.images.shape[1:3]) // _LINEAR_SIDE)
-
-        def table(split: Split) -> tuple[np.ndarray, np.ndarray]:
-            pixels = split.images[:, ::step, ::step].reshape(len(split), -1)
-            return pixels.astype(np.float32), np.asarray(split.labels)
-
-        return lin_pred(*table(self.splits.train.at_most(limit)), *table(scored))
+        splits = self.splits.train.at_most(limit), scored
+        return {
+            name: self._labelling.linear_accuracy(
+                *((describe(split.images), np.asarray(split.labels)) for split in splits)
+            )
+            for name, describe in _LINEAR.items()
+        }
 
     def _mistakes(self, scored: Split, scores: np.ndarray) -> Iterator[tuple[str, Figure]]:
-        """Those in which a wrong class most outscores the true one."""
-        labels, names = np.asarray(scored.labels), self.splits.class_names
-        gaps = scores.max(axis=-1) - scores[np.arange(len(labels)), labels]
-        if rows := [row for row in np.argsort(-gaps)[:_MISTAKES] if gaps[row] > 0]:
-            pairs = [(names[labels[row]], names[scores[row].argmax()]) for row in rows]
-            yield "mistakes", mistakes(scored.images[rows], pairs)
+        """Those in which a wrong class most outscores a true one."""
+        labelling, names = self._labelling, np.array(self.splits.class_names, str)
+        true, chosen = (
+            labelling.marks(np.asarray(x), self.classes)
+            for x in (scored.labels, labelling.decide(scores))
+        )
+        gaps = scores.max(axis=-1, where=~true, initial=0) - scores.min(-1, where=true, initial=1)
+        wrong = np.flatnonzero((true != chosen).any(axis=-1))
+        if len(rows := wrong[np.argsort(-gaps[wrong])[:_MISTAKES]]):
+            said = [[" + ".join(names[x[row]]) or "none" for row in rows] for x in (true, chosen)]
+            yield "mistakes", mistakes(scored.images[rows], list(zip(*said, strict=True)))
 
     def _view_scores(self, params: Params, images: Array, shifts: Array) -> Array:
         return self.scores(self.logits(params, jax.vmap(self.config.data.view)(images, shifts)))

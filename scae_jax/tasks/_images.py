@@ -1,21 +1,24 @@
 """The splits of an image task."""
 
 import dataclasses
+from typing import Annotated
 
 import numpy as np
 
 from scae_jax import data
 from scae_jax._errors import InputError
-from scae_jax._settings import CountOrOff
+from scae_jax._settings import Between, CountOrOff
 from scae_jax.data._augmentation import Augmentation
 from scae_jax.data._custom import CustomDataConfig, load_custom
 from scae_jax.data._custom.backgrounds import has_background
 from scae_jax.data._custom.ink import is_ink
+from scae_jax.data._holding_out import hold_out, hold_out_groups
 from scae_jax.data._named import load_named
 from scae_jax.data._summary import summarise
+from scae_jax.evaluation._several_labels import labels_per_image
 from scae_jax.tasks._base import DataSource, Group
 
-_MONITOR_EXAMPLES = 5000
+_MONITOR_EXAMPLES, _MOST_FOR_CURVES = 5000, 1000
 _MOST_GROUPS, _MEMBERS = 50, 8
 
 
@@ -24,6 +27,8 @@ class ImageDataConfig(CustomDataConfig, Augmentation):
     name: str = "mnist"  # A standard data set, or "custom" for `path`.
     # So many images are held out of training, and scored in place of the test set.
     validation_size: CountOrOff = 0
+    # Without those, this share of each class, or 1,000 images, is held out for the curves alone.
+    curve_share: Annotated[float, Between(0, 0.5)] = 0.0
 
 
 def load_images(config: ImageDataConfig, source: DataSource) -> data.Dataset:
@@ -46,8 +51,19 @@ def divide(config: ImageDataConfig, dataset: data.Dataset) -> dict[str, data.Spl
             )
         train, validation = train.divide(config.validation_size)
     test = None if dataset.test is dataset.train else dataset.test
-    splits = {"train": train, "validation": validation, "test": test}
+    curve = None
+    if validation is None and config.curve_share and train.labels is not None:
+        held = _for_curves(train, min(config.curve_share, _MOST_FOR_CURVES / len(train)))
+        train, curve = (train.take(~held), train.take(held)) if held.any() else (train, None)
+    splits = {"train": train, "curve": curve, "validation": validation, "test": test}
     return {name: split for name, split in splits.items() if split is not None}
+
+
+def _for_curves(train: data.Split, share: float) -> np.ndarray:
+    labels = np.asarray(train.labels)
+    if "group" in train.attributes:
+        return hold_out_groups(train.attributes["group"], labels, share)
+    return hold_out(labels, share)
 
 
 def describe(config: ImageDataConfig, dataset: data.Dataset) -> str:
@@ -57,7 +73,9 @@ def describe(config: ImageDataConfig, dataset: data.Dataset) -> str:
         unused = " data.validation_size is not used." * bool(config.validation_size)
         lines.append(f"Scores are on validation, until you run evaluate --split=test.{unused}")
     if dataset.is_multi_label:
-        lines.append("Clusters are not scored against multi-label data.")
+        lines.append(
+            "A classifier learns multi-label data, but clusters are not scored against it."
+        )
     if config.canvas and dataset.train.images.shape[1:3] != (config.canvas, config.canvas):
         lines.append(
             f"Images are padded or cropped to {config.canvas}x{config.canvas} (data.canvas)."
@@ -67,18 +85,12 @@ def describe(config: ImageDataConfig, dataset: data.Dataset) -> str:
 
 class ImageSplits:
     def __init__(
-        self, config: ImageDataConfig, source: DataSource, *, one_label: bool = False
+        self, config: ImageDataConfig, source: DataSource, *, several_labels: bool = False
     ) -> None:
-        """Multi-label data is refused if `one_label`, and otherwise loses its labels."""
+        """Multi-label data loses its labels, unless `several_labels`."""
         dataset = load_images(config, source)
-        if dataset.is_multi_label and one_label:
-            raise InputError(
-                f"{config.path} is multi-label data, and a classifier learns one class for each "
-                "image. Give each image one label, or name one column with data.label_column; or "
-                "cluster with configs/custom.py."
-            )
         splits, whole = divide(config, dataset), dataset.train
-        if dataset.is_multi_label:
+        if dataset.is_multi_label and not several_labels:
             splits = {name: dataclasses.replace(x, labels=None) for name, x in splits.items()}
             whole = dataclasses.replace(whole, labels=None)
             dataset = dataclasses.replace(dataset, num_classes=0, class_names=())
@@ -87,10 +99,12 @@ class ImageSplits:
         self._held_out = {"test": splits["test"]} if "test" in splits else {"train": whole}
         if "validation" in splits:
             self._held_out["validation"] = splits["validation"]
+        self._watched = splits.get("validation", splits.get("curve"))
 
     @property
     def facts(self) -> dict[str, object]:
-        return {
+        marks = np.asarray(self.train.labels)
+        return ({"labels_per_image": labels_per_image(marks)} if marks.ndim == 2 else {}) | {
             "image_shape": list(self.train.images.shape[1:]),
             "class_names": self.class_names,
             "inverted": self.dataset.inverted,
@@ -100,8 +114,8 @@ class ImageSplits:
         }
 
     @property
-    def has_validation(self) -> bool:
-        return "validation" in self._held_out
+    def has_held_out_curves(self) -> bool:
+        return self._watched is not None
 
     def held_out(self, name: str | None) -> tuple[str, data.Split]:
         """By default validation, else test, else the training images under their own name."""
@@ -111,12 +125,12 @@ class ImageSplits:
         return name, self._held_out[name]
 
     def for_monitoring(self) -> tuple[data.Split, data.Split]:
-        """Training images to fit on, and validation images to score; else more training images."""
+        """Training images to fit on, and held-out images to score; else more training images."""
         sample = self.train.at_most(2 * _MONITOR_EXAMPLES)
         if len(sample) < 2:
             return sample, sample
         fitted, scored = (sample.take(np.arange(first, len(sample), 2)) for first in (0, 1))
-        return fitted, self._held_out.get("validation", scored).at_most(_MONITOR_EXAMPLES)
+        return fitted, (self._watched or scored).at_most(_MONITOR_EXAMPLES)
 
 
 def groups_of(

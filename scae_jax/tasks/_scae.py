@@ -35,10 +35,6 @@ _RENDERED = 48
 _OBJECT_EXAMPLES = 2000
 _PIXEL_BASELINE_EXAMPLES = 10_000
 _STABILITY_EXAMPLES = 1000
-_AT_CHANCE = (
-    "The objects follow something other than the classes. Turn on consistency.contrast, as "
-    "configs/cifar10_fast.py does."
-)
 
 Features = dict[str, np.ndarray]
 
@@ -70,6 +66,10 @@ class ScaeTask(Task[Config]):
 
     config_class: ClassVar[type[RunConfig]] = ScaeRunConfig
     unit = "images"
+    _cure_for_chance = (
+        "The objects follow something other than the classes. Turn on consistency.contrast, as "
+        "configs/custom.py does."
+    )
 
     def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
         super().__init__(config, source, devices)
@@ -138,7 +138,7 @@ class ScaeTask(Task[Config]):
         if score is not None and row["step"] >= self.config.steps / 4:
             labels = np.asarray(self.splits.for_monitoring()[1].labels)
             chance = chance_accuracy(labels, self.clusters)
-            found |= _verdicts.at_chance(score, chance, len(labels), _AT_CHANCE)
+            found |= _verdicts.at_chance(score, chance, len(labels), self._cure_for_chance)
         return found
 
     def report(self, params: Params, split: str | None = None) -> Report:

@@ -37,7 +37,8 @@ def dead_parts(present: float, config: PartConfig) -> dict[str, str]:
     if present >= _FEWEST_PARTS:
         return {}
     if config.transparent or config.alpha == "tied":
-        cure = f"Lower model.parts.sigma from {config.sigma}, or optimizer.learning_rate."
+        wide = f"model.parts.sigma from {config.sigma}, or " if config.sigma else ""
+        cure = f"Lower {wide}optimizer.learning_rate."
     else:
         cure = (
             "A part is black outside its template, so on any other background it costs more than "

@@ -1,0 +1,46 @@
+"""Sets that stand in for a user's photographs. They are the same on every run."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from scae_jax import data
+from scae_jax.cli import output_folder
+
+
+def write_sets(folder: Path, data_dir: str | None) -> None:
+    output_folder(folder)
+    mnist, toys = data.load("mnist", data_dir), data.load("smallnorb", data_dir)
+    sets = {
+        "tinted_mnist": [
+            on_tinted_paper(split, seed)
+            for seed, split in enumerate((mnist.train.at_most(10_000), mnist.test.at_most(2000)))
+        ],
+        "smallnorb_left": [_left(toys.train.at_most(10_000)), _left(toys.test.at_most(2000))],
+        "smallnorb_2000": [_left(toys.train.at_most(2000)), _left(toys.test.at_most(2000))],
+    }
+    for name, (train, test) in sets.items():
+        np.savez_compressed(
+            folder / f"{name}.npz",
+            x_train=train.images,
+            y_train=np.asarray(train.labels),
+            x_test=test.images,
+            y_test=np.asarray(test.labels),
+        )
+        print(f"Wrote {folder / name}.npz.")
+
+
+def on_tinted_paper(split: data.Split, seed: int) -> data.Split:
+    """Each digit in a dark ink of its own, on a light paper of its own, lit from one side."""
+    random, (count, height, width, _) = np.random.RandomState(seed), split.images.shape
+    paper, ink = (random.uniform(*ends, (count, 1, 1, 3)) for ends in ((0.55, 1), (0, 0.35)))
+    down, across = random.uniform(-0.15, 0.15, (2, count, 1, 1, 1))
+    y, x = np.linspace(-1, 1, height)[:, None, None], np.linspace(-1, 1, width)[:, None]
+    light = 1 - np.abs(down) - np.abs(across) + down * y + across * x
+    images = light * (paper + (ink - paper) * (split.images / 255))
+    return dataclasses.replace(split, images=np.rint(255 * images).astype(np.uint8))
+
+
+def _left(split: data.Split) -> data.Split:
+    return dataclasses.replace(split, images=split.images[..., :1])

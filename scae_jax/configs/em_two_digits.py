@@ -1,0 +1,21 @@
+"""Small matrix capsules that name both of two overlapping MNIST digits.
+
+    python -m experiments.train --config=configs/em_two_digits.py
+
+The model is that of `em_custom.py`, with a decoder. The variants are those of
+`em_smallnorb_fast.py`.
+"""
+
+from ml_collections import ConfigDict
+
+from scae_jax.configs import em_custom
+from scae_jax.configs._controls import classifier_variant
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = em_custom.get_config()
+    config.update(steps=3000, eval_every=500, checkpoint_every=1000)
+    config.data.update(name="two_digits", brightness=0.0, contrast=0.0)
+    config.data.distortion.update(rotation=0.0, scale=0.0, aspect=0.0, shear=0.0, elastic=0.0)
+    config.model.decoder = 256
+    return classifier_variant(config, variant)

@@ -1,0 +1,51 @@
+"""What a classifier must beat: logistic regression on pixels, and on histograms of gradients."""
+
+import warnings
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, normalize
+
+from scae_jax.data._storage import take
+
+_SIDE = 32
+_CELLS, _DIRECTIONS, _MOST_SHARE = 8, 9, 0.2
+
+
+def pixels(images: np.ndarray) -> np.ndarray:
+    """Thinned to at most 32 a side."""
+    step = -(-max(images.shape[1:3]) // _SIDE)
+    return images[:, ::step, ::step].reshape(len(images), -1).astype(np.float32)
+
+
+def hog(images: np.ndarray) -> np.ndarray:
+    """Histograms of oriented gradients (Dalal and Triggs, 2005), on a grid of 8x8 cells."""
+    return np.asarray(take(images, np.arange(len(images)), _histograms))
+
+
+def _histograms(images: np.ndarray) -> np.ndarray:
+    grey = np.pad(images.mean(axis=3, dtype=np.float32), [(0, 0), (1, 1), (1, 1)], mode="edge")
+    down, across = grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1], grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]
+    direction = np.floor(np.arctan2(down, across) / np.pi * _DIRECTIONS) % _DIRECTIONS
+    rows, columns = (
+        np.eye(_CELLS, dtype=np.float32)[np.arange(n) * _CELLS // n] for n in down.shape[1:]
+    )
+    strength = np.hypot(down, across)
+    cells = np.stack(
+        [rows.T @ (strength * (direction == n)) @ columns for n in range(_DIRECTIONS)], -1
+    )
+    blocks = sliding_window_view(cells, (2, 2), (1, 2)).reshape(-1, 4 * _DIRECTIONS)
+    return np.asarray(normalize(normalize(blocks).clip(max=_MOST_SHARE))).reshape(len(images), -1)
+
+
+def linear_scores(train: np.ndarray, marks: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    """[N, J] probabilities, from a model for each class that `marks` has a column of."""
+    probe = make_pipeline(StandardScaler(), OneVsRestClassifier(LogisticRegression(max_iter=100)))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "Label .* is present in all training examples")
+        return np.asarray(probe.fit(train, marks).predict_proba(scored))
