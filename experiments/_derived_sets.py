@@ -34,7 +34,8 @@ def write_sets(folder: Path, data_dir: str | None) -> None:
 def on_tinted_paper(split: data.Split, seed: int) -> data.Split:
     """Each digit in a dark ink of its own, on a light paper of its own, lit from one side."""
     random, (count, height, width, _) = np.random.RandomState(seed), split.images.shape
-    paper, ink = (random.uniform(*ends, (count, 1, 1, 3)) for ends in ((0.55, 1), (0, 0.35)))
+    paper = random.uniform(0.55, 1, (count, 1, 1, 3))
+    ink = random.uniform(0, 0.35, paper.shape)
     down, across = random.uniform(-0.15, 0.15, (2, count, 1, 1, 1))
     y, x = np.linspace(-1, 1, height)[:, None, None], np.linspace(-1, 1, width)[:, None]
     light = 1 - np.abs(down) - np.abs(across) + down * y + across * x

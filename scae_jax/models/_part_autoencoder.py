@@ -53,9 +53,8 @@ class PartConfig(Settings):
     transparent: bool = False
     # One colour for all images, as in the paper; or a smooth field for each, which is ours.
     background: Literal["flat", "smooth"] = "flat"
-    anchored: bool = (
-        False  # Each part starts at a place of its own, and moves gently. This is ours.
-    )
+    # Each part starts at a place of its own, and moves gently. This is ours.
+    anchored: bool = False
     # Images of more pixels than a square of this side are averaged down to that for the model.
     resolution: CountOrOff = 0
 

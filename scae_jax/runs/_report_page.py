@@ -104,5 +104,5 @@ def _members(split: Split, class_names: Sequence[object]) -> str:
 
 
 def _named(label: np.ndarray, class_names: Sequence[object]) -> str:
-    classes = np.flatnonzero(label) if label.ndim else [label]
+    classes = np.flatnonzero(label).tolist() if label.ndim else [int(label)]
     return " + ".join(str(class_names[number]) for number in classes)
