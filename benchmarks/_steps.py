@@ -1,8 +1,6 @@
 """The work of `train_step`, which runs each of these functions in a new process."""
 
 import functools
-import resource
-import sys
 from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
@@ -11,6 +9,7 @@ import jax
 import numpy as np
 
 from benchmarks import _counts
+from benchmarks._child import peak_host_bytes
 from benchmarks._results import DISAGREES, Row, failure
 from benchmarks._roofline import Roofline
 from benchmarks._stand_ins import stand_in
@@ -96,10 +95,6 @@ def time(row: Row, config: RunConfig, count: int, repeats: int, data_dir: str | 
         step = progress.step
         if len(row.seconds) == repeats:
             break
-    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-    row.megabytes = (jax.local_devices()[0].memory_stats() or {}).get(
-        "peak_bytes_in_use", host
-    ) / 1e6
+    memory = jax.local_devices()[0].memory_stats() or {}
+    row.megabytes = memory.get("peak_bytes_in_use", peak_host_bytes()) / 1e6
     return row

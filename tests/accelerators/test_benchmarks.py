@@ -53,6 +53,13 @@ def test_quick_train_step():
     assert row["floor_seconds"] < min(row["seconds"])
 
 
+@pytest.mark.exhaustive
+def test_every_unusual_size_trains_as_it_is():
+    lines = finish(start("-m", "benchmarks.sizes", "--images=300", "--steps=2"), timeout=1800)
+    for shape in ("128x128x3", "1x512x1", "32x32x8"):
+        assert lines.count(shape) == 2
+
+
 def test_compare_names_a_wrong_file():
     Path("other.json").write_text("[]")
     with pytest.raises(InputError, match=r"other\.json is not what a benchmark writes"):

@@ -56,10 +56,13 @@ def test_a_given_validation_set_is_what_training_watches():
     assert (len(found.for_monitoring()[1]), len(found.held_out("test")[1])) == (4, 8)
 
 
-def test_a_classifier_refuses_multi_label_data_after_the_summary(capsys):
-    with pytest.raises(InputError, match="is multi-label data"):
-        train.main(arguments("em_capsules", "run", multi_label()))
-    assert "in 3 classes" in capsys.readouterr().out
+def test_images_for_the_curves_are_whole_groups_that_training_never_sees():
+    tree(" ".join(f"{kind}/{kind}{n}" for kind in ("cat", "dog") for n in range(5)))
+    found = ImageSplits(ImageDataConfig(path="set", test_share=0.2, curve_share=0.25), None)
+    parts = found.train, found.for_monitoring()[1], found.held_out(None)[1]
+    assert [len(part) for part in parts] == [24, 8, 8]
+    assert len({name for part in parts for name in part.attributes["group"]}) == 6 + 2 + 2
+    assert sum(len(set(part.attributes["group"])) for part in parts) == 10
 
 
 @pytest.mark.slow

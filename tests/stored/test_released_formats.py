@@ -10,12 +10,14 @@ import pytest
 import scae_jax
 from experiments import train
 from scae_jax import InputError
+from scae_jax.cli._overrides import read_config
 from scae_jax.runs import open_run
 from scae_jax.runs._folder import RunFolder
+from scae_jax.runs._record import Record, fields_of
 from scae_jax.training import _orbax
 from scae_jax.training._trainer import abstract_state
 from tests.commands import runs
-from tests.helpers import assert_close, tiny_arguments, tiny_config
+from tests.helpers import assert_close, flags, tiny_arguments, tiny_config
 from tests.stored.make import KINDS
 
 RUNS = [path.parent for path in sorted(Path(__file__).parent.glob("version_*/*/config.json"))]
@@ -63,6 +65,18 @@ def test_a_run_keeps_what_its_config_used_to_say_unless_the_command_says_otherwi
         folder.is_finished(today, named={"loss.prior_within"})
     with pytest.raises(InputError, match=r"loss.prior_within was 1.0, and is now 2.0"):
         folder.is_finished(today.with_fields({"loss.prior_within": 2.0}))
+
+
+@pytest.mark.parametrize("name", ["custom", "em_custom"])
+def test_a_run_of_a_former_recipe_for_own_images_keeps_all_of_it(name):
+    """The records are of `--config.data.name=digits --config.steps=2` in version 0.1.0."""
+    Path("run").mkdir()
+    shutil.copy(Path(__file__).parent / f"version_1/{name}_config.json", "run/config.json")
+    folder, stored = RunFolder("run"), Record.read(Path("run")).fields
+    today = read_config(f"configs/{name}.py", flags("data.name=digits steps=2"))
+    resumed = fields_of(today.with_fields(folder.inherited_fields(today, {"data.name", "steps"})))
+    assert fields_of(today) != stored
+    assert resumed | {"eval_every": 0} == stored | {"eval_every": 0}
 
 
 def test_groups_move_from_the_parameters_to_the_state():

@@ -8,10 +8,9 @@ from sklearn.datasets import make_moons
 
 import scae_jax
 from experiments import train
-from scae_jax import InputError
 from scae_jax.evaluation import matched_accuracy
 from scae_jax.extensions._consistency import Consistency, ConsistencyConfig
-from scae_jax.extensions._consistency_head import contrastive_loss, membership_loss
+from scae_jax.extensions._consistency_head import contrastive_loss, group_codes, membership_loss
 from scae_jax.extensions._grouping import (
     centred_pixels,
     link_neighbours,
@@ -19,8 +18,6 @@ from scae_jax.extensions._grouping import (
     settle,
     support,
 )
-from scae_jax.runs._tasks import make_task
-from scae_jax.training._devices import Devices
 from tests.commands import runs
 from tests.helpers import CONSISTENT, assert_close, tiny_arguments, tiny_config
 
@@ -100,17 +97,26 @@ def test_images_between_groups_are_left_out():
     assert 0 == left_out[0] < left_out[1] < 100
 
 
+def test_with_more_groups_than_objects_each_still_has_objects_of_its_own():
+    codes = group_codes(100, 16)
+    assert len(np.unique(codes, axis=0)) == 100
+    assert set(codes.sum(axis=1)) == {1, 2}
+
+
 @pytest.mark.parametrize(
-    ("setting", "message"),
-    [
-        ("model.parts.special_features=0", "special_features above 0"),
-        ("clusters=4", "at least 4"),
-    ],
+    ("settings", "interval"),
+    [("groupings=1", 50), ("groupings=3", 25), ("groupings=3 consistency.group_every=7", 7)],
 )
-def test_a_model_that_cannot_use_it_is_refused(setting, message):
-    config = tiny_config("scae", f"{CONSISTENT} {setting}")
-    with pytest.raises(InputError, match=message):
-        make_task(config, None, Devices())
+def test_groupings_are_spread_over_the_run(settings, interval):
+    config = tiny_config("scae", f"steps=100 consistency.contrast=1 consistency.{settings}")
+    assert config.revise_every == interval
+
+
+@pytest.mark.slow
+def test_it_trains_without_special_features_and_with_few_objects():
+    settings = f"{CONSISTENT} model.parts.special_features=0 clusters=5"
+    assert train.main(tiny_arguments("scae", "run", settings)) == 0
+    assert runs.rows(Path("run"))[-1]["membership"] > 0
 
 
 @pytest.mark.slow
