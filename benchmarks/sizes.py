@@ -1,6 +1,6 @@
 """Trains the recipes for users' images on data of unusual sizes, for their time and memory.
 
-Each case is a short whole run on noise, from reading the file to the report, in a process of its own.
+Each case is a short run on noise, from reading the file to the report, in a process of its own.
 """
 
 import contextlib

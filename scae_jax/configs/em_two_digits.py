@@ -14,7 +14,7 @@ from scae_jax.configs._controls import classifier_variant
 
 def get_config(variant: str = "") -> ConfigDict:
     config = em_custom.get_config()
-    config.update(steps=3000, eval_every=500, checkpoint_every=1000)
+    config.update(steps=10_000, eval_every=1000, checkpoint_every=1000)
     config.data.update(name="two_digits", brightness=0.0, contrast=0.0)
     config.data.distortion.update(rotation=0.0, scale=0.0, aspect=0.0, shear=0.0, elastic=0.0)
     config.model.decoder = 256

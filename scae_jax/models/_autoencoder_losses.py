@@ -58,8 +58,6 @@ def scae_loss(
     ((), True)
     """
     loss, terms = _object_loss(output, config, classes, axis_name)
-    if output.appearance.sigma is not None:
-        terms["sigma"] = output.appearance.sigma
     if config.image_likelihood:  # Else its gradient need not be computed.
         loss -= config.image_likelihood * output.image_log_prob.mean()
     return loss, terms | {

@@ -116,7 +116,9 @@ class ScaeTask(Task[Config]):
         self, output: ScaeOutput, params: Params, batch: Batch, step: Step
     ) -> tuple[Array, Metrics]:
         """Override this to add a term to the loss."""
-        return scae_loss(output, self.config.loss, classes=self.clusters, axis_name=step.axis_name)
+        weights, sigma = self.config.loss, output.appearance.sigma
+        loss, terms = scae_loss(output, weights, classes=self.clusters, axis_name=step.axis_name)
+        return loss, terms if sigma is None else terms | {"sigma": sigma}
 
     def monitor(self, params: Params) -> dict[str, float]:
         fitted, scored = self.splits.for_monitoring()
