@@ -15,7 +15,7 @@ from tests.own_data.test_models import table
 
 pytestmark = pytest.mark.slow
 
-NAMES = np.array(["bar", "dot", "post"])
+NAMES = np.array(["0", "1", "2"])
 
 
 def shapes(count, seed):
@@ -34,7 +34,7 @@ NEW_IMAGES, NEW_MARKS = shapes(40, seed=1)
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
-    np.savez(home / "set.npz", images=IMAGES, labels=[";".join(NAMES[x]) for x in MARKS])
+    np.savez(home / "set.npz", images=IMAGES, labels=MARKS)
     settings = (
         f"data.path={home / 'set.npz'} steps=300 batch_size=16 eval_every=150 model.channels=8 "
         "model.primary_types=4 model.conv_types=4,4 model.decoder=32 model.resolution=16 "
@@ -78,7 +78,7 @@ def test_the_exported_file_marks_the_same(model):
 
 def test_the_decoder_draws_the_class_that_is_asked_for(model):
     everything = np.repeat(IMAGES[MARKS.all(axis=1)][:1], 3, axis=0)
-    pictures = model.decode(model.poses(everything), NAMES)
+    pictures = model.decode(model.poses(everything), [0, 1, 2])
     assert pictures.shape == (3, 16, 16, 1)
     on_each_shape = pictures[:, [3, 10, 10], [8, 10, 4], 0]
     assert on_each_shape.argmax(axis=0).tolist() == [0, 1, 2]
@@ -86,10 +86,10 @@ def test_the_decoder_draws_the_class_that_is_asked_for(model):
 
 def test_mistakes_are_explained(home, model):
     poses = model.poses(NEW_IMAGES[:2])
-    with pytest.raises(InputError, match=r"among \['bar', 'dot', 'post'\]"):
-        model.decode(poses, ["bar", "ring"])
+    with pytest.raises(InputError, match=r"among \[0, 1, 2\]"):
+        model.decode(poses, [0, 3])
     with pytest.raises(InputError, match=r"shape \[N, 3, 4, 4\]"):
-        model.decode(poses[0], ["bar"])
+        model.decode(poses[0], [0])
     with pytest.raises(InputError, match="no decoder"):
         scae_jax.load("smallnorb").decode(poses, [0, 1])
     with pytest.raises(InputError, match="is multi-label"):

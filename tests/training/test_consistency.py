@@ -114,7 +114,9 @@ def test_groupings_are_spread_over_the_run(settings, interval):
 
 @pytest.mark.slow
 def test_it_trains_without_special_features_and_with_few_objects():
-    settings = f"{CONSISTENT} model.parts.special_features=0 clusters=5"
+    settings = (
+        f"{CONSISTENT} model.parts.special_features=0 clusters=5 consistency.group_examples=2000"
+    )
     assert train.main(tiny_arguments("scae", "run", settings)) == 0
     assert runs.rows(Path("run"))[-1]["membership"] > 0
 
