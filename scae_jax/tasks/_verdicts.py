@@ -19,7 +19,7 @@ def against(score: float, rivals: Mapping[str, float], examples: int, subject: s
     if standing > 0:
         return f"{subject} are above {name}: {figures}."
     if score < rivals[name]:
-        doubt = "" if standing else " With so few images, that may be luck."
+        doubt = "" if standing else " A gap this small may be luck."
         return f"{subject} are BELOW {name}: {figures}.{doubt}"
     return f"{subject} are NOT CLEARLY ABOVE {name}: {figures}."
 

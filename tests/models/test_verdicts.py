@@ -12,7 +12,7 @@ from tests.helpers import tiny_config
     ("score", "examples", "words"),
     [
         (0.201, 200, "are BELOW k-means on pixels: 20.1% against 33.0%, on 200 images."),
-        (0.3, 200, "BELOW k-means on pixels: 30.0% against 33.0%, on 200 images. With so few"),
+        (0.3, 200, "BELOW k-means on pixels: 30.0% against 33.0%, on 200 images. A gap this"),
         (0.38, 200, "are NOT CLEARLY ABOVE k-means on pixels"),
         (0.38, 2000, "are above k-means on pixels"),
     ],
