@@ -243,3 +243,13 @@ def test_a_fourth_band_is_no_opacity():
 def test_signals_keep_their_length(shape):
     np.save("x.npy", X.reshape(shape))
     np.testing.assert_array_equal(load("x.npy").train.images, X.reshape(*shape[:3], 1))
+
+
+def test_a_name_may_list_several_labels_as_a_cell_does():
+    cells = np.array(["cat", "dog", "cat;dog", "hot dog"])
+    np.savez("x.npz", x_train=X[:4], y_train=cells, x_test=X[4:5], y_test=cells[2:3])
+    dataset = load("x.npz")
+    assert dataset.class_names == ("cat", "dog", "hot dog")
+    assert dataset.test.labels.tolist() == [[True, True, False]]
+    whole = load("x.npz", label_separator="none")
+    assert whole.class_names == ("cat", "cat;dog", "dog", "hot dog")

@@ -51,6 +51,8 @@ def read_arrays(path: Path, wanted: Wanted) -> Collection:
         known = as_labels(outside, len(array), wanted.config.labels)
     elif found:
         known = [own for s, x in pieces.items() for own in found.get(s, [()] * len(x))]
+    if known and all(len(own) < 2 for own in known):  # A name may list several, as a cell does.
+        known = labels.from_cells(["".join(own) for own in known], "", wanted)
     if len(parts) == 1 and (indices := _split_indices(arrays, used)):
         splits, used = _indexed_splits(arrays, indices, len(array), path), used | set(indices)
     columns = []
