@@ -15,7 +15,7 @@ from scae_jax.configs._controls import classifier_variant
 
 def get_config(variant: str = "") -> ConfigDict:
     config = defaults("em_capsules")
-    config.update(steps=2000, batch_size=32, eval_every=250, checkpoint_every=500)
+    config.update(steps=6000, batch_size=32, eval_every=500, checkpoint_every=500)
     config.data.update(name="custom", standardize=True, max_shift=2, curve_share=0.1)
     config.data.update(brightness=0.3, contrast=0.3)
     config.data.distortion.update(rotation=10.0, scale=0.15, aspect=0.15, shear=0.1, elastic=0.5)

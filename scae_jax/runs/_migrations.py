@@ -57,6 +57,7 @@ _CHANGES: list[tuple[str, dict[str, tuple[Any, Any]]]] = [
             "model.extra_convolutions": (0, 2),
             "model.resolution": (0, 48),
             "optimizer.learning_rate": (0.01, 0.004),
+            "steps": (2000, 6000),
         },
     ),
 ]
