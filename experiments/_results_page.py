@@ -106,7 +106,11 @@ def _cells(runs: Recipe) -> list[str]:
         for name in (*_BESIDE, "objects_per_image")
         if all(result.get(name) is not None for result in results)
     }
-    beside = [f"{_BESIDE[name]} {_percent(x)}" for name, x in shared.items() if name in _BESIDE]
+    beside = [  # Votes that are worse than the mean pose explain a negative share.
+        f"{_BESIDE[name]} {_percent(x) if x >= 0 else 'none'}"
+        for name, x in shared.items()
+        if name in _BESIDE
+    ]
     if "objects_per_image" in shared:
         beside.append(f"{shared['objects_per_image']:.1f} objects an image")
     splits = sorted({run.results["split"] for run in runs} - {"test"})
