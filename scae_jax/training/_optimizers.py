@@ -13,11 +13,13 @@ from scae_jax._settings import (
     Count,
     CountOrOff,
     Fraction,
+    Names,
     NumberOrAuto,
     NumberOrOff,
     Positive,
     Settings,
 )
+from scae_jax.training._muon import muon
 
 Rates = Callable[[Any], Any]
 
@@ -25,7 +27,8 @@ Rates = Callable[[Any], Any]
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OptimizerConfig(Settings):
     # `tf_adam` and `rmsprop` are TensorFlow 1's, and the latter has a momentum of 0.9.
-    name: Literal["rmsprop", "adam", "tf_adam"] = "rmsprop"
+    # `muon` is Muon for the kernels of layers, and Adam for all else.
+    name: Literal["rmsprop", "adam", "tf_adam", "muon"] = "rmsprop"
     learning_rate: Positive = 1e-4  # The largest rate of the schedule.
     # Keeps a division finite. Auto is 0.01 / batch^2 for RMSProp, and 1e-8 for Adam.
     epsilon: NumberOrAuto = 0.0
@@ -39,6 +42,8 @@ class OptimizerConfig(Settings):
     clip_norm: NumberOrOff = 0.0  # The largest norm of the whole gradient.
     clip_value: NumberOrOff = 0.0  # The largest entry of the gradient, after `clip_norm`.
     template_boost: Positive = 1.0  # A factor on the rate of an SCAE's templates and their opacity.
+    # Keeps Muon to the kernels of these stages, named by their keys in `params`.
+    muon_stages: Names = ()
 
 
 def make_schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:
@@ -61,6 +66,8 @@ def make_optimizer(
     schedule = make_schedule(config, steps)
     if config.name == "adam":
         core = optax.adam(schedule, eps=config.epsilon or 1e-8)
+    elif config.name == "muon":
+        core = muon(schedule, config.epsilon or 1e-8, config.muon_stages)
     elif config.name == "tf_adam":
         # TensorFlow 1 adds epsilon before it corrects the bias, which slows tiny gradients.
         def epsilon(count: Array) -> Array:
@@ -88,5 +95,6 @@ def make_optimizer(
     def scale(updates: Any, params: Any) -> Any:
         return jax.tree.map(operator.mul, updates, rates(params)) if rates else updates
 
-    # One long vector compiles much faster than a hundred arrays.
-    return optax.chain(optax.flatten(update), optax.stateless(scale))
+    # One long vector compiles much faster than a hundred arrays, but Muon needs their shapes.
+    update = update if config.name == "muon" else optax.flatten(update)
+    return optax.chain(update, optax.stateless(scale))

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+from scae_jax import InputError
 from scae_jax._settings import flatten
 from scae_jax.runs._tasks import make_task
 from scae_jax.training import Devices
@@ -32,6 +33,37 @@ def test_tf_adam_clips_entries_and_adds_epsilon_before_correcting():
         square = 0.999 * square + 0.001 * gradient.clip(-1, 1) ** 2
         rate = 0.1 * np.sqrt(1 - 0.999**t) / (1 - 0.9**t)
         assert_close(updates["w"], -rate * mean / (np.sqrt(square) + 0.01))
+
+
+@pytest.mark.parametrize("stages", [(), ("encoder",)])
+def test_muon_evens_out_the_kernels_of_its_stages_and_leaves_the_rest_to_adam(stages):
+    random = np.random.default_rng(0)
+
+    def uneven(*shape):
+        return random.standard_normal(shape, np.float32) * np.float32([1, 1, 30, 30])
+
+    gradients = {
+        "encoder": {"conv": {"kernel": uneven(3, 3, 1, 4)}, "kernel_0": uneven(2, 9, 4)},
+        "decoder": {"kernel": uneven(9, 4), "templates": uneven(9, 4)},
+    }
+    config = OptimizerConfig(name="muon", learning_rate=1.0, muon_stages=stages)
+    optimizer = make_optimizer(config, 9, 2)
+    updates, _ = jax.jit(optimizer.update)(gradients, optimizer.init(gradients), gradients)
+    for name, update in flatten(updates).items():
+        gradient = flatten(gradients)[name]
+        if name == "decoder.templates" or (stages and name == "decoder.kernel"):
+            assert_close(update / np.abs(update).max(), -np.sign(gradient))
+        else:
+            u, _, v = np.linalg.svd(gradient.reshape(-1, 9, 4), full_matrices=False)
+            along = -u.swapaxes(1, 2) @ np.array(update).reshape(u.shape) @ v.swapaxes(1, 2)
+            # Five iterations bring each singular value to within 0.35 of 1, before the scaling.
+            assert np.abs(along / (0.3 * np.sqrt(9)) - np.eye(4)).max() < 0.35
+
+
+def test_muon_names_a_mistyped_stage():
+    optimizer = make_optimizer(OptimizerConfig(name="muon", muon_stages="encodr"), 9, 2)
+    with pytest.raises(InputError, match="'encodr', and the stages are encoder"):
+        optimizer.init({"encoder": {"kernel": np.ones((2, 2), np.float32)}})
 
 
 def test_each_array_has_its_own_rate():
