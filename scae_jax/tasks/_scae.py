@@ -24,6 +24,7 @@ from scae_jax.models import Scae, ScaeConfig, ScaeLossConfig, ScaeOutput, scae_l
 from scae_jax.plots._presences import presence_by_class
 from scae_jax.tasks import _verdicts
 from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
+from scae_jax.tasks._curriculum import CurriculumConfig, withheld
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._scae_figures import SHOWN, cluster_figures, part_figures
 from scae_jax.training._devices import Devices, ExampleMap
@@ -55,6 +56,7 @@ class ScaeRunConfig(RunConfig):
     data: ImageDataConfig = ImageDataConfig()
     model: ScaeConfig = ScaeConfig()
     loss: ScaeLossConfig = ScaeLossConfig()
+    curriculum: CurriculumConfig = CurriculumConfig()
     evaluation: ScaeEvaluationConfig = ScaeEvaluationConfig()
 
 
@@ -118,6 +120,9 @@ class ScaeTask(Task[Config]):
         """Override this to add a term to the loss."""
         weights, sigma = self.config.loss, output.appearance.sigma
         loss, terms = scae_loss(output, weights, classes=self.clusters, axis_name=step.axis_name)
+        if self.config.curriculum.within_until:
+            share = withheld(self.config.curriculum, step.number / self.config.steps)
+            loss -= share * weights.posterior_within * terms["posterior_within"]
         return loss, terms if sigma is None else terms | {"sigma": sigma}
 
     def monitor(self, params: Params) -> dict[str, float]:
@@ -137,7 +142,8 @@ class ScaeTask(Task[Config]):
         if "posterior_between" in row and row["step"] >= self.config.steps / 10:
             found |= _verdicts.one_object(row["posterior_between"], model.objects.count)
         score = row.get(f"eval/lin_match_{self.config.evaluation.presence}")
-        if score is not None and row["step"] >= self.config.steps / 4:
+        due = max(0.25, self.config.curriculum.within_until) * self.config.steps
+        if score is not None and row["step"] >= due:
             labels = np.asarray(self.splits.for_monitoring()[1].labels)
             chance = chance_accuracy(labels, self.clusters)
             found |= _verdicts.at_chance(score, chance, len(labels), self._cure_for_chance)

@@ -18,6 +18,12 @@ def test_the_mnist_model_clusters_the_shipped_digits():
     assert matched_accuracy(clusters, digits.labels) > 0.97
 
 
+def test_the_plain_model_clusters_them_without_an_extension():
+    model, digits = scae_jax.load("mnist_plain"), scae_jax.data.load("digits").test
+    assert not model.config.consistency.contrast
+    assert matched_accuracy(model.predict(digits.images), digits.labels) > 0.88
+
+
 @pytest.mark.slow
 def test_the_mnist_models_parts_own_the_strokes_and_not_the_paper():
     model, digits = scae_jax.load("mnist"), scae_jax.data.load("digits").test.images[:32]
@@ -42,7 +48,7 @@ def test_the_smallnorb_model_knows_toys_that_it_never_saw(real_data):
     assert np.mean(scae_jax.load("smallnorb").predict(toys.images) == toys.labels) > 0.92
 
 
-@pytest.mark.parametrize("name", ["mnist", "smallnorb"])
+@pytest.mark.parametrize("name", ["mnist", "mnist_plain", "smallnorb"])
 def test_they_are_small(name):
     assert (_SHIPPED / f"{name}.npz").stat().st_size < 8e6
 
