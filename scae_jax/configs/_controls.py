@@ -11,6 +11,7 @@ def classifier_variant(capsules: ConfigDict, variant: str) -> ConfigDict:
         cnn = cnn_smallnorb.get_config()
         same = ("steps", "batch_size", "eval_every", "data", "evaluation")
         cnn.update({name: capsules[name] for name in same})
+        cnn.model.local_contrast = capsules.model.local_contrast
         return cnn
     if variant == "plain":
         capsules.model.routing.update(normalize_poses=False, iterations=2)

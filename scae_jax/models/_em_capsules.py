@@ -10,7 +10,15 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax import ops
-from scae_jax._settings import Between, Count, CountOrOff, CountOrZero, OwnCode, Settings
+from scae_jax._settings import (
+    Between,
+    Count,
+    CountOrOff,
+    CountOrZero,
+    NumberOrOff,
+    OwnCode,
+    Settings,
+)
 from scae_jax.models._capsule_layers import (
     Capsules,
     ClassCapsules,
@@ -19,6 +27,7 @@ from scae_jax.models._capsule_layers import (
     RoutingConfig,
 )
 from scae_jax.models._layers import ConvRelu, pad_same, pad_to_at_least
+from scae_jax.models._local_contrast import even_contrast
 from scae_jax.models._pose_decoder import PoseDecoder
 from scae_jax.models._resampling import shrink, shrunk_size
 
@@ -42,6 +51,8 @@ class EmCapsulesConfig(Settings):
     extra_convolutions: CountOrZero = 0
     # Images of more pixels than a square of this side are averaged down to that for the model.
     resolution: CountOrOff = 0
+    # Evens out brightness and contrast within about so many pixels, before the first layer.
+    local_contrast: NumberOrOff = 0.0
     # The width of a decoder that redraws the image from class poses (Sabour et al., 2017).
     decoder: CountOrOff = 0
     coordinate_addition: bool = True  # Adds each child's position to its votes for classes.
@@ -103,7 +114,7 @@ class EmCapsules(nn.Module):
         side = 1  # Of the grid of primary capsules that leaves one position in the last layer.
         for layer in reversed(self.hidden):
             side = (side - 1) * layer.stride + _WINDOW
-        images = shrink(images, self.config.resolution)
+        images = even_contrast(shrink(images, self.config.resolution), self.config.local_contrast)
         if not self.config.stem:
             least = (4 if self.extra else 2) * (side - 1) + 1
             images = pad_same(pad_to_at_least(images, least), 5, 2)
