@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from tqdm import tqdm
@@ -28,12 +29,13 @@ class Budget:
     points: int
     bim_steps: int
     largest_epsilon: float
+    loss: str
 
 
 class _Classifier:
     """A trained run, as a function of stored images scaled to 0..1."""
 
-    def __init__(self, workdir: str, data_dir: str | None) -> None:
+    def __init__(self, workdir: str, data_dir: str | None, loss: str) -> None:
         run = open_run(workdir, data_dir=data_dir)
         if not isinstance(run.task, ClassifierTask):
             raise InputError(f"{workdir} is not a classifier. Name an EM capsules or CNN run.")
@@ -41,6 +43,8 @@ class _Classifier:
             raise InputError(f"{workdir} is multi-label. Name a run with one class for each image.")
         self.name, self.task, self._params = workdir, run.task, run.params
         self.predict = functools.partial(run.task.map(self._predict), run.params)
+        own = functools.partial(run.task.example_losses, step=jnp.asarray(run.step))
+        self._options: dict[str, Any] = {"loss": own} if loss == "training" else {}
         self._attack_map = run.task.map(self._attack)
 
     def attack(self, images: np.ndarray, labels: np.ndarray, **settings: Any) -> np.ndarray:
@@ -55,7 +59,7 @@ class _Classifier:
     def _attack(self, shared: tuple[Any, dict[str, Any]], images: Array, labels: Array) -> Array:
         params, settings = shared
         logits_of = functools.partial(self._logits, params)
-        return gradient_sign_attack(logits_of, images, labels, **settings)
+        return gradient_sign_attack(logits_of, images, labels, **settings, **self._options)
 
 
 def measure(
@@ -65,10 +69,10 @@ def measure(
     budget: Budget,
     output: Path,
 ) -> None:
-    models = [_Classifier(workdir, data_dir) for workdir in workdirs]
+    models = [_Classifier(workdir, data_dir, budget.loss) for workdir in workdirs]
     matches = [(model, [model]) for model in models]
     if transfer_from:
-        matches.append((_Classifier(transfer_from, data_dir), models))
+        matches.append((_Classifier(transfer_from, data_dir, budget.loss), models))
     if len({attacker.task.sources for attacker, _ in matches}) > 1:
         raise InputError("These runs were trained on different data. Compare runs on the same.")
 
@@ -97,8 +101,8 @@ def measure(
             }
             for victim in victims
         ]
-    record = {"examples": len(test), "bim_steps": budget.bim_steps, "rows": rows}
-    write_json(output / "robustness.json", record)
+    record = {"examples": len(test), "bim_steps": budget.bim_steps, "loss": budget.loss}
+    write_json(output / "robustness.json", record | {"rows": rows})
     _present(rows, output)
 
 

@@ -19,6 +19,12 @@ def main(arguments: list[str]) -> None:
         "--largest_epsilon", type=float, default=0.5, help="targeted attacks go half as far"
     )
     parser.add_argument("--bim_steps", type=int, default=10)
+    parser.add_argument(
+        "--loss",
+        choices=("cross_entropy", "training"),
+        default="cross_entropy",
+        help="what attacks follow; `training` is each model's own loss at its last step",
+    )
     flags = parser.parse_args(arguments)
     if min(flags.examples, flags.points, flags.bim_steps) < 1:
         parser.error("--examples, --points and --bim_steps need a whole number of at least 1")
@@ -27,7 +33,9 @@ def main(arguments: list[str]) -> None:
 
     from experiments import _robustness_curves as curves  # Late, so that --help answers at once.
 
-    budget = curves.Budget(flags.examples, flags.points, flags.bim_steps, flags.largest_epsilon)
+    budget = curves.Budget(
+        flags.examples, flags.points, flags.bim_steps, flags.largest_epsilon, flags.loss
+    )
     output = output_folder(flags.output)
     curves.measure(flags.workdir, flags.transfer_from, flags.data_dir, budget, output)
 

@@ -46,6 +46,11 @@ def test_attacks_hurt_a_model_more_than_examples_made_with_another(capsys):
     assert "victim from other" in capsys.readouterr().out
     assert Path("runs/robustness/robustness.png").stat().st_size
 
+    robustness.main(["--workdir=victim", "--examples=64", "--loss=training", "--output=own"])
+    own = json.loads(Path("own/robustness.json").read_text())
+    assert own["loss"] == "training"
+    assert own["rows"] == rows[:24]  # A CNN trains on the cross-entropy.
+
 
 def test_viewpoints_need_smallnorb():
     with pytest.raises(InputError, match="needs smallNORB"):

@@ -1,9 +1,12 @@
+import functools
+
 import numpy as np
 import pytest
 
 from scae_jax import evaluation
 from scae_jax.evaluation._attacks import gradient_sign_attack
 from scae_jax.evaluation._objects import objects_per_image, pose_variance_explained
+from scae_jax.models import spread_loss
 from tests.helpers import assert_close
 
 
@@ -56,3 +59,10 @@ def test_attacks_follow_the_gradient_within_epsilon(steps, targeted, wanted):
         targeted=targeted,
     )
     assert_close(attacked.ravel(), np.array(wanted))
+
+
+def test_an_attack_on_the_spread_loss_cannot_move_an_image_that_leads_by_the_margin():
+    images = np.float32([[0.9, 0.1], [0.6, 0.4]]).reshape(2, 1, 2, 1)
+    labels, loss = np.zeros(2, int), functools.partial(spread_loss, margin=0.5)
+    attacked = gradient_sign_attack(lambda x: x[:, 0, :, 0], images, labels, 0.1, loss=loss)
+    assert_close(attacked.ravel(), np.array([0.9, 0.1, 0.5, 0.5]))
