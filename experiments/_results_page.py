@@ -136,6 +136,13 @@ def _short(recipe: str) -> str:
     return recipe.removeprefix("configs/")
 
 
+def _label(run: RunRecord, recipes: Sequence[Recipe]) -> str:
+    """Its config, and the flags that tell it from the other recipes of that config."""
+    rivals = [runs[0].overrides for runs in recipes if runs[0].config == run.config]
+    own = [flag for flag in run.overrides if not all(flag in flags for flags in rivals)]
+    return " ".join([_short(run.config), *(flag.removeprefix("--config.") for flag in own)])
+
+
 def _curves(benchmarks: dict[str, list[Recipe]]) -> Figure:
     drawn = {
         title: with_curves
@@ -149,7 +156,7 @@ def _curves(benchmarks: dict[str, list[Recipe]]) -> Figure:
         for color, runs in enumerate(recipes):
             for n, run in enumerate(run for run in runs if run.curve):
                 steps, scores = zip(*run.curve, strict=True)
-                label = None if n else _short(run.config)
+                label = None if n else _label(run, recipes)
                 axes.plot(steps, [100 * x for x in scores], f"C{color}.-", label=label, lw=1)
         axes.legend(fontsize="small")
     return figure

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from experiments import results
+from experiments._results_page import _curves
 from experiments._run_records import RunRecord
 from scae_jax import InputError
 from scae_jax.cli._overrides import read_config
@@ -47,6 +48,14 @@ def test_the_table_has_every_seed_with_the_paper_first(page):
     paper, control = (line for line in lines if ".py" in line)
     assert "**25.0** (10.0 to 40.0) | 0: 10.0, 1: 40.0" in paper
     assert "**90.0** | 0: 90.0" in control
+
+
+def test_curves_of_one_config_are_told_apart_by_their_flags():
+    record = RunRecord.of(str(RUN), "configs/constellation.py", "paper")
+    flags = [["--config.steps=9"], ["--config.steps=9", "--config.batch_size=4"]]
+    recipes = [[dataclasses.replace(record, overrides=x, curve=[[9, 0.5]])] for x in flags]
+    _, labels = _curves({"Points": recipes}).axes[0].get_legend_handles_labels()
+    assert labels == ["constellation.py", "constellation.py batch_size=4"]
 
 
 def test_mistakes_are_named_and_change_nothing(page):
