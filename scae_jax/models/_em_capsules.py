@@ -26,7 +26,7 @@ from scae_jax.models._capsule_layers import (
     PrimaryCapsules,
     RoutingConfig,
 )
-from scae_jax.models._layers import ConvRelu, pad_same, pad_to_at_least
+from scae_jax.models._layers import ConvRelu, GroupNorm, pad_same, pad_to_at_least
 from scae_jax.models._local_contrast import even_contrast
 from scae_jax.models._pose_decoder import PoseDecoder
 from scae_jax.models._resampling import shrink, shrunk_size
@@ -49,6 +49,8 @@ class EmCapsulesConfig(Settings):
     stem: OwnCode = None  # A Flax module of your own, in place of the first convolution.
     # So many 3x3 convolutions follow the stem, the first with a stride of 2. They are ours.
     extra_convolutions: CountOrZero = 0
+    # Group normalisation after each convolution, in so many groups, or fewer to divide its width.
+    norm_groups: CountOrOff = 0
     # Images of more pixels than a square of this side are averaged down to that for the model.
     resolution: CountOrOff = 0
     # Evens out brightness and contrast within about so many pixels, before the first layer.
@@ -79,6 +81,7 @@ class EmCapsules(nn.Module):
             ConvRelu(config.channels, _WINDOW, 1 if layer else 2, implementation, self.tf32)
             for layer in range(config.extra_convolutions)
         ]
+        self.norms = [GroupNorm(config.norm_groups) for _ in range(1 + len(self.extra))]
         self.decoder = PoseDecoder(config.decoder)
         self.primary = PrimaryCapsules(config.primary_types, implementation, config.pose_size)
         strides = itertools.chain(config.conv_strides, itertools.repeat(1))
@@ -118,9 +121,9 @@ class EmCapsules(nn.Module):
         if not self.config.stem:
             least = (4 if self.extra else 2) * (side - 1) + 1
             images = pad_same(pad_to_at_least(images, least), 5, 2)
-        features = self.conv(images.astype(self.dtype))
-        for conv in self.extra:
-            features = conv(pad_same(features, _WINDOW, conv.stride))
+        features = self.norms[0](self.conv(images.astype(self.dtype)))
+        for conv, norm in zip(self.extra, self.norms[1:], strict=True):
+            features = norm(conv(pad_same(features, _WINDOW, conv.stride)))
         features = features.astype(jnp.float32)
         capsules = self.primary(pad_to_at_least(features, side))
         for layer in self.hidden:

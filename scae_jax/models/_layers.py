@@ -94,6 +94,20 @@ class ConvRelu(nn.Module):
         )
 
 
+class GroupNorm(nn.Module):
+    """Of each image by itself, for any number of channels. With 0 groups it does nothing."""
+
+    groups: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
+        if not self.groups:
+            return x
+        norm = nn.GroupNorm(math.gcd(self.groups, x.shape[-1]), dtype=x.dtype)
+        nn.share_scope(self, norm)
+        return norm(x)
+
+
 class CapsuleMlp(nn.Module):
     """A separate MLP for each of K capsules, with no ReLU after the last layer."""
 
