@@ -1,4 +1,4 @@
-"""Small matrix capsules on smallNORB, with our normalised poses, evened contrast and distortions.
+"""Small matrix capsules on smallNORB, with normalised poses and features, and distorted images.
 
     python -m experiments.train --config=configs/em_smallnorb_long.py
 
@@ -14,9 +14,10 @@ from scae_jax.configs._controls import classifier_variant
 def get_config(variant: str = "") -> ConfigDict:
     config = em_smallnorb.get_config("small")
     config.update(steps=10_000, eval_every=1000)
-    config.model.local_contrast = 3.0
+    config.optimizer.decoupled_decay = 0.05
+    config.model.update(local_contrast=3.0, norm_groups=64)
     config.data.max_shift = 5
     # The test set's toys are other ones, so each training toy stands for many shapes.
-    config.data.distortion.update(rotation=6.0, scale=0.12, aspect=0.15, shear=0.1, elastic=0.5)
+    config.data.distortion.update(rotation=6.0, scale=0.12, aspect=0.15, shear=0.1, elastic=1.2)
     config.data.distortion.update(mirror=0.5, stereo=True)
     return classifier_variant(config, variant)

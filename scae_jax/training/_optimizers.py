@@ -28,7 +28,7 @@ Rates = Callable[[Any], Any]
 class OptimizerConfig(Settings):
     # `tf_adam` and `rmsprop` are TensorFlow 1's, and the latter has a momentum of 0.9.
     # `muon` is Muon for the kernels of layers, and Adam for all else.
-    name: Literal["rmsprop", "adam", "adamw", "tf_adam", "muon"] = "rmsprop"
+    name: Literal["rmsprop", "adam", "tf_adam", "muon"] = "rmsprop"
     learning_rate: Positive = 1e-4  # The largest rate of the schedule.
     # Keeps a division finite. Auto is 0.01 / batch^2 for RMSProp, and 1e-8 for Adam.
     epsilon: NumberOrAuto = 0.0
@@ -38,9 +38,9 @@ class OptimizerConfig(Settings):
     # The factor by which the exponential schedule falls in `decay_steps`.
     decay_rate: Fraction = 0.96
     decay_steps: Count = 20_000  # See `decay_rate`.
-    # An L2 penalty on every parameter. With `adamw` it is none: each step shrinks the arrays of two
-    # or more axes by this times the rate.
-    weight_decay: NumberOrOff = 0.0
+    weight_decay: NumberOrOff = 0.0  # An L2 penalty on every parameter.
+    # Each step shrinks the arrays of two or more axes by this times the rate, as AdamW does.
+    decoupled_decay: NumberOrOff = 0.0
     clip_norm: NumberOrOff = 0.0  # The largest norm of the whole gradient.
     clip_value: NumberOrOff = 0.0  # The largest entry of the gradient, after `clip_norm`.
     template_boost: Positive = 1.0  # A factor on the rate of an SCAE's templates and their opacity.
@@ -68,10 +68,6 @@ def make_optimizer(
     schedule = make_schedule(config, steps)
     if config.name == "adam":
         core = optax.adam(schedule, eps=config.epsilon or 1e-8)
-    elif config.name == "adamw":
-        core = optax.adamw(
-            schedule, eps=config.epsilon or 1e-8, weight_decay=config.weight_decay, mask=_matrices
-        )
     elif config.name == "muon":
         core = muon(schedule, config.epsilon or 1e-8, config.muon_stages)
     elif config.name == "tf_adam":
@@ -92,18 +88,20 @@ def make_optimizer(
             eps_in_sqrt=True,
         )
     clip = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
-    penalty = 0 if config.name == "adamw" else config.weight_decay
     update = optax.chain(  # Checkpoints know these three by their places.
         optax.chain(clip, optax.clip(config.clip_value)) if config.clip_value else clip,
-        optax.add_decayed_weights(penalty) if penalty else optax.identity(),
+        optax.add_decayed_weights(config.weight_decay) if config.weight_decay else optax.identity(),
         core,
     )
 
     def scale(updates: Any, params: Any) -> Any:
         return jax.tree.map(operator.mul, updates, rates(params)) if rates else updates
 
-    # One long vector compiles much faster than a hundred arrays, but these two need their shapes.
-    update = update if config.name in ("adamw", "muon") else optax.flatten(update)
+    # One long vector compiles much faster than a hundred arrays, but Muon needs their shapes.
+    update = update if config.name == "muon" else optax.flatten(update)
+    if decay := config.decoupled_decay:
+        shrink = optax.add_decayed_weights(lambda step: -decay * schedule(step), _matrices)
+        update = optax.chain(update, shrink)
     return optax.chain(update, optax.stateless(scale))
 
 

@@ -35,15 +35,17 @@ def test_tf_adam_clips_entries_and_adds_epsilon_before_correcting():
         assert_close(updates["w"], -rate * mean / (np.sqrt(square) + 0.01))
 
 
-def test_adamw_shrinks_matrices_whatever_their_gradient_and_spares_biases():
-    config = OptimizerConfig(name="adamw", learning_rate=0.1, weight_decay=0.2)
+def test_decoupled_decay_is_adamw_that_spares_biases():
+    config = OptimizerConfig(name="adam", learning_rate=0.1, schedule="cosine", decoupled_decay=0.2)
     params = {"kernel": np.full((2, 2), 3, np.float32), "bias": np.full(2, 3, np.float32)}
     gradient = np.float32([-50, 0])
     gradients = {"kernel": np.stack([gradient] * 2), "bias": gradient}
-    optimizer = make_optimizer(config, steps=9, batch_size=2)
-    updates, _ = jax.jit(optimizer.update)(gradients, optimizer.init(params), params)
-    assert_close(updates["kernel"], np.array([[0.04, -0.06]] * 2), 1e-4)
-    assert_close(updates["bias"], np.array([0.1, 0]), 1e-4)
+    optimizer = make_optimizer(config, steps=3, batch_size=2)
+    state = optimizer.init(params)
+    for rate in (0.1, 0.075, 0.025):
+        updates, state = jax.jit(optimizer.update)(gradients, state, params)
+        assert_close(updates["kernel"], rate * np.array([[0.4, -0.6]] * 2), 1e-4)
+        assert_close(updates["bias"], rate * np.array([1, 0]), 1e-4)
 
 
 @pytest.mark.parametrize("stages", [(), ("encoder",)])
