@@ -14,7 +14,7 @@ from scae_jax.configs._controls import classifier_variant
 def get_config(variant: str = "") -> ConfigDict:
     config = em_smallnorb.get_config("small")
     config.update(steps=10_000, eval_every=1000)
-    config.optimizer.decoupled_decay = 0.05
+    config.optimizer.update(weight_decay=0.0, decoupled_decay=0.05)
     config.model.update(local_contrast=3.0, norm_groups=64)
     config.data.max_shift = 5
     # The test set's toys are other ones, so each training toy stands for many shapes.
