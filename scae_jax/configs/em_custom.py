@@ -3,8 +3,8 @@
     python -m experiments.train --config=configs/em_custom.py --config.data.path=PATH
 
 PATH is a folder with one sub-folder for each class, a CSV of files and labels, or a .npz file.
-It goes beyond the paper, with normalised poses and features, two more convolutions and distorted
-images. The variants are those of `em_smallnorb_fast.py`.
+It goes beyond the paper, with normalised poses and features, evened contrast, two more
+convolutions and distorted images. The variants are those of `em_smallnorb_fast.py`.
 """
 
 from ml_collections import ConfigDict
@@ -22,5 +22,5 @@ def get_config(variant: str = "") -> ConfigDict:
     config.optimizer.update(name="adam", learning_rate=4e-3, schedule="cosine", clip_norm=1.0)
     config.optimizer.decoupled_decay = 0.2
     config.model.update(channels=64, primary_types=8, conv_types=(16, 16))
-    config.model.update(extra_convolutions=2, norm_groups=8, resolution=48)
+    config.model.update(extra_convolutions=2, norm_groups=8, resolution=48, local_contrast=3.0)
     return classifier_variant(config, variant)

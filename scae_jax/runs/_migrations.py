@@ -55,6 +55,7 @@ _CHANGES: list[tuple[str, dict[str, tuple[Any, Any]]]] = [
             "data.distortion.scale": (0.0, 0.15),
             "data.distortion.shear": (0.0, 0.1),
             "model.extra_convolutions": (0, 2),
+            "model.local_contrast": (0.0, 3.0),
             "model.norm_groups": (0, 8),
             "model.resolution": (0, 48),
             "optimizer.decoupled_decay": (0.0, 0.2),
