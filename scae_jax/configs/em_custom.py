@@ -4,7 +4,7 @@
 
 PATH is a folder with one sub-folder for each class, a CSV of files and labels, or a .npz file.
 It goes beyond the paper, with normalised poses and features, evened contrast, two more
-convolutions and distorted images. The variants are those of `em_smallnorb_fast.py`.
+convolutions, dropout and distorted images. The variants are those of `em_smallnorb_fast.py`.
 """
 
 from ml_collections import ConfigDict
@@ -17,10 +17,10 @@ def get_config(variant: str = "") -> ConfigDict:
     config = defaults("em_capsules")
     config.update(steps=6000, batch_size=32, eval_every=500, checkpoint_every=500)
     config.data.update(name="custom", standardize=True, max_shift=2, curve_share=0.1)
-    config.data.update(brightness=0.3, contrast=0.3)
-    config.data.distortion.update(rotation=10.0, scale=0.15, aspect=0.15, shear=0.1, elastic=1.2)
+    config.data.update(brightness=0.3, contrast=0.3, gamma=0.5, erase=0.5)
+    config.data.distortion.update(rotation=5.0, scale=0.08, aspect=0.08, shear=0.05, elastic=0.8)
     config.optimizer.update(name="adam", learning_rate=4e-3, schedule="cosine", clip_norm=1.0)
     config.optimizer.decoupled_decay = 0.2
-    config.model.update(channels=64, primary_types=8, conv_types=(16, 16))
+    config.model.update(channels=64, primary_types=8, conv_types=(16, 16), dropout=0.25)
     config.model.update(extra_convolutions=2, norm_groups=8, resolution=48, local_contrast=3.0)
     return classifier_variant(config, variant)

@@ -2,8 +2,8 @@
 
     python -m experiments.train --config=configs/em_two_digits.py
 
-The model is that of `em_custom.py`, with a decoder, and neither group normalisation nor evened
-contrast. The variants are those of `em_smallnorb_fast.py`.
+The model is that of `em_custom.py`, with a decoder, and without group normalisation, evened
+contrast and dropout. The variants are those of `em_smallnorb_fast.py`.
 """
 
 from ml_collections import ConfigDict
@@ -15,8 +15,8 @@ from scae_jax.configs._controls import classifier_variant
 def get_config(variant: str = "") -> ConfigDict:
     config = em_custom.get_config()
     config.update(steps=10_000, eval_every=1000, checkpoint_every=1000)
-    config.data.update(name="two_digits", brightness=0.0, contrast=0.0)
+    config.data.update(name="two_digits", brightness=0.0, contrast=0.0, gamma=0.0, erase=0.0)
     config.data.distortion.update(rotation=0.0, scale=0.0, aspect=0.0, shear=0.0, elastic=0.0)
     config.optimizer.decoupled_decay = 0.0
-    config.model.update(decoder=256, norm_groups=0, local_contrast=0.0)
+    config.model.update(decoder=256, norm_groups=0, local_contrast=0.0, dropout=0.0)
     return classifier_variant(config, variant)

@@ -9,6 +9,8 @@ from jaxtyping import Array, Float, Shaped
 from scae_jax._settings import CountOrOff, Fraction, NonNegative, Settings
 from scae_jax.data._distortion import UNDISTORTED, Distortion
 
+_ERASED_SPAN = 0.7  # The middle share of each axis, in which an erased box has its centre.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Augmentation(Settings):
@@ -52,6 +54,10 @@ class PhotoAugmentation(Augmentation):
     brightness: NonNegative = 0.0
     # Training scales the differences from an image's mean by up to this share.
     contrast: Fraction = 0.0
+    # The logarithm of the largest power, either way, to which training raises values in 0..1.
+    gamma: NonNegative = 0.0
+    # Training sets a box to 0 after standardising. Its sides are up to this share of the image's.
+    erase: Fraction = 0.0
     distortion: Distortion = UNDISTORTED  # Of each training image, before all of the above.
 
     def prepare(self, image: Shaped[Array, "H W C"], key: Array | None) -> Float[Array, "h w C"]:
@@ -59,8 +65,13 @@ class PhotoAugmentation(Augmentation):
             return super().prepare(image, None)
         if self.distortion != UNDISTORTED:
             image = 255 * self.distortion.apply(image / 255, jax.random.fold_in(key, 2))
+        if self.gamma:
+            draw = jax.random.uniform(jax.random.fold_in(key, 4), minval=-1, maxval=1)
+            image = 255 * (image / 255) ** jnp.exp(self.gamma * draw)
         shift_key, light_key = jax.random.split(key)
         view = super().prepare(image, shift_key)
+        if self.erase:
+            view = _erased(view, self.erase, jax.random.fold_in(key, 3))
         lighter, starker = jax.random.uniform(light_key, (2,), minval=-1, maxval=1)
         return view + (view - view.mean()) * starker * self.contrast + lighter * self.brightness
 
@@ -70,6 +81,14 @@ class PhotoAugmentation(Augmentation):
 
     def _normalise(self, image: Array) -> Array:
         return _standardised(image) if self.standardize else image
+
+
+def _erased(image: Array, largest_side: float, key: Array) -> Array:
+    place, side = jax.random.uniform(key, (4,)).reshape(2, 2, 1, 1)
+    centre = 0.5 + _ERASED_SPAN * (place - 0.5)
+    pixels = (jnp.indices(image.shape[:2]) + 0.5) / jnp.array(image.shape[:2])[:, None, None]
+    is_inside = (jnp.abs(pixels - centre) < largest_side * side / 2).all(axis=0)
+    return jnp.where(is_inside[..., None], 0, image)
 
 
 def _standardised(image: Array) -> Array:

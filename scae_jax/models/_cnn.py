@@ -4,13 +4,12 @@ import dataclasses
 from typing import Annotated
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax._settings import Between, Count, NumberOrOff, Settings
-from scae_jax.models._layers import ConvRelu, ExampleKeys, dense, pad_same
+from scae_jax.models._layers import ConvRelu, ExampleKeys, dense, drop_features, pad_same
 from scae_jax.models._local_contrast import even_contrast
 
 
@@ -45,10 +44,7 @@ class Cnn(nn.Module):
         x = nn.relu(
             dense(x.reshape(x.shape[0], -1).astype(jnp.float32), self.config.hidden, "hidden")
         )
-        if keys is not None:
-            keep = 1 - self.config.dropout
-            x *= jax.vmap(lambda key: jax.random.bernoulli(key, keep, x.shape[1:]))(keys) / keep
-        return dense(x, self.classes, "output")
+        return dense(drop_features(x, keys, self.config.dropout), self.classes, "output")
 
 
 def _max_pool(x: Array) -> Array:

@@ -26,7 +26,14 @@ from scae_jax.models._capsule_layers import (
     PrimaryCapsules,
     RoutingConfig,
 )
-from scae_jax.models._layers import ConvRelu, GroupNorm, pad_same, pad_to_at_least
+from scae_jax.models._layers import (
+    ConvRelu,
+    ExampleKeys,
+    GroupNorm,
+    drop_features,
+    pad_same,
+    pad_to_at_least,
+)
 from scae_jax.models._local_contrast import even_contrast
 from scae_jax.models._pose_decoder import PoseDecoder
 from scae_jax.models._resampling import shrink, shrunk_size
@@ -51,6 +58,8 @@ class EmCapsulesConfig(Settings):
     extra_convolutions: CountOrZero = 0
     # Group normalisation after each convolution, in so many groups, or fewer to divide its width.
     norm_groups: CountOrOff = 0
+    # The share of the channels that training hides from the primary capsules.
+    dropout: Annotated[float, Between(0, 0.99)] = 0.0
     # Images of more pixels than a square of this side are averaged down to that for the model.
     resolution: CountOrOff = 0
     # Evens out brightness and contrast within about so many pixels, before the first layer.
@@ -62,7 +71,10 @@ class EmCapsulesConfig(Settings):
 
 
 class EmCapsules(nn.Module):
-    """Takes images of any size, best standardised, and returns one capsule per class."""
+    """Takes images of any size, best standardised, and returns one capsule per class.
+
+    Pass one key per example for dropout.
+    """
 
     classes: int
     config: EmCapsulesConfig = EmCapsulesConfig()
@@ -93,8 +105,10 @@ class EmCapsules(nn.Module):
             self.classes, config.coordinate_addition, config.routing, implementation
         )
 
-    def __call__(self, images: Float[Array, "B H W C"]) -> Capsules:
-        capsules = self.output(self._last_hidden(images))
+    def __call__(
+        self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None
+    ) -> Capsules:
+        capsules = self.output(self._last_hidden(images, keys))
         if self.config.decoder and self.is_initializing():
             self.decode(capsules.pose, capsules.activation, images.shape[1:])
         return capsules
@@ -113,7 +127,7 @@ class EmCapsules(nn.Module):
         """`ClassCapsules.explain` for these images."""
         return self.output.explain(self._last_hidden(images))
 
-    def _last_hidden(self, images: Array) -> Capsules:
+    def _last_hidden(self, images: Array, keys: ExampleKeys | None = None) -> Capsules:
         side = 1  # Of the grid of primary capsules that leaves one position in the last layer.
         for layer in reversed(self.hidden):
             side = (side - 1) * layer.stride + _WINDOW
@@ -124,7 +138,7 @@ class EmCapsules(nn.Module):
         features = self.norms[0](self.conv(images.astype(self.dtype)))
         for conv, norm in zip(self.extra, self.norms[1:], strict=True):
             features = norm(conv(pad_same(features, _WINDOW, conv.stride)))
-        features = features.astype(jnp.float32)
+        features = drop_features(features.astype(jnp.float32), keys, self.config.dropout)
         capsules = self.primary(pad_to_at_least(features, side))
         for layer in self.hidden:
             capsules = layer(capsules)

@@ -60,6 +60,14 @@ def add_noise(logits: Array, keys: ExampleKeys | None, reach: float) -> Array:
     return logits + jax.vmap(draw)(keys)
 
 
+def drop_features(x: Array, keys: ExampleKeys | None, share: float) -> Array:
+    """Dropout along the last axis, the same at every position of an example; none without keys."""
+    if keys is None or not share:
+        return x
+    keep, shape = 1 - share, (*[1] * (x.ndim - 2), x.shape[-1])
+    return x * (jax.vmap(lambda key: jax.random.bernoulli(key, keep, shape))(keys) / keep)
+
+
 def _pad_evenly(images: Array, missing: Sequence[int]) -> Array:
     margins = [(max(0, n) // 2, (max(0, n) + 1) // 2) for n in missing]
     return jnp.pad(images, [(0, 0), *margins, (0, 0)])

@@ -74,6 +74,13 @@ class EmCapsulesTask(CapsulesTask[EmRunConfig]):
     def make_module(cls, config: EmRunConfig, facts: Mapping[str, Any]) -> nn.Module:
         return EmCapsules(len(facts["class_names"]), config.model, **config.image_module_options)
 
+    def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
+        return _logits(self._capsules(params, inputs, keys).activation)
+
+    def _capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:
+        # A subclass's own module need not take keys.
+        return apply(self.module, params, inputs, *([keys] if self.config.model.dropout else []))
+
     def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
         if self.config.loss.kind == "cross_entropy":
             return super().example_losses(logits, labels, step)
@@ -84,8 +91,8 @@ class EmCapsulesTask(CapsulesTask[EmRunConfig]):
     def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         if not self.config.model.decoder:
             return super().loss(params, batch, step)
-        inputs, _ = self._training_inputs(batch, step)
-        pose, activation = apply(self.module, params, inputs)
+        inputs, keys = self._training_inputs(batch, step)
+        pose, activation = self._capsules(params, inputs, keys)
         loss, metrics = self._judged(_logits(activation), batch, step)
         drawn = self._decode(params, pose, marks_of(batch["label"], activation))
         error = jnp.square(drawn - decoder_target(inputs, self.config.model.resolution)).mean()

@@ -47,3 +47,21 @@ def test_a_mirrored_stereo_pair_swaps_its_cameras_and_only_in_training():
     found = mirrored.prepare(pair, jax.random.key(0))
     np.testing.assert_allclose(found, pair[:, ::-1, ::-1] / 255, atol=1e-6)
     np.testing.assert_allclose(mirrored.prepare(pair, None), pair / 255, atol=1e-6)
+
+
+def test_gamma_covers_its_range_and_keeps_black_and_white():
+    views = draws(PhotoAugmentation(gamma=0.5), np.uint8([[[0], [51], [255]]]))[:, 0, :, 0]
+    assert_close(views[:, ::2], np.tile([0.0, 1.0], (300, 1)))
+    logarithms = np.log(np.log(views[:, 1]) / np.log(0.2))
+    assert (logarithms.min(), logarithms.max()) == pytest.approx((-0.5, 0.5), abs=0.02)
+
+
+@pytest.mark.parametrize("height", [20, 1])
+def test_erasing_blanks_one_box_in_all_channels_and_only_in_training(height):
+    image, erasing = np.full((height, 40, 2), 255, np.uint8), PhotoAugmentation(erase=0.5)
+    blank = draws(erasing, image) < 0.5
+    rows, columns = blank.any(axis=(2, 3)), blank.any(axis=(1, 3))
+    assert (blank == (rows[:, :, None] & columns[:, None])[..., None]).all()
+    assert 17 < columns.sum(axis=1).max() <= 20
+    assert rows.sum(axis=1).max() == max(1, height // 2)
+    assert (erasing.prepare(image, None) == 1).all()
