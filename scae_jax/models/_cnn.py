@@ -1,14 +1,13 @@
 """The convolutional baseline of the matrix capsules paper."""
 
 import dataclasses
-from typing import Annotated
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from scae_jax._settings import Between, Count, NumberOrOff, Settings
+from scae_jax._settings import Count, DropoutRate, NumberOrOff, Settings
 from scae_jax.models._layers import ConvRelu, ExampleKeys, dense, drop_features, pad_same
 from scae_jax.models._local_contrast import even_contrast
 
@@ -19,7 +18,7 @@ class CnnConfig(Settings):
     channels: tuple[Count, ...] = (32, 64)
     hidden: Count = 1024  # The width of the dense layer.
     # The share of that layer's units that training drops.
-    dropout: Annotated[float, Between(0, 0.99)] = 0.5
+    dropout: DropoutRate = 0.5
     # Evens out brightness and contrast within about so many pixels, before the first layer.
     local_contrast: NumberOrOff = 0.0
 

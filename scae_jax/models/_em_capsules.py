@@ -15,6 +15,7 @@ from scae_jax._settings import (
     Count,
     CountOrOff,
     CountOrZero,
+    DropoutRate,
     NumberOrOff,
     OwnCode,
     Settings,
@@ -59,7 +60,7 @@ class EmCapsulesConfig(Settings):
     # Group normalisation after each convolution, in so many groups, or fewer to divide its width.
     norm_groups: CountOrOff = 0
     # The share of the channels that training hides from the primary capsules.
-    dropout: Annotated[float, Between(0, 0.99)] = 0.0
+    dropout: DropoutRate = 0.0
     # Images of more pixels than a square of this side are averaged down to that for the model.
     resolution: CountOrOff = 0
     # Evens out brightness and contrast within about so many pixels, before the first layer.

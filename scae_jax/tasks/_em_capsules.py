@@ -51,7 +51,10 @@ class CapsulesTask(ClassifierTask[Config]):
     """For a model that ends in one capsule per class."""
 
     def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
-        return _logits(apply(self.module, params, inputs).activation)
+        return _logits(self._capsules(params, inputs, keys).activation)
+
+    def _capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:
+        return apply(self.module, params, inputs)
 
     def scores(self, logits: Array) -> Array:
         return jax.nn.sigmoid(logits)
@@ -73,9 +76,6 @@ class EmCapsulesTask(CapsulesTask[EmRunConfig]):
     @classmethod
     def make_module(cls, config: EmRunConfig, facts: Mapping[str, Any]) -> nn.Module:
         return EmCapsules(len(facts["class_names"]), config.model, **config.image_module_options)
-
-    def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
-        return _logits(self._capsules(params, inputs, keys).activation)
 
     def _capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:
         # A subclass's own module need not take keys.
