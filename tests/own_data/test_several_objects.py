@@ -36,7 +36,7 @@ def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     np.savez(home / "set.npz", images=IMAGES, labels=MARKS)
     settings = (
-        f"data.path={home / 'set.npz'} steps=300 batch_size=16 eval_every=150 model.channels=8 "
+        f"data.path={home / 'set.npz'} steps=1000 batch_size=16 eval_every=500 model.channels=8 "
         "model.primary_types=4 model.conv_types=4,4 model.decoder=32 model.resolution=16 "
         "data.max_shift=0 data.distortion.rotation=0 data.distortion.scale=0"
     )
