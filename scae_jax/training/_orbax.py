@@ -10,6 +10,7 @@ import functools
 import multiprocessing
 import shutil
 import signal
+import tempfile
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -20,6 +21,7 @@ import numpy as np
 from orbax.checkpoint import v1 as ocp
 
 KEPT = 2
+_METADATA_BYTES = 2**18
 
 
 def save(folder: Path, step: int, arrays: dict[str, Any]) -> None:
@@ -37,11 +39,21 @@ def _save(folder: Path, step: int, arrays: dict[str, Any]) -> None:
         with ocp.training.Checkpointer(
             folder, preservation_policy=latest, cleanup_tmp_directories=True
         ) as checkpointer:
+            _require_room(folder, sum(x.nbytes for x in arrays.values()) + _METADATA_BYTES)
             checkpointer.save(step, arrays, force=True)
     except Exception:
         for unfinished in folder.glob(f"{step}.orbax-checkpoint-tmp*"):  # It may fill the disk.
             shutil.rmtree(unfinished, ignore_errors=True)
         raise
+
+
+def _require_room(folder: Path, size: int) -> None:
+    """When one of Orbax's writes fails the others go on, to print tracebacks and leave files.
+
+    A trial write also meets quotas, which a disk's free space does not show.
+    """
+    with tempfile.TemporaryFile(dir=folder) as trial:
+        trial.write(bytes(size))
 
 
 def _load(path: Path) -> Any:

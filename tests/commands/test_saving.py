@@ -84,6 +84,19 @@ def random_state(step):
     return TrainState(np.array(step), np.uint32([0, 1]), params, ())
 
 
+def test_a_save_that_fails_half_way_leaves_nothing(monkeypatch):
+    def begin_and_fail(*arguments, **options):
+        Path("saved/2.orbax-checkpoint-tmp/state").mkdir(parents=True)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    checkpoints = Checkpoints(Path("saved"))
+    checkpoints.save(random_state(1))
+    monkeypatch.setattr(_orbax.ocp.training.Checkpointer, "save", begin_and_fail)
+    with pytest.raises(InputError, match="No space left"):
+        checkpoints.save(random_state(2))
+    assert os.listdir("saved") == ["1"]
+
+
 def test_a_flipped_bit_in_any_file_of_a_checkpoint_is_noticed_or_harmless(caplog):
     checkpoints, generator = Checkpoints(Path("saved")), np.random.default_rng(0)
     for step in (1, 2):
@@ -190,4 +203,5 @@ def test_a_pipe_stays_a_pipe():
 @pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_room():
     launcher = [*without_network(), "--mount"]
-    finish(start("-m", "tests.commands.on_a_small_disk", launcher=launcher))
+    output = finish(start("-m", "tests.commands.on_a_small_disk", launcher=launcher))
+    assert "Traceback" not in output
