@@ -94,7 +94,7 @@ def test_a_save_that_fails_half_way_leaves_nothing(monkeypatch):
     monkeypatch.setattr(_orbax.ocp.training.Checkpointer, "save", begin_and_fail)
     with pytest.raises(InputError, match="No space left"):
         checkpoints.save(random_state(2))
-    assert os.listdir("saved") == ["1"]
+    assert list(Path("saved").iterdir()) == [Path("saved/1")]
 
 
 def test_a_flipped_bit_in_any_file_of_a_checkpoint_is_noticed_or_harmless(caplog):
