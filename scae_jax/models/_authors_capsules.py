@@ -158,7 +158,7 @@ def _route(
         logit = config.final_lambda * share * (threshold - cost)
         log_density = -(squares / variance + jnp.log(variance)) / 2 - HALF_LOG_TWO_PI
         assignments = assign(nn.log_sigmoid(logit)[..., 0] + log_density.sum(axis=-1))
-    parents = logit[..., 0, 0, :, 0]
+    parents, mean = logit[..., 0, 0, :, 0], mean[..., 0, 0, :, :]
     return Capsules(mean.reshape(*parents.shape, 4, 4), nn.sigmoid(parents))
 
 

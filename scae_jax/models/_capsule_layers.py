@@ -13,7 +13,7 @@ from scae_jax import ops
 from scae_jax._settings import Count, OwnCode, Positive, Settings
 from scae_jax.models._layers import fan_in_normal
 from scae_jax.ops._em_routing.problem import lambda_shares
-from scae_jax.ops._grouped_matmul import grouped_matmul
+from scae_jax.ops._grouped_matmul import shared_matmul
 from scae_jax.ops._pose_norm import normalize_poses
 
 _FUSED_SIZE = 4  # The side of the poses that the kernels take.
@@ -62,11 +62,8 @@ class PrimaryCapsules(nn.Module):
         batch, height, width, channels = features.shape
         size, entries = self.pose_size, self.pose_size**2 * self.types
         kernel = self.param("kernel", fan_in_normal(channels), (channels, entries + self.types))
-        outputs = grouped_matmul(  # An image at a time stays in a CPU's cache.
-            features.reshape(batch, -1, channels),
-            jnp.broadcast_to(kernel, (batch, *kernel.shape)),
-            implementation=self.implementation,
-        )
+        rows = features.reshape(batch, -1, channels)
+        outputs = shared_matmul(rows, kernel, implementation=self.implementation)
         pose, logit = jnp.split(outputs.reshape(batch, height, width, -1), [entries], -1)
         return Capsules(pose.reshape(*logit.shape, size, size), nn.sigmoid(logit))
 

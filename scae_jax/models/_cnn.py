@@ -49,7 +49,7 @@ class Cnn(nn.Module):
 def _max_pool(x: Array) -> Array:
     """2x2, of values that are not negative. `nn.max_pool` has a slow gradient on CPUs."""
     x = jnp.pad(x, [(0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)])
-    batch, height, width, channels = x.shape
-    for shape in (height // 2, 2, -1), (-1, 2, channels):
-        x = jnp.maximum(*jnp.unstack(x.reshape(batch, *shape), axis=2))
-    return x.reshape(batch, height // 2, width // 2, channels)
+    for axis in 1, 2:
+        pairs = x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :])
+        x = jnp.maximum(*jnp.unstack(pairs, axis=axis + 1))
+    return x

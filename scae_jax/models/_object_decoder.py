@@ -72,7 +72,7 @@ class ObjectDecoder(nn.Module):
     implementation: str | None = None
 
     def __call__(self, x: Float[Array, "K B D"], keys: ExampleKeys | None = None) -> Objects:
-        return self._objects(*self._outputs(x), keys)
+        return self._objects(self._outputs(x), self._noise(x, keys))
 
     def explain(
         self,
@@ -83,10 +83,11 @@ class ObjectDecoder(nn.Module):
         normalize: bool,
     ) -> tuple[Objects, MixtureResult]:
         """The objects, and `part_pose_mixture` of these poses, which get no gradient."""
-        config, raw, pose = self.config, self._outputs(x), stop_gradient(pose)
+        config, raw = self.config, self._outputs(x)
+        noise = self._noise(x, keys)
 
-        def plainly(outputs: Array, static: Array, bias: Array) -> dict[str, Array]:
-            objects = self._objects(outputs, static, bias, keys)
+        def plainly(raw: tuple[Array, ...], noise: Array, pose: Array) -> dict[str, Array]:
+            objects = self._objects(raw, noise)
             pairs = zip(jnp.unstack(pose[:, None], axis=-1), objects.vote_entries, strict=True)
             distance = jnp.asarray(sum(jnp.square(found - vote) for found, vote in pairs))
             weight = objects.vote_presence
@@ -94,11 +95,13 @@ class ObjectDecoder(nn.Module):
             return {"joint": joint, "vote_presence": weight, "deformation": objects.deformation}
 
         def with_kernel(
-            kernel: Callable[..., Mapping[str, Array]], outputs: Array, static: Array, bias: Array
+            kernel: Callable[..., Mapping[str, Array]],
+            raw: tuple[Array, ...],
+            noise: Array,
+            pose: Array,
         ) -> dict[str, Array]:
-            offsets = jnp.concatenate([*static[:, 0], bias[0]], axis=-1)
-            zeros = jnp.zeros((pose.shape[0], config.count, 1 + self.votes))
-            arrays = outputs, offsets, add_noise(zeros, keys, config.noise), pose
+            outputs, static, bias = raw
+            arrays = outputs, jnp.concatenate([*static[:, 0], bias[0]], axis=-1), noise, pose
             scores = kernel(
                 *(array.astype(jnp.float32) for array in arrays),
                 similarity=config.similarity,
@@ -109,12 +112,13 @@ class ObjectDecoder(nn.Module):
         ways = dict.fromkeys(IMPLEMENTATIONS, plainly) | {
             name: functools.partial(with_kernel, kernel) for name, kernel in SCORE_KERNELS.items()
         }
-        scores = dispatch("vote_scores", ways, self.implementation, *raw)
+        arrays, axes = (raw, noise, stop_gradient(pose)), ((1, None, None), 0, 0)
+        scores = dispatch("vote_scores", ways, self.implementation, *arrays, axes=axes)
         shares = posterior(scores["joint"], self.implementation)
 
         # The scores are all that training needs, so XLA drops the rest of `objects` there.
         joint, weight = scores["joint"], scores["vote_presence"]
-        objects = self._objects(*raw, keys)
+        objects = self._objects(raw, noise)
         objects = objects.replace(vote_presence=weight, deformation=scores["deformation"])
         return objects, mixture_result(joint, *shares, presence, weight if normalize else None)
 
@@ -136,10 +140,12 @@ class ObjectDecoder(nn.Module):
         glorot = nn.initializers.glorot_uniform(in_axis=-1, out_axis=0)
         return outputs, self.param("static", glorot, (6, 1, config.count, self.votes)), bias
 
-    def _objects(
-        self, outputs: Array, static: Array, bias: Array, keys: ExampleKeys | None
-    ) -> Objects:
-        config = self.config
+    def _noise(self, x: Float[Array, "K B D"], keys: ExampleKeys | None) -> Float[Array, "B K N+1"]:
+        zeros = jnp.zeros_like(x[..., :1], jnp.float32).swapaxes(0, 1)
+        return add_noise(zeros + np.zeros((1, 1, 1 + self.votes), "f"), keys, self.config.noise)
+
+    def _objects(self, raw: tuple[Array, ...], noise: Array) -> Objects:
+        config, (outputs, static, bias) = self.config, raw
         outputs = outputs.swapaxes(0, 1) + jnp.pad(bias, [(0, 0), (0, 0), (6 * self.votes, 0)])
         *poses, logits, scale = jnp.split(outputs, np.cumsum(self._widths[:-1]), axis=-1)
 
@@ -150,7 +156,7 @@ class ObjectDecoder(nn.Module):
         return _make_objects(
             entries.compose(object_to_viewer, part_to_object),
             scale,
-            add_noise(logits, keys, config.noise),
+            logits + noise,
             deformation=jnp.sum(sum(jnp.square(d) for d in deformation), axis=(1, 2)) / 2,
         )
 

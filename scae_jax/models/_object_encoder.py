@@ -16,6 +16,7 @@ from scae_jax.models._layers import dense, einsum, fan_in_normal
 from scae_jax.ops._dispatch import cuda_mode
 from scae_jax.ops._numerics import LOG_OF_ZERO, safe_log
 from scae_jax.ops._set_block import SetBlock
+from scae_jax.ops._sharding import by_shares, partitioned
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -133,7 +134,9 @@ class _Block(nn.Module):
     def __call__(self, x: Array, presence: Array, bias: Array) -> Array:
         config = self.config
         if fused := self._fused(x):
-            return fused(self.variables["params"], x, presence, bias)
+            arrays, axes = (self.variables["params"], x, presence, bias), (None, 0, 0, 0)
+            result: Array = by_shares(partitioned(fused, axes), arrays, axes)
+            return result
         attention = _Attention(config.heads, self.dtype, name="attention")
         if config.inducing_points:
             points = _learned_points(self, "points", config.inducing_points, config.hidden)

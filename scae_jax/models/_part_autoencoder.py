@@ -117,7 +117,7 @@ class PartEncoder(nn.Module):
         outputs = grouped_matmul(pooled, kernel, implementation=self.implementation)
         outputs += self.param("bias", nn.initializers.zeros, (parts, 1, width))
         if pooling == "released":
-            return outputs.transpose(1, 2, 0).reshape(batch, parts, width)
+            return outputs.transpose(1, 2, 0).reshape(batch, -1).reshape(batch, parts, width)
         return outputs.swapaxes(0, 1)
 
 

@@ -139,7 +139,7 @@ class Scae(nn.Module):
             object_decoder, encoded, fold_keys(keys, 1), pose, presence
         )
         log_sigma = math.log(sigma) if config.parts.sigma else jnp.log(sigma)
-        floor = drawn[0].size * (log_sigma + HALF_LOG_TWO_PI)
+        floor = math.prod(drawn.shape[1:]) * (log_sigma + HALF_LOG_TWO_PI)
         return ScaeOutput(
             target, parts, appearance, objects, mixture, image_log_prob, -image_log_prob - floor
         )

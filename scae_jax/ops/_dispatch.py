@@ -13,6 +13,7 @@ from scae_jax._errors import InputError
 from scae_jax.ops._cuda import interpreter
 from scae_jax.ops._cuda.call import INTERPRETED
 from scae_jax.ops._native import header
+from scae_jax.ops._sharding import by_shares, partitioned
 
 Result = TypeVar("Result")
 
@@ -75,15 +76,28 @@ def dispatch(
     implementations: Mapping[str, Callable[..., Result]],
     name: str | None,
     *arrays: Any,
+    axes: Any = 0,
+    out_axis: int = 0,
     **static: Any,
 ) -> Result:
-    """Calls the named implementation, or the default of the platform being compiled for."""
+    """Calls the named implementation, or the default of the platform being compiled for.
+
+    `axes` and `out_axis` say where the examples are, as `_sharding` explains.
+    """
     if name is not None and name not in IMPLEMENTATIONS:
         raise ValueError(f"Unknown implementation {name!r}. Use None or one of {IMPLEMENTATIONS}.")
-    bound = {key: functools.partial(call, **static) for key, call in implementations.items()}
+
+    def bound(name: str) -> Callable[..., Result]:
+        call = functools.partial(implementations[name], **static)
+        is_plain = name == "reference" or implementations[name] is implementations["xla"]
+        return call if is_plain else partitioned(call, axes, out_axis)
+
+    def by_platform(*arrays: Any) -> Any:
+        on_cpu = bound(default_implementation("cpu"))
+        return jax.lax.platform_dependent(*arrays, cpu=on_cpu, default=bound("xla"))
+
     with jax.named_scope(op):
-        if name is not None:
-            return bound[usable(name)](*arrays)
-        on_cpu = bound[default_implementation("cpu")]
-        result: Result = jax.lax.platform_dependent(*arrays, cpu=on_cpu, default=bound["xla"])
+        result: Result = by_shares(
+            by_platform if name is None else bound(usable(name)), arrays, axes, out_axis
+        )
         return result

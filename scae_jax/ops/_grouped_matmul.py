@@ -16,19 +16,31 @@ from scae_jax.ops._shapes import check_shapes
 
 
 def grouped_matmul(
-    a: Float[Array, "G M K"], b: Float[Array, "G K N"], *, implementation: str | None = None
-) -> Float[Array, "G M N"]:
-    check_shapes(a=(a, "G M K"), b=(b, "G K N"))
-    implementations = dict.fromkeys(IMPLEMENTATIONS, _with_xla) | {"cpu": _on_cpu}
-    return dispatch("grouped_matmul", implementations, implementation, a, b)
+    a: Float[Array, "G B K"], b: Float[Array, "G K N"], *, implementation: str | None = None
+) -> Float[Array, "G B N"]:
+    """Each of G capsules has its own matrix."""
+    check_shapes(a=(a, "G B K"), b=(b, "G K N"))
+    return dispatch("grouped_matmul", _WAYS, implementation, a, b, axes=(1, None), out_axis=1)
+
+
+def shared_matmul(
+    a: Float[Array, "B M K"], b: Float[Array, "K N"], *, implementation: str | None = None
+) -> Float[Array, "B M N"]:
+    """One matrix for all. Taking an example at a time keeps it in a CPU's cache."""
+    check_shapes(a=(a, "B M K"), b=(b, "K N"))
+    return dispatch("shared_matmul", _WAYS, implementation, a, b, axes=(0, None))
 
 
 def _with_xla(a: Array, b: Array) -> Array:
-    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
+    return jnp.einsum("gmk,gkn->gmn" if b.ndim == 3 else "gmk,kn->gmn", a, b, precision="highest")
 
 
 def _on_cpu(a: Array, b: Array) -> Array:
-    return _product(a.astype(jnp.float32), b.astype(jnp.float32)).astype(jnp.result_type(a, b))
+    for_each = jnp.broadcast_to(b.astype(jnp.float32), (len(a), *b.shape[-2:]))
+    return _product(a.astype(jnp.float32), for_each).astype(jnp.result_type(a, b))
+
+
+_WAYS = dict.fromkeys(IMPLEMENTATIONS, _with_xla) | {"cpu": _on_cpu}
 
 
 @jax.custom_vjp

@@ -9,7 +9,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
+from jax.interpreters import mlir
 from jaxtyping import Array
+
+from scae_jax.ops._native.primitive import Spec, kernel_primitive, result_type
 
 Refs = types.SimpleNamespace
 
@@ -65,21 +68,44 @@ class Target:
             kernel(Refs(**dict(zip([*inputs, *outputs], refs, strict=True))), **options)
 
         del body.__wrapped__  # Pallas reads the signature.
-        results = pl.pallas_call(
-            body,
-            [jax.ShapeDtypeStruct(tuple(shape), jnp.float32) for shape, _ in outputs.values()],
-            grid=grid,
-            in_specs=[
-                _block(array.shape, axes, tpu.SMEM if name in scalars else None)
-                for name, (array, axes) in inputs.items()
-            ],
-            out_specs=[_block(shape, axes) for shape, axes in outputs.values()],
-            compiler_params=settings,
-            interpret=self.interpret,
-            name=kernel.__name__,
-        )(*(array for array, _ in inputs.values()))
+
+        def call(*operands: Any) -> Any:
+            return pl.pallas_call(
+                body,
+                [result_type(shape, jnp.float32, operands) for shape, _ in outputs.values()],
+                grid=grid,
+                in_specs=in_specs,
+                out_specs=[_block(shape, axes) for shape, axes in outputs.values()],
+                compiler_params=settings,
+                interpret=self.interpret,
+                name=kernel.__name__,
+            )(*operands)
+
+        in_specs = [
+            _block(array.shape, axes, tpu.SMEM if name in scalars else None)
+            for name, (array, axes) in inputs.items()
+        ]
+        operands = [array for array, _ in inputs.values()]
+        if self.interpret:
+            shapes = tuple(Spec(tuple(shape), jnp.float32) for shape, _ in outputs.values())
+            results = _interpreted_p.bind(*operands, launch=(call, shapes))
+        else:
+            results = call(*operands)
         return dict(zip(outputs, results, strict=True))
 
+
+def _lower_interpreted(_: str, launch: Any, buffers: Sequence[Spec]) -> Any:
+    """Pallas's interpreter fails the checks of `shard_map`, so it gets types that do not vary."""
+
+    def rule(context: Any, *operands: Any) -> Any:
+        plain = [jax.typeof(result_type(x.shape, x.dtype, ())) for x in buffers]
+        types = {"avals_in": plain[: len(operands)], "avals_out": plain[len(operands) :]}
+        return mlir.lower_fun(launch[0])(context.replace(**types), *operands)
+
+    return rule
+
+
+_interpreted_p = kernel_primitive("scae_interpreted_pallas", lambda x: x[1], _lower_interpreted)
 
 TARGETS = {"tpu": Target(), "tpu_interpreted": Target(interpret=True)}
 

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax.ops._numerics import safe_log
+from scae_jax.ops._numerics import LOG_OF_ZERO, safe_log
 
 
 class Sparsity(flax.struct.PyTreeNode):
@@ -61,5 +61,7 @@ def _sum_over_batch(values: Array, axis_name: str | None) -> Array:
 
 
 def _entropy(weights: Array) -> Array:
-    probabilities = weights / (weights.sum(axis=-1, keepdims=True) + 1e-8)
-    return -(probabilities * safe_log(probabilities)).sum(axis=-1)
+    shares = weights / (weights.sum(axis=-1, keepdims=True) + 1e-8)
+    log = safe_log(shares)
+    # An absent object adds nothing. Its slope would be 1e8, over a sum that may be 1e-8.
+    return -(shares * jnp.where(log == LOG_OF_ZERO, 0, log)).sum(axis=-1)

@@ -1,5 +1,8 @@
 """The votes of matrix capsules, as arrays that any routing can take."""
 
+import functools
+from typing import Any
+
 import flax.struct
 import jax
 import jax.numpy as jnp
@@ -8,8 +11,9 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from scae_jax.ops._em_routing import reference
-from scae_jax.ops._em_routing.problem import make_costs
+from scae_jax.ops._em_routing.problem import Costs, make_costs
 from scae_jax.ops._shapes import check_shapes
+from scae_jax.ops._sharding import by_shares
 
 
 class Votes(flax.struct.PyTreeNode):
@@ -27,8 +31,11 @@ class Votes(flax.struct.PyTreeNode):
 
     def softmax(self, logits: Float[Array, "B P N J"]) -> Float[Array, "B P N J"]:
         """Shares each child among all its parents: every type, in every window that holds it."""
-        count = self.child_activation.shape[1]
-        return jax.vmap(lambda x: reference.softmax_per_child(x, self.children, count))(logits)
+        of_one = functools.partial(
+            reference.softmax_per_child, count=self.child_activation.shape[1]
+        )
+        shares: Array = by_shares(jax.vmap(of_one, (0, None)), (logits, self.children), (0, None))
+        return shares
 
 
 def conv_votes(
@@ -132,8 +139,10 @@ def em_route_votes(
     check_shapes(votes=(votes.values, "B P N J D"), beta_a=(beta_a, "J"))
     costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
 
-    def one_example(values: Array, activation: Array) -> tuple[Array, Array]:
-        history = reference.route(values, activation, votes.children, costs)
+    def one_example(values: Array, activation: Array, children: Array, costs: Costs) -> Any:
+        history = reference.route(values, activation, children, costs)
         return history.pose[-1], history.activation[-1]
 
-    return jax.vmap(one_example)(votes.values, votes.child_activation)
+    arrays, axes = (votes.values, votes.child_activation, votes.children, costs), (0, 0, None, None)
+    parents: tuple[Array, Array] = by_shares(jax.vmap(one_example, axes), arrays, axes)
+    return parents

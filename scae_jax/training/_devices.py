@@ -13,13 +13,8 @@ from scae_jax.training import _hosts
 from scae_jax.training._step import AXIS
 
 
-def _split_over(devices: Sequence[Any]) -> jax.sharding.NamedSharding:
-    mesh = jax.sharding.Mesh(np.array(devices), (AXIS,))
-    return jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(AXIS))
-
-
 class Devices:
-    """The devices of all hosts. A mapped array has one slice for each of this host's."""
+    """The devices of all hosts. A mapped array has one slice for each."""
 
     def __init__(self, devices: Sequence[Any] | None = None) -> None:
         self._devices = sorted(devices or jax.devices(), key=lambda device: device.process_index)
@@ -27,7 +22,8 @@ class Devices:
         self.hosts = len(set(hosts))
         first = sum(host < jax.process_index() for host in hosts)
         self.share = slice(first, first + hosts.count(jax.process_index()))  # This host's.
-        self._local = self._devices[self.share]
+        mesh = jax.sharding.Mesh(np.array(self._devices), (AXIS,))
+        self._split = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(AXIS))
 
     def __len__(self) -> int:
         return len(self._devices)
@@ -42,7 +38,7 @@ class Devices:
 
     def local(self) -> "Devices":
         """This host's, as if there were no others."""
-        return Devices(self._local)
+        return Devices(self._devices[self.share])
 
     def local_batch_size(self, batch_size: int) -> int:
         below, rest = divmod(batch_size, len(self))
@@ -54,54 +50,48 @@ class Devices:
         return below
 
     def map(self, function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Any:
-        """As `jax.pmap`. One host avoids that, whose cache never lets go of a task and its data."""
-        if self.hosts == 1:
-            return self._sharded(function, donated)
-        return jax.pmap(function, AXIS, devices=self._devices, donate_argnums=donated)
+        """As `jax.pmap`, whose cache would never let go of a task and its data."""
+
+        def on_one_device(*slices: Any) -> Any:
+            result = function(*jax.tree.map(lambda x: x[0], slices))
+            return jax.tree.map(lambda x: jnp.expand_dims(x, 0), result)
+
+        split = self._split
+        mapped = jax.shard_map(
+            on_one_device, mesh=split.mesh, in_specs=split.spec, out_specs=split.spec
+        )
+        return jax.jit(mapped, in_shardings=split, out_shardings=split, donate_argnums=donated)
 
     def compile(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Maps a function that gives up its first argument, and compiles it for these."""
-        mapped = self.map(function, donated=(0,))
-        # Across hosts, only the mapped function itself takes each host's own slices.
-        return mapped if self.hosts > 1 else mapped.lower(*arguments).compile()
+        return self.map(function, donated=(0,)).lower(*arguments).compile()
 
     def trace(
         self, function: Callable[..., Any], *shapes: Any, donated: tuple[int, ...] = ()
     ) -> Any:
         """What `map` would run on these per-device shapes, for devices that need not exist."""
-        sharding = _split_over(self._devices)
 
         def whole(x: Any) -> jax.ShapeDtypeStruct:
-            return jax.ShapeDtypeStruct((len(self), *x.shape), x.dtype, sharding=sharding)
+            return jax.ShapeDtypeStruct((len(self), *x.shape), x.dtype, sharding=self._split)
 
-        return self._sharded(function, donated).trace(*jax.tree.map(whole, shapes))
-
-    def _sharded(self, function: Callable[..., Any], donated: tuple[int, ...]) -> Any:
-        def on_one_device(*slices: Any) -> Any:
-            result = function(*jax.tree.map(lambda x: x[0], slices))
-            return jax.tree.map(lambda x: jnp.expand_dims(x, 0), result)
-
-        sharding = _split_over(self._devices)
-        specs: dict[str, Any] = {"in_specs": sharding.spec, "out_specs": sharding.spec}
-        mapped = jax.shard_map(on_one_device, mesh=sharding.mesh, check_vma=False, **specs)
-        return jax.jit(
-            mapped, in_shardings=sharding, out_shardings=sharding, donate_argnums=donated
-        )
+        return self.map(function, donated).trace(*jax.tree.map(whole, shapes))
 
     def scatter(self, tree: Any) -> Any:
-        """Gives each local device its slice of the first axis."""
-        return jax.device_put(tree, _split_over(self._local))
+        """Gives each of this host's devices its slice of the first axis."""
+        return jax.make_array_from_process_local_data(self._split, tree)
 
     def replicate(self, tree: Any) -> Any:
         def copies(leaf: Any) -> jax.Array:
             one = np.asarray(leaf)[None]
-            shape = (len(self._local), *one.shape[1:])
+            shape = (len(self), *one.shape[1:])
             # A copy each, since a CPU device may adopt host memory that a donation then overwrites.
-            return jax.make_array_from_callback(
-                shape, _split_over(self._local), lambda _: one.copy()
-            )
+            return jax.make_array_from_callback(shape, self._split, lambda _: one.copy())
 
         return jax.tree.map(copies, tree)
+
+    def own(self, tree: Any) -> Any:
+        """A host copy of this host's slices."""
+        return jax.tree.map(lambda x: np.concatenate([s.data for s in x.addressable_shards]), tree)
 
     def first(self, tree: Any) -> Any:
         """A host copy of the first device's slice."""
@@ -126,7 +116,8 @@ class ExampleMap:
             rows = rows.reshape(len(devices), -1)[devices.share]
             results.append(self._mapped(params, *devices.scatter([x[rows] for x in arrays])))
             if len(results) > 1:  # One batch stays in flight.
-                results[-2] = jax.device_get(results[-2])
+                results[-2] = devices.own(results[-2])
+        results[-1] = devices.own(results[-1])
 
         stacked = jax.tree.map(lambda *batches: np.stack(batches), *results)
         if devices.hosts > 1:

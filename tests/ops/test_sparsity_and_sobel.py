@@ -5,7 +5,7 @@ from scipy import ndimage, stats
 
 from scae_jax import ops
 from scae_jax.ops import _sobel
-from tests.helpers import assert_close, assert_finite
+from tests.helpers import assert_close
 
 
 def test_sparsity_matches_the_published_code(recorded):
@@ -29,10 +29,11 @@ def test_sparsity_sees_the_whole_batch_across_devices():
     assert_close(posterior.between[1], stats.entropy(p.sum(axis=0)))
 
 
-def test_entropy_of_absent_objects_has_a_finite_gradient():
-    assert_finite(
-        jax.grad(lambda p: ops.posterior_sparsity(p).within)(np.zeros((3, 4), np.float32))
-    )
+@pytest.mark.parametrize("term", ["within", "between"])
+def test_entropy_of_absent_objects_has_a_small_gradient(term):
+    gradient = jax.grad(lambda p: getattr(ops.posterior_sparsity(p), term))
+    assert not gradient(np.zeros((3, 4), np.float32)).any()
+    assert 0 < np.abs(gradient(np.float32([[0.2, 0.7, 0], [0, 0, 0]]))).max() < 2
 
 
 def test_sobel_matches_the_published_code(recorded):

@@ -62,5 +62,6 @@ def conv_relu(
         x,
         weights,
         bias,
+        axes=(0, None, None),
         stride=stride,
     )

@@ -16,6 +16,7 @@ from scae_jax.ops._em_routing.problem import Costs, Problem, make_costs
 from scae_jax.ops._em_routing.reference import RoutingHistory
 from scae_jax.ops._pallas import TARGETS, on_tpus
 from scae_jax.ops._shapes import check_shapes
+from scae_jax.ops._sharding import by_shares
 
 _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
     "reference": reference.solve,
@@ -65,9 +66,7 @@ def conv_em_routing(
             f"A window of {problem.weights.shape[:2]} does not fit a grid of "
             f"{problem.pose.shape[1:3]}."
         )
-    poses, activations = dispatch("em_routing", _IMPLEMENTATIONS, implementation, problem)
-    shape = (poses.shape[0], *problem.parent_grid, len(costs.beta_a))
-    return poses.reshape(*shape, 4, 4), activations.reshape(shape)
+    return _solve(problem, problem.parent_grid, _IMPLEMENTATIONS, implementation)
 
 
 def class_em_routing(
@@ -101,8 +100,7 @@ def class_em_routing(
     """
     costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
     problem = class_problem(pose, activation, weights, costs, coordinate_addition)
-    poses, activations = dispatch("em_routing", _FOR_CLASSES, implementation, problem)
-    return poses.reshape(poses.shape[0], -1, 4, 4), activations[:, 0]
+    return _solve(problem, (), _FOR_CLASSES, implementation)
 
 
 def em_routing(
@@ -173,13 +171,29 @@ def em_routing_history(
     )
     costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
 
-    def one_example(votes: Array, activation: Array) -> RoutingHistory:
+    def one_example(votes: Array, activation: Array, costs: Costs) -> RoutingHistory:
         history = reference.route(votes[None], activation, np.arange(sizes["N"])[None], costs)
         without_positions: RoutingHistory = jax.tree.map(lambda x: x[:, 0], history)
         return without_positions
 
     arrays = (jnp.asarray(x, jnp.float32) for x in (votes, activation))
-    return jax.vmap(one_example, out_axes=1)(*arrays)
+    over_examples = jax.vmap(one_example, (0, 0, None), out_axes=1)
+    history: RoutingHistory = by_shares(over_examples, (*arrays, costs), (0, 0, None), out_axis=1)
+    return history
+
+
+def _solve(
+    problem: Problem, grid: tuple[int, ...], ways: dict[str, Callable[..., Any]], name: str | None
+) -> tuple[Array, Array]:
+    axes = (problem.replace(pose=0, activation=0, weights=None, offsets=None, costs=None),)
+
+    def solve(problem: Problem) -> tuple[Array, Array]:
+        pose, activation = dispatch("em_routing", ways, name, problem, axes=axes)
+        shape = (len(pose), *grid, activation.shape[-1])
+        return pose.reshape(*shape, 4, 4), activation.reshape(shape)
+
+    parents: tuple[Array, Array] = by_shares(solve, (problem,), axes)
+    return parents
 
 
 def class_problem(

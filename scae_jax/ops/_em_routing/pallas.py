@@ -94,7 +94,8 @@ class _Layout:
 def solve(
     problem: Problem, *, target: Target
 ) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
-    windows, (types, parents, size) = Windows.of(problem), problem.weights.shape[2:5]
+    windows = Windows.of(problem, examples_first=False)
+    types, parents, size = problem.weights.shape[2:5]
     layout = _Layout(target, windows, parents, size)
     by_column = problem.pose.reshape(*problem.pose.shape[:4], -1, size).transpose(3, 5, 4, 1, 2, 0)
     weights = problem.weights.reshape(-1, parents, size, size).transpose(2, 3, 1, 0)

@@ -1,6 +1,6 @@
 """EM routing for accelerators.
 
-The last axis of every large array is Q, parent positions x batch, which fills the lanes. Each
+The last axis of every large array is Q, batch x parent positions, which fills the lanes. Each
 iteration computes its votes again, so the backward pass keeps only assignments.
 """
 
@@ -15,13 +15,13 @@ from scae_jax.ops._em_routing.windows import Windows
 
 
 def solve(problem: Problem) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
-    windows, (parents, size) = Windows.of(problem), problem.weights.shape[3:5]
+    windows, (parents, size) = Windows.of(problem, examples_first=True), problem.weights.shape[3:5]
     pose = windows.gather(problem.pose.transpose(3, 4, 1, 2, 0))
     activation = windows.gather(problem.activation.transpose(3, 1, 2, 0))[:, None]
     weights = problem.weights.reshape(-1, parents, size, size)
     offsets = problem.offsets_by_child
 
-    assignments = jnp.repeat(problem.uniform_assignments().T, windows.batch, axis=1)[:, None]
+    assignments = jnp.tile(problem.uniform_assignments().T, (1, windows.batch))[:, None]
     for iteration in range(problem.costs.iterations):
         step = jax.checkpoint(functools.partial(_iterate, iteration))
         mean, logit, logits = step(pose, weights, offsets, assignments * activation, problem.costs)

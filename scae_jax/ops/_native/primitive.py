@@ -11,6 +11,21 @@ from jax.interpreters import batching, mlir
 Spec = jax.ShapeDtypeStruct
 
 
+def varying_axes(arrays: Any) -> frozenset[Any]:
+    """Those of a `shard_map` over which any of these arrays, or their types, may differ."""
+    leaves = jax.tree.leaves(arrays)
+    types = [x if isinstance(x, jax.core.ShapedArray) else jax.typeof(x) for x in leaves]
+    return frozenset().union(*(x.manual_axis_type.varying for x in types))
+
+
+def result_type(shape: Sequence[int], dtype: Any, operands: Any) -> Spec:
+    """A kernel's result differs between devices wherever one of its operands does."""
+    varying = jax.sharding.ManualAxisType(varying=varying_axes(operands))
+    mesh = jax.sharding.get_abstract_mesh()
+    sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(*[None] * len(shape)))
+    return Spec(tuple(shape), dtype, sharding=sharding, manual_axis_type=varying)
+
+
 def kernel_primitive(
     name: str,
     result_types: Callable[[Any], Sequence[Spec]],
@@ -29,8 +44,8 @@ def kernel_primitive(
         with jax.disable_jit(False):
             return compiled(*operands, launch=launch)
 
-    def shapes(*_: Any, launch: Any) -> list[jax.core.ShapedArray]:
-        return [jax.core.ShapedArray(spec.shape, spec.dtype) for spec in result_types(launch)]
+    def shapes(*operands: Any, launch: Any) -> list[Any]:
+        return [jax.typeof(result_type(x.shape, x.dtype, operands)) for x in result_types(launch)]
 
     def map_one_by_one(operands: Any, axes: Any, *, launch: Any) -> tuple[Any, list[int]]:
         def call(slices: dict[int, jax.Array]) -> Any:

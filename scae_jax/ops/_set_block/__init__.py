@@ -79,7 +79,8 @@ class SetBlock:
         }
         transposed = jnp.concatenate([layer["kernel"].T.ravel() for layer in dense])
         learned, transposed = jax.tree.map(jnp.float32, (learned, transposed))
-        return _block(self, learned, jax.lax.stop_gradient(transposed)).reshape(x.shape)
+        block = dataclasses.replace(self, examples=len(x))  # It may be one device's share.
+        return _block(block, learned, jax.lax.stop_gradient(transposed)).reshape(x.shape)
 
     @property
     def _rows(self) -> int:

@@ -1,5 +1,6 @@
 """The part decoder's image model: a Gaussian mixture of posed templates at every pixel."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +13,9 @@ from scae_jax.ops._cuda.call import on_gpus
 from scae_jax.ops._dispatch import dispatch
 from scae_jax.ops._pallas import on_tpus
 from scae_jax.ops._shapes import check_shapes
+from scae_jax.ops._sharding import by_shares
 from scae_jax.ops._template_mixture import cpu, gpu, pallas, reference, xla
-from scae_jax.ops._template_mixture.scene import make_scene
+from scae_jax.ops._template_mixture.scene import EXAMPLE_AXES, Scene, make_scene
 
 _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
     "reference": reference.log_prob,
@@ -61,7 +63,8 @@ def template_mixture_log_prob(
     )
     check_shapes(color=(color, "B M C"), image=(image, "B H W C"), sigma=(sigma, ""))
     image, sigma = jnp.asarray(image, jnp.float32), jnp.asarray(sigma, jnp.float32)
-    return dispatch("template_mixture", _IMPLEMENTATIONS, implementation, image, scene, sigma)
+    arrays, axes = (image, scene, sigma), (0, EXAMPLE_AXES, None)
+    return dispatch("template_mixture", _IMPLEMENTATIONS, implementation, *arrays, axes=axes)
 
 
 class Rendering(flax.struct.PyTreeNode):
@@ -99,6 +102,12 @@ def render_templates(
     scene = make_scene(
         templates, alpha, pose, presence, color, background, background_logit, temperature
     )
+    draw = functools.partial(_render, image_size)
+    rendering: Rendering = by_shares(draw, (scene,), (EXAMPLE_AXES,))
+    return rendering
+
+
+def _render(image_size: tuple[int, int], scene: Scene) -> Rendering:
     means, log_weights = reference.components(scene, *image_size)
     weights = jnp.exp(log_weights)
     heaviest = jnp.argmax(log_weights, axis=1, keepdims=True)

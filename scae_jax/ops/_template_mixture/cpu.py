@@ -31,6 +31,7 @@ Arrays = dict[str, Array]
 def log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Float[Array, " B"]:
     _, height, width, channels = image.shape
     tied = scene.temperature is not None
+    temperature = jnp.ones_like(sigma) if scene.temperature is None else scene.temperature
     arrays = {
         "image": _tiles(image.transpose(0, 3, 1, 2)),
         "cells": _bilinear_cells(scene.planes),
@@ -40,8 +41,7 @@ def log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Floa
         "background": scene.background,
         "background_logit": scene.background_logit,
         "precision": (sigma**-2)[None],
-        "logit_gain": jnp.ones(1, jnp.float32)
-        / (1.0 if scene.temperature is None else scene.temperature),
+        "logit_gain": 1 / temperature[None],
     }
     constant = height * width * channels * (jnp.log(sigma) + HALF_LOG_TWO_PI)
     return _mixture(arrays, (height, width), tied) - constant

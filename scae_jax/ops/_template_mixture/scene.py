@@ -1,5 +1,7 @@
 """The arguments of the template mixture, checked and in the form its implementations take."""
 
+from typing import Any
+
 import flax.struct
 import jax.numpy as jnp
 import numpy as np
@@ -32,6 +34,10 @@ class Scene(flax.struct.PyTreeNode):
         if self.alpha is None:
             return self.templates
         return jnp.concatenate([self.templates, self.alpha[..., None]], axis=-1)
+
+
+_AXES: dict[str, Any] = dict.fromkeys(Scene.__dataclass_fields__)
+EXAMPLE_AXES = Scene(**_AXES | {"to_template": 0, "log_presence": 0, "color": 0})
 
 
 def make_scene(
