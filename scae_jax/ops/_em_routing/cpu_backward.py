@@ -8,23 +8,21 @@ it into the gradients of its pose and weights. With d = vote - mean, an iteratio
     d vote = r (linear + 2 quadratic d) - d_scores precision d
 """
 
-import itertools
+from collections.abc import Mapping
 
-from scae_jax.ops._em_routing.cpu_vote_gradients import INTERCEPT, SLOPE, slopes_of, undo_votes
+from scae_jax.ops._em_routing.cpu_vote_gradients import INTERCEPT, SLOPE, undo_votes
 from scae_jax.ops._em_routing.cpu_votes import (
     COLUMNS,
-    ROWS,
+    Entry,
     Parents,
+    all_parents,
     over_parents,
+    passes,
 )
 from scae_jax.ops._em_routing.problem import EPSILON
 from scae_jax.ops._native import functions as fn
 from scae_jax.ops._native.call import Refs, share
-from scae_jax.ops._native.language import (
-    Value,
-    accumulators,
-    loop,
-)
+from scae_jax.ops._native.language import Value, loop
 
 
 def routing_backward(task: Value, refs: Refs) -> None:
@@ -35,23 +33,21 @@ def routing_backward(task: Value, refs: Refs) -> None:
         refs.d_children.fill(0.0)
         for iteration in reversed(range(refs.gain.shape[0])):
             refs.per_child.fill(0.0)
-            for position in loop(refs.uniform.shape[0]):
-                for block in loop(refs.is_parent.shape[0]):
-                    _undo_iteration(Parents(refs, example, position, block), task, iteration)
-                if iteration == 0:
-                    undo_votes(refs, example, position, task)
+            for parents in all_parents(refs, example):
+                _undo_iteration(parents, task, iteration)
             for children, d_child in over_parents(refs, fn.sum_each):
                 refs.d_child[children] = d_child
                 refs.d_children[children] += d_child
         for child in loop(refs.activation.shape[1]):
             refs.d_activation[example, child] = refs.d_children[child]
+        undo_votes(refs, example, task)
 
 
 def _undo_softmax(parents: Parents, iteration: int) -> Value:
     """Turns the next iteration's d r into this E step's d_scores, and returns their sum."""
     refs = parents.refs
     d_scores = parents.slot(refs.d_scores, iteration)
-    (total,) = accumulators(1)
+    (total,) = parents.sums(1)
     for n, child in parents.children():
         r = parents.assignment(iteration + 1, n) * refs.activation[parents.example, child]
         d_scores[n, :] = d_score = r * (d_scores[n, :] - refs.d_child[child])
@@ -62,7 +58,6 @@ def _undo_softmax(parents: Parents, iteration: int) -> Value:
 def _undo_iteration(parents: Parents, task: Value, iteration: int) -> None:
     refs, block, iterations = parents.refs, parents.block, parents.refs.gain.shape[0]
     last = iteration == iterations - 1
-    parents.cast_votes(again=not last)
     total, gain = parents.at(refs.total, iteration)[:], refs.gain[iteration]
     if last:
         d_logit = refs.d_logit[parents.example, parents.position, block, :]
@@ -76,46 +71,46 @@ def _undo_iteration(parents: Parents, task: Value, iteration: int) -> None:
     d_r.fill(0.0)
     scale = 1.0 / (total + EPSILON)
     unit_cost = refs.unit_cost[block, :] + parents.at(refs.log_spread, iteration)[:]
-    (constant,) = accumulators(1)
+    (constant,) = parents.sums(1)
     constant += -d_logit * gain * unit_cost
-    for column in loop(COLUMNS):
-        means = [parents.at(refs.mean, iteration)[column, row, :] for row in range(ROWS)]
-        for statistic, row in itertools.product((refs.mean, refs.spread), (0, 2)):
-            parents.at(statistic, iteration).at(column + COLUMNS, row).prefetch()
-        first, second = ([], []) if last else _score_moments(parents, iteration, column, means)
-        linear, quadratic = [], []
-        for row, mean in enumerate(means):
-            slopes = slopes_of(parents, column, row)
-            spread = parents.at(refs.spread, iteration)[column, row, :]
+    for entries in passes():
+        first, second = ({}, {}) if last else _score_moments(parents, iteration, entries)
+        linear, quadratic = {}, {}
+        for entry in entries:
+            minus_mean = parents.at(refs.minus_mean, iteration)[*entry, :]
+            for statistic in refs.minus_mean, refs.spread:  # The next block's.
+                parents.at(statistic, iteration).at(entry[0] + COLUMNS, entry[1]).prefetch()
+            slopes = parents.slot(refs.slopes).at(*entry)
+            spread = parents.at(refs.spread, iteration)[*entry, :]
             precision = 1.0 / (spread + refs.min_variance[block, :])
             if last:
-                d_mean = refs.d_mean[parents.example, parents.position, block, column, row, :]
+                d_mean = refs.d_mean[parents.example, parents.position, block, *entry, :]
                 d_variance = d_log_spread * precision * 0.5
             else:
-                d_mean = first[row] * precision
-                d_variance = (d_log_spread + second[row] * precision) * precision * 0.5
-                slopes[iterations + iteration, INTERCEPT, :] = precision * mean
+                d_mean = first[entry] * precision
+                d_variance = (d_log_spread + second[entry] * precision) * precision * 0.5
+                slopes[iterations + iteration, INTERCEPT, :] = -precision * minus_mean
                 slopes[iterations + iteration, SLOPE, :] = -precision
             # EPSILON keeps the weighted deviations from summing to exactly 0.
-            d_mean = d_mean - d_variance * mean * (scale * (2 * EPSILON))
-            linear.append(d_mean * scale)
-            quadratic.append(d_variance * scale)
-            slopes[iteration, INTERCEPT, :] = linear[row] - quadratic[row] * 2.0 * mean
-            slopes[iteration, SLOPE, :] = quadratic[row] * 2.0
+            d_mean = d_mean + d_variance * minus_mean * (scale * (2 * EPSILON))
+            linear[entry], quadratic[entry] = d_mean * scale, d_variance * scale
+            slopes[iteration, INTERCEPT, :] = linear[entry] + quadratic[entry] * 2.0 * minus_mean
+            slopes[iteration, SLOPE, :] = quadratic[entry] * 2.0
             refs.d_min_variance[task, block, :] += d_variance
-            constant += -quadratic[row] * spread
-        for n, _ in parents.window():
-            parents.prefetch_votes(column, n, *((0, 2) if last else (2,)))
+            constant += -quadratic[entry] * spread
+        start = parents.less_means(iteration)
+        for n, deviations in (
+            parents.votes(entries, start, keep=False)
+            if last
+            else parents.again(entries, start, kept_with_start=True)
+        ):
+            parents.prefetch(iteration, n)
             change = d_r[n, :]
-            for row in range(ROWS):
-                minus_d = means[row] - parents.votes(column)[n, row, :]
-                change = change + minus_d * (quadratic[row] * minus_d - linear[row])
+            for entry, deviation in deviations:
+                change = change + deviation * (quadratic[entry] * deviation + linear[entry])
             d_r[n, :] = change
 
     for n, child in parents.children():
-        if iteration:  # The next block's, which the forward pass left in main memory.
-            assignments = parents.slot(refs.assignments, parents.example, iteration - 1)
-            assignments.at(n + assignments.shape[0]).prefetch()
         d_r[n, :] = whole = d_r[n, :] + constant
         refs.per_child[child, :] += whole * parents.assignment(iteration, n)
     refs.d_bias[task, iteration, block, :] += d_logit
@@ -124,16 +119,14 @@ def _undo_iteration(parents: Parents, task: Value, iteration: int) -> None:
 
 
 def _score_moments(
-    parents: Parents, iteration: int, column: Value, means: list[Value]
-) -> tuple[list[Value], list[Value]]:
-    """The sums of a column's deviations and of their squares, weighted by d_scores."""
-    votes, d_scores = parents.votes(column), parents.slot(parents.refs.d_scores, iteration)
-    first, second = accumulators(ROWS), accumulators(ROWS)
-    for n, _ in parents.window():
-        parents.prefetch_votes(column, n, 0)
-        for row in range(ROWS):
-            deviation = means[row] - votes[n, row, :]
+    parents: Parents, iteration: int, entries: list[Entry]
+) -> tuple[Mapping[Entry, Value], Mapping[Entry, Value]]:
+    """The sums of deviations and of their squares, weighted by d_scores."""
+    d_scores = parents.slot(parents.refs.d_scores, iteration)
+    first, second = (dict(zip(entries, parents.sums(len(entries)), strict=True)) for _ in range(2))
+    for n, deviations in parents.votes(entries, parents.less_means(iteration), keep=True):
+        for entry, deviation in deviations:
             weighted = deviation * d_scores[n, :]
-            first[row] += weighted
-            second[row] += weighted * deviation
-    return [-x for x in first], [*second]
+            first[entry] += weighted
+            second[entry] += weighted * deviation
+    return first, second

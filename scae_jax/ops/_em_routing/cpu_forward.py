@@ -1,10 +1,17 @@
 """The fused forward kernel of EM routing. A task routes one example."""
 
-from scae_jax.ops._em_routing.cpu_votes import COLUMNS, ROWS, Parents, all_parents, over_parents
+from scae_jax.ops._em_routing.cpu_votes import (
+    Entry,
+    Parents,
+    abreast,
+    all_parents,
+    over_parents,
+    passes,
+)
 from scae_jax.ops._em_routing.problem import EPSILON
 from scae_jax.ops._native import functions as fn
 from scae_jax.ops._native.call import Refs
-from scae_jax.ops._native.language import Value, accumulators, loop, sqrt, where
+from scae_jax.ops._native.language import Value, where
 
 _IMPOSSIBLE = -3e38
 
@@ -16,17 +23,16 @@ def routing_forward(example: Value, refs: Refs) -> None:
         if not last:
             refs.per_child.fill(_IMPOSSIBLE)
         for parents in all_parents(refs, example):
-            parents.cast_votes(again=iteration > 0)
             _fit(parents, iteration, last)
         if not last:
             _exponentiate(refs, example)
 
 
 def _fit(parents: Parents, iteration: int, last: bool) -> None:
-    """The M step; and, while the votes are at hand, the scores of the E step that follows."""
+    """The M step; and the scores of the E step that follows."""
     refs, block = parents.refs, parents.block
     scores = parents.slot(refs.scores)
-    total, log_spread = accumulators(2)
+    total, log_spread = parents.sums(2)
     for n, child in parents.children():
         if iteration:  # The E step left its division for now.
             assignment = scores[n, :] * refs.scale[child]
@@ -34,20 +40,31 @@ def _fit(parents: Parents, iteration: int, last: bool) -> None:
                 parents.slot(refs.assignments, parents.example, iteration - 1)[n, :] = assignment
         else:
             assignment = parents.assignment(0, n)
-        refs.r[n, :] = r = assignment * refs.activation[parents.example, child]
+        r = assignment * refs.activation[parents.example, child]
+        refs.steps[n, 0, :] = step = r / fn.maximum(total + r, 1e-30)
+        refs.steps[n, 1, :] = step * total
         total += r
         if not last:
             scores[n, :] = 0.0
 
-    for column in loop(COLUMNS):
-        means, spreads = _moments(parents, column, 1.0 / (total + EPSILON), last)
-        variances = [spread + refs.min_variance[block, :] for spread in spreads]
-        if not last:
-            _subtract_distances(parents, column, means, variances)
-        for row in range(ROWS):
-            parents.at(refs.mean, iteration)[column, row, :] = means[row]
-            parents.at(refs.spread, iteration)[column, row, :] = spreads[row]
-            log_spread += fn.log(variances[row]) * 0.5
+    scale = 1.0 / (total + EPSILON)
+    for entries in passes():
+        sharpness = {}
+        for entry, (minus_mean, squares) in _moments(parents, entries, iteration).items():
+            # EPSILON draws the mean towards 0, and the spread is about that mean.
+            shift = minus_mean * (scale * EPSILON)
+            spread = (squares + total * shift * shift) * scale
+            parents.at(refs.minus_mean, iteration)[*entry, :] = minus_mean * (total * scale)
+            parents.at(refs.spread, iteration)[*entry, :] = spread
+            variance = spread + refs.min_variance[block, :]
+            sharpness[entry] = 0.5 / variance
+            log_spread += fn.log(variance) * 0.5
+        again = parents.again(entries, parents.less_means(iteration), kept_with_start=False)
+        for n, deviations in () if last else again:
+            score = scores[n, :]
+            for entry, deviation in deviations:
+                score = score - sharpness[entry] * deviation * deviation
+            scores[n, :] = score
 
     unit_cost = refs.unit_cost[block, :] + log_spread
     logit = refs.bias[iteration, block, :] - total * unit_cost * refs.gain[iteration]
@@ -65,38 +82,22 @@ def _fit(parents: Parents, iteration: int, last: bool) -> None:
 
 
 def _moments(
-    parents: Parents, column: Value, scale: Value, last: bool
-) -> tuple[list[Value], list[Value]]:
-    """The weighted means and variances of one column."""
-    votes, r = parents.votes(column), parents.refs.r
-    sums = [accumulators(ROWS), accumulators(ROWS)]
-    for n, parity in parents.window():
-        for row in range(ROWS):
-            sums[parity][row] += r[n, :] * votes[n, row, :]
-    means = [(even + odd) * scale for even, odd in zip(*sums, strict=True)]
-
-    squares = [accumulators(ROWS), accumulators(ROWS)]
-    for n, parity in parents.window():
-        parents.prefetch_votes(column, n, *((0, 2) if last else (0,)))
-        for row in range(ROWS):
-            deviation = means[row] - votes[n, row, :]
-            squares[parity][row] += r[n, :] * deviation * deviation
-    return means, [(even + odd) * scale for even, odd in zip(*squares, strict=True)]
-
-
-def _subtract_distances(
-    parents: Parents, column: Value, means: list[Value], variances: list[Value]
-) -> None:
-    votes, scores = parents.votes(column), parents.slot(parents.refs.scores)
-    gains = [sqrt(0.5 / variance) for variance in variances]
-    centres = [mean * gain for mean, gain in zip(means, gains, strict=True)]
-    for n, _ in parents.window():
-        parents.prefetch_votes(column, n, 2)
-        score = scores[n, :]
-        for row in range(ROWS):
-            distance = votes[n, row, :] * gains[row] - centres[row]
-            score = score - distance * distance
-        scores[n, :] = score
+    parents: Parents, entries: list[Entry], iteration: int
+) -> dict[Entry, tuple[Value, Value]]:
+    """Minus the weighted mean, and the sum of squares about it, in one pass of Welford's update."""
+    minus_means, squares = (
+        dict(zip(entries, parents.sums(len(entries)), strict=True)) for _ in range(2)
+    )
+    # One column alone would wait for its last means, if the sums of its votes started from them.
+    start = minus_means.__getitem__ if abreast() > 1 else None
+    for n, votes in parents.votes(entries, start, keep=iteration < parents.refs.gain.shape[0] - 1):
+        parents.prefetch(iteration, n, ahead=1)
+        step, weight = (parents.refs.steps[n, i, :] for i in range(2))
+        for entry, vote in votes:
+            deviation = vote if start else vote + minus_means[entry]
+            minus_means[entry].set(minus_means[entry] - step * deviation)
+            squares[entry] += weight * deviation * deviation
+    return {entry: (minus_means[entry], squares[entry]) for entry in entries}
 
 
 def _exponentiate(refs: Refs, example: Value) -> None:

@@ -1,52 +1,52 @@
 """The last pass of the backward routing kernel: from slopes to the gradients of poses and weights.
 
 A vote's gradient is a sum of straight lines in the vote, each times a *factor*: r for every
-iteration, and then d_scores for every E step.
+iteration, and then d_scores for every E step. A *run* of the window's children goes through every
+position before the next does, so that its weights and their gradients stay in the first cache.
 """
 
-from scae_jax.ops._em_routing.cpu_votes import COLUMNS, PAIR, ROWS, Parents, terms
+from collections.abc import Iterator
+
+from scae_jax.ops._em_routing.cpu_votes import COLUMNS, ROWS, Parents, abreast, terms, votes
 from scae_jax.ops._native import functions as fn
 from scae_jax.ops._native.call import Refs
-from scae_jax.ops._native.language import (
-    LANES,
-    Array,
-    Operand,
-    Span,
-    Value,
-    accumulators,
-    loop,
-    unrolled,
-)
+from scae_jax.ops._native.language import LANES, Array, Span, Value, accumulators, loop
 
 INTERCEPT, SLOPE = range(2)
 
 
-def slopes_of(parents: Parents, column: Operand, row: Operand) -> Array:
-    """[factors, 2, LANES]."""
-    slopes: Array = parents.refs.slopes.at(parents.position, parents.block, column, row)
-    return slopes
+def undo_votes(refs: Refs, example: Value, task: Value) -> None:
+    (positions, _, length), (blocks, run) = refs.uniform.shape, refs.d_votes.shape[:2]
+    for first in loop(0, refs.weights.shape[2], run):
+        refs.d_run_weights.fill(0.0)
+        for own, whole in _run_places(refs, first):
+            refs.run_weights[*own, :] = refs.weights[*whole, :]
+        for position in loop(positions):
+            first_child = refs.line_starts[position, first // length] + first % length
+            poses = refs.pose.at(example, first_child).reshape(run, 16)
+            for block in loop(blocks):
+                _vote_gradients(Parents(refs, example, position, block), first, first_child, poses)
+                _weight_gradients(refs, block, poses)
+            for step in loop(run):
+                _pose_gradient(refs, step, refs.d_pose.at(example, first_child + step))
+        for own, whole in _run_places(refs, first):
+            refs.d_weights[task, *whole, :] += refs.d_run_weights[*own, :]
 
 
-def undo_votes(refs: Refs, example: Value, position: Value, task: Value) -> None:
-    """A line of the window at a time, which fits the first-level cache."""
-    _, lines, length = refs.uniform.shape
-    for line in loop(lines):
-        first, first_child = line * length, refs.line_starts[position, line]
-        poses = refs.pose.at(example, first_child).reshape(length, 16)
-        for block in loop(refs.is_parent.shape[0]):
-            parents = Parents(refs, example, position, block)
-            _vote_gradients(parents, first, first_child)
-            _weight_gradients(parents, first, poses, refs.d_weights.at(task, block))
-        for step in loop(length):
-            d_pose = refs.d_pose.at(example, first_child + step)
-            _pose_gradient(refs, position, first + step, d_pose)
+def _run_places(refs: Refs, first: Value) -> Iterator[tuple[tuple[Value, ...], tuple[Value, ...]]]:
+    """The index of each vector among a run's weights, and among all."""
+    blocks, run, columns, slots, _ = refs.run_weights.shape
+    for block in loop(blocks):
+        for step in loop(run):
+            for column in loop(columns):
+                for slot in loop(slots):
+                    yield (block, step, column, slot), (block, column, first + step, slot)
 
 
-def _vote_gradients(parents: Parents, first: Value, first_child: Value) -> None:
-    """Replaces a line's votes by their gradients."""
+def _vote_gradients(parents: Parents, first: Value, first_child: Value, poses: Array) -> None:
     refs, iterations = parents.refs, range(parents.refs.gain.shape[0])
-    length, count, _ = refs.factors.shape
-    for step in loop(length):
+    run, count, _ = refs.factors.shape
+    for step in loop(run):
         activation = refs.activation[parents.example, first_child + step]
         factors = [parents.assignment(t, first + step) * activation for t in iterations]
         factors += [parents.slot(refs.d_scores, t)[first + step, :] for t in iterations[:-1]]
@@ -54,44 +54,43 @@ def _vote_gradients(parents: Parents, first: Value, first_child: Value) -> None:
             refs.factors[step, i, :] = factor
 
     for column in loop(COLUMNS):
-        for row in loop(ROWS):
-            votes, lines = parents.votes(column), slopes_of(parents, column, row)
-            slopes, intercepts = (
-                [lines[i, part, :] for i in range(count)] for part in (SLOPE, INTERCEPT)
-            )
-            for step, _ in unrolled(length, 2):
+        for top in loop(0, ROWS, abreast()):
+            lines = {}
+            for entry in [(column, top + i) for i in range(abreast())]:
+                both = parents.slot(refs.slopes).at(*entry)
+                lines[entry] = [[both[i, x, :] for i in range(count)] for x in (SLOPE, INTERCEPT)]
+            for step in loop(run):
                 factors = [refs.factors[step, i, :] for i in range(count)]
-                slope, intercept = (fn.dot(factors, x) for x in (slopes, intercepts))
-                votes[first + step, row, :] = intercept + slope * votes[first + step, row, :]
+                weights = {column: refs.run_weights.at(parents.block, step, column)}
+                for entry, vote in list(votes(refs, poses.at(step), weights, first + step, lines)):
+                    slope, intercept = (fn.dot(factors, x) for x in lines[entry])
+                    refs.d_votes[parents.block, step, *entry, :] = intercept + slope * vote
 
 
-def _weight_gradients(parents: Parents, first: Value, poses: Array, d_weights: Array) -> None:
-    refs = parents.refs
+def _weight_gradients(refs: Refs, block: Value, poses: Array) -> None:
     for step in loop(poses.shape[0]):
-        n = first + step
-        for left in range(0, COLUMNS, PAIR):
-            columns = range(left, left + PAIR)
-            d_votes = [[parents.votes(c)[n, row, :] for c in columns] for row in range(ROWS)]
-            for slot in range(d_weights.shape[2]):
-                sums = [d_weights.volatile[n, column, slot, :] for column in columns]
+        d_weights, pose = refs.d_run_weights.at(block, step).volatile, poses.at(step).volatile
+        for left in range(0, COLUMNS, 2 * abreast()):  # They share each pose entry that is loaded.
+            columns = range(left, left + 2 * abreast())
+            d_votes = [[refs.d_votes[block, step, c, r, :] for c in columns] for r in range(ROWS)]
+            for slot in range(d_weights.shape[1]):
+                sums = [d_weights[column, slot, :] for column in columns]
                 for row in range(ROWS):
-                    for entry in (
-                        poses.volatile[step, i] for i, k in terms(refs, row) if k == slot
-                    ):
+                    for entry in (pose[i] for i, k in terms(refs, row) if k == slot):
                         sums = [x + d * entry for x, d in zip(sums, d_votes[row], strict=True)]
                 for column, total in zip(columns, sums, strict=True):
-                    d_weights.volatile[n, column, slot, :] = total
+                    d_weights[column, slot, :] = total
 
 
-def _pose_gradient(refs: Refs, position: Value, n: Value, d_pose: Array) -> None:
-    d_votes = refs.votes.at(position if refs.votes.shape[0] > 1 else 0)
+def _pose_gradient(refs: Refs, step: Value, d_pose: Array) -> None:
+    blocks, lanes = refs.is_parent.shape
     for first in range(0, 16, LANES):  # Half a pose at a time fits the registers.
-        sums = accumulators(LANES)
-        for block in loop(refs.is_parent.shape[0]):
+        sums = dict(enumerate(accumulators(LANES, lanes), first))
+        for block in loop(blocks):
             for column in range(COLUMNS):
                 for row in range(ROWS):
-                    d_vote = d_votes[block, column, n, row, :]
+                    d_vote = refs.d_votes[block, step, column, row, :]
                     for entry, slot in terms(refs, row):
-                        if first <= entry < first + LANES:
-                            sums[entry - first] += d_vote * refs.weights[block, n, column, slot, :]
-        d_pose[Span(first)] += fn.sum_each(sums)
+                        if isinstance(entry, int) and entry in sums:
+                            sums[entry] += d_vote * refs.run_weights[block, step, column, slot, :]
+        d_pose[Span(first)] += fn.sum_each(list(sums.values()))

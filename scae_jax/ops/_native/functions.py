@@ -102,6 +102,9 @@ def sum_lanes(x: Value) -> Value:
 
 
 def _fold_each(vectors: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    while (half := vectors[0].lanes // 2) >= LANES:
+        halves = range(half), range(half, 2 * half)
+        vectors = [combine(*(shuffle(x, x, picks) for picks in halves)) for x in vectors]
     for lows, highs in (
         ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
         ([0, 1, 10, 11, 4, 5, 14, 15], [2, 3, 8, 9, 6, 7, 12, 13]),

@@ -1,6 +1,7 @@
 """Compiles a kernel's handler for this processor and registers it with XLA."""
 
 import ctypes
+import functools
 import hashlib
 import importlib.resources
 import threading
@@ -29,6 +30,14 @@ def constants(values: Mapping[str, int], kind: str = "i64") -> str:
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+@functools.cache
+def has_wide_vectors() -> bool:
+    """Whether this processor has registers of 16 floats."""
+    from llvmlite import binding as llvm
+
+    return bool(llvm.get_host_cpu_features().get("avx512f"))
 
 
 def register(
