@@ -8,6 +8,7 @@ from typing import Any, Literal
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
@@ -50,11 +51,10 @@ class ObjectEncoder(nn.Module):
         self, x: Float[Array, "B M D"], presence: Float[Array, "B M"]
     ) -> Float[Array, "K B out"]:
         config = self.config
-        if 0 < config.most_present < x.shape[1]:
-            if config.kind == "mlp" or config.presence != "released":
-                x, presence = _most_present(x, presence, config.most_present)
-            elif self._can_branch() and not self.is_initializing():
-                return self._few_unless_many_tie(x, presence)
+        is_few = 0 < config.most_present < x.shape[1]
+        if is_few and (config.kind == "mlp" or config.presence != "released"):
+            x, presence = _most_present(x, presence, config.most_present)
+            is_few = False
         if config.kind == "mlp":
             x = (x * presence[..., None]).reshape(x.shape[0], -1)
             for layer in range(config.blocks):
@@ -64,26 +64,42 @@ class ObjectEncoder(nn.Module):
 
         bias = attention_bias(presence, config.presence)
         x = dense(x, config.hidden, "input")
-        for block in range(config.blocks):
-            attend = _Block(config, self.dtype, self.implementation, name=f"block_{block}")
-            x = attend(x, presence, bias)
+        if is_few and config.blocks and self._can_branch() and not self.is_initializing():
+            x = self._few_unless_many_tie(x, presence, bias)
+        else:
+            for block in range(config.blocks):
+                attend = _Block(config, self.dtype, self.implementation, name=f"block_{block}")
+                x = attend(x, presence, bias)
         return AttentionPooling(config.heads, config.out, self.objects, name="pooling")(x, bias)
 
     def _can_branch(self) -> bool:
         """A GPU's host would wait for the condition, which costs more than encoding everything."""
         return (self.implementation or jax.default_backend()) == "cpu"
 
-    def _few_unless_many_tie(self, x: Array, presence: Array) -> Array:
-        count, config = self.config.most_present, dataclasses.replace(self.config, most_present=0)
-        encode: Any = functools.partial(self.clone(config=config).apply, self.variables)
-        ties = (presence == presence.max(axis=1, keepdims=True)).sum(axis=1)
-        encoded: Array = jax.lax.cond(
-            ties.max() > count,
-            jax.checkpoint(encode),  # Or the other branch would have to fill in its residuals.
-            lambda x, presence: encode(*_most_present(x, presence, count)),
-            x,
-            presence,
-        )
+    def _few_unless_many_tie(self, x: Array, presence: Array, bias: Array) -> Array:
+        """The blocks' results, for the elements that attention can see. The rest may be 0."""
+        count, block = self.config.most_present, _Block(self.config, self.dtype, parent=None)
+        params = [self.variables["params"][f"block_{i}"] for i in range(self.config.blocks)]
+        rows, unravel = ravel_pytree(params)[0].reshape(len(params), -1), ravel_pytree(params[0])[1]
+
+        def all_blocks(x: Array, presence: Array, bias: Array) -> Any:
+            """In a loop, since each copy of a block takes a second to compile."""
+
+            # Without the checkpoint, each branch would have to fill in the other's residuals.
+            @functools.partial(jax.checkpoint, prevent_cse=False)
+            def attend(x: Array, row: Array) -> tuple[Any, None]:
+                return block.apply({"params": unravel(row)}, x, presence, bias), None
+
+            return jax.lax.scan(attend, x, rows)[0]
+
+        def few(x: Array, presence: Array, bias: Array) -> Array:
+            presence, chosen = jax.lax.top_k(presence, count)
+            picks = jax.nn.one_hot(chosen, x.shape[1])
+            x, bias = einsum("bcm,bmd->bcd", picks, x), attention_bias(presence, "released")
+            return einsum("bcm,bcd->bmd", picks, all_blocks(x, presence, bias))
+
+        many_tie = (bias == 0).sum(axis=1).max() > count
+        encoded: Array = jax.lax.cond(many_tie, all_blocks, few, x, presence, bias)
         return encoded
 
 

@@ -1,6 +1,7 @@
 """Maps work over devices. Nothing else knows how arrays are placed."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -64,7 +65,15 @@ class Devices:
 
     def compile(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Maps a function that gives up its first argument, and compiles it for these."""
-        return self.map(function, donated=(0,)).lower(*arguments).compile()
+        return self.map(function, donated=(0,)).lower(*arguments).compile(self._options())
+
+    def _options(self) -> dict[str, Any]:
+        """A CPU's step is in our kernels, so XLA's hundreds of small loops need little polish."""
+        options = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 4}
+        if jax.__version_info__ < (0, 11):  # Its older code generator is twice as quick.
+            options["xla_cpu_use_fusion_emitters"] = False
+        own = os.environ.get("XLA_FLAGS", "")
+        return {k: x for k, x in options.items() if self.platform == "cpu" and k not in own}
 
     def trace(
         self, function: Callable[..., Any], *shapes: Any, donated: tuple[int, ...] = ()

@@ -1,8 +1,8 @@
 """What the forward and backward routing kernels share.
 
 A vector holds one *block* of parent types. A pass over a window works on a few columns of the 4x4
-votes, whose sums fit the registers: a diagonal Gaussian treats its 16 dimensions apart. Casting votes
-again is faster than reading them from any cache but the first.
+votes, whose sums fit the registers: a diagonal Gaussian treats its 16 dimensions apart. Casting
+votes again is faster than reading them from any cache but the first.
 """
 
 import dataclasses

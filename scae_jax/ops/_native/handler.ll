@@ -26,7 +26,7 @@
 
 declare i32 @snprintf(ptr, i64, ptr, ...)
 
-define internal ptr @api_function(ptr %frame, i64 %index) {
+define internal ptr @api_function(ptr %frame, i64 %index) noinline optnone {
   %api.at = getelementptr %Frame, ptr %frame, i32 0, i32 2
   %api = load ptr, ptr %api.at
   %function.at = getelementptr %Api, ptr %api, i32 0, i32 4, i64 %index
@@ -34,13 +34,13 @@ define internal ptr @api_function(ptr %frame, i64 %index) {
   ret ptr %function
 }
 
-define internal ptr @context_of(ptr %frame) {
+define internal ptr @context_of(ptr %frame) noinline optnone {
   %context.at = getelementptr %Frame, ptr %frame, i32 0, i32 3
   %context = load ptr, ptr %context.at
   ret ptr %context
 }
 
-define internal ptr @new_error(ptr %frame, i32 %code, ptr %message) {
+define internal ptr @new_error(ptr %frame, i32 %code, ptr %message) noinline optnone {
   %request = alloca %Create
   %worded = insertvalue %Create { i64 28, ptr null, ptr null, i32 0 }, ptr %message, 2
   %arguments = insertvalue %Create %worded, i32 %code, 3
@@ -51,7 +51,7 @@ define internal ptr @new_error(ptr %frame, i32 %code, ptr %message) {
 }
 
 ; Indexes @type_names, whose first entry stands for a type that the installed header lacks.
-define internal ptr @type_name(i64 %dtype) {
+define internal ptr @type_name(i64 %dtype) noinline optnone {
   %count = load i64, ptr @type_count
   %known = icmp ult i64 %dtype, %count
   %index = select i1 %known, i64 %dtype, i64 0
@@ -62,7 +62,7 @@ define internal ptr @type_name(i64 %dtype) {
 
 ; Holds a %Buffers to a signature: a count, then each buffer's dtype, rank and sizes. Returns null,
 ; or an error that names the first difference.
-define internal ptr @check(ptr %frame, ptr %role, ptr %given, ptr %signature) noinline {
+define internal ptr @check(ptr %frame, ptr %role, ptr %given, ptr %signature) noinline optnone {
 entry:
   %message = alloca [512 x i8]
   %count.at = getelementptr %Buffers, ptr %given, i32 0, i32 2
@@ -132,7 +132,7 @@ refuse:
 }
 
 ; Copies the data pointers of a %Buffers to %target, and returns where the copy ends.
-define internal ptr @copy_pointers(ptr %source, ptr %target) {
+define internal ptr @copy_pointers(ptr %source, ptr %target) noinline optnone {
 entry:
   %count.at = getelementptr %Buffers, ptr %source, i32 0, i32 2
   %list.at = getelementptr %Buffers, ptr %source, i32 0, i32 4
@@ -158,7 +158,7 @@ return:
 
 ; The installed header's, whose layouts have been checked; or the asker's, since a GPU plugin may
 ; be older than JAX, and refuses a handler from its future.
-define internal i32 @declared_version(ptr %frame) {
+define internal i32 @declared_version(ptr %frame) noinline optnone {
   %checked = load i32, ptr @minor_version
   %api.at = getelementptr %Frame, ptr %frame, i32 0, i32 2
   %api = load ptr, ptr %api.at
@@ -174,7 +174,7 @@ compare:
   ret i32 %minor
 }
 
-define ptr @handler(ptr %frame) {
+define ptr @handler(ptr %frame) noinline optnone {
   %extension.at = getelementptr %Frame, ptr %frame, i32 0, i32 1
   %extension = load ptr, ptr %extension.at
   %plain = icmp eq ptr %extension, null

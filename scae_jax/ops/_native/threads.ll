@@ -13,7 +13,7 @@ declare ptr @memcpy(ptr, ptr, i64)
 declare void @free(ptr)
 declare i32 @sched_yield()
 
-define internal void @release(ptr %job) {
+define internal void @release(ptr %job) noinline optnone {
   %references = getelementptr %Job, ptr %job, i32 0, i32 3
   %before = atomicrmw sub ptr %references, i64 1 acq_rel
   %last = icmp eq i64 %before, 1
@@ -25,7 +25,7 @@ return:
   ret void
 }
 
-define internal void @take_tasks(ptr %job) noinline {
+define internal void @take_tasks(ptr %job) noinline optnone {
   %tasks = load i64, ptr @task_count
   %done = getelementptr %Job, ptr %job, i32 0, i32 1
   %workers = getelementptr %Job, ptr %job, i32 0, i32 2
@@ -44,14 +44,14 @@ return:
   ret void
 }
 
-define internal void @help(ptr %job) {
+define internal void @help(ptr %job) noinline optnone {
   call void @take_tasks(ptr %job)
   call void @release(ptr %job)
   ret void
 }
 
 ; Asks XLA's pool for one helper. Where there is no pool, the caller does the work alone.
-define internal void @request_helper(ptr %frame, ptr %job) {
+define internal void @request_helper(ptr %frame, ptr %job) noinline optnone {
   %request = alloca %Schedule
   %discard = alloca %Destroy
   %context = call ptr @context_of(ptr %frame)
@@ -73,7 +73,7 @@ return:
   ret void
 }
 
-define internal ptr @execute(ptr %frame, ptr %pointers) {
+define internal ptr @execute(ptr %frame, ptr %pointers) noinline optnone {
 execute:
   %tasks = load i64, ptr @task_count
   %workers = load i64, ptr @worker_count
