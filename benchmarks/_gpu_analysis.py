@@ -10,8 +10,9 @@ from typing import Any
 import jax
 from jax.extend.core import jaxprs_in_params
 
-from benchmarks._gpus import GPUS
+from benchmarks._gpus import GPUS, Gpu
 from benchmarks._hlo import Program, calls_outside_graphs
+from benchmarks._kernel_floors import floor as kernel_floor
 from benchmarks._roofline import Roofline
 from benchmarks._stand_ins import stand_in
 from benchmarks._steps import least_work
@@ -50,6 +51,8 @@ def analyse(
     plain = make_task(config.with_fields({"implementation": "reference"}), data, Devices())
     floor = roofline.floor_seconds(*least_work(plain, state.params))
     architectures = sorted({gpu.architecture, *more_architectures})
+    kernels = list(_kernels(traced.jaxpr, architectures, gpu))
+    own = [kernel for kernel in kernels if "floor_seconds" in kernel]
     return {
         "case": case,
         "gpu": gpu_name,
@@ -60,22 +63,25 @@ def analyse(
         "temporary_bytes": compiled.memory_analysis().temp_size_in_bytes,
         "traffic_seconds": moved / gpu.bytes_per_second,
         "bound_seconds": max(floor, spilling / _STEPS / roofline.bytes_per_second),
+        "kernels_floor_seconds": sum(x["calls"] * x["floor_seconds"] for x in own),
         "calls_outside_graphs": outside,
-        "kernels": list(_kernels(traced.jaxpr, architectures)),
+        "kernels": kernels,
     }
 
 
-def _kernels(jaxpr: Any, architectures: Sequence[int]) -> Iterator[dict[str, Any]]:
+def _kernels(
+    jaxpr: Any, architectures: Sequence[int], gpu: Gpu | None = None
+) -> Iterator[dict[str, Any]]:
+    """A row for each kernel and architecture. That of `gpu` also has the kernel's floor there."""
     for (launch, buffers), calls in collections.Counter(_cuda_calls(jaxpr)).items():
         source = launch.source(buffers)
         for architecture in architectures:
-            yield {
-                "name": launch.kernel.name,
-                "calls": calls,
-                "blocks": launch.blocks,
-                "architecture": architecture,
-                **dataclasses.asdict(nvrtc.resources(source, architecture)),
-            }
+            resources = nvrtc.resources(source, architecture)
+            row = {"name": launch.kernel.name, "calls": calls, "blocks": launch.blocks}
+            row |= {"architecture": architecture, **dataclasses.asdict(resources)}
+            if gpu and architecture == gpu.architecture:
+                row |= kernel_floor(source, launch.blocks, resources, gpu)
+            yield row
 
 
 def _cuda_calls(jaxpr: Any) -> Iterator[tuple[Any, tuple[jax.ShapeDtypeStruct, ...]]]:

@@ -27,6 +27,11 @@ class Gpu:
         """In float32, without tensor cores."""
         return 2e9 * self.gigahertz * self.float32_lanes * self.multiprocessors
 
+    @property
+    def reserved_kib(self) -> int:
+        """The shared memory that the system takes for each block."""
+        return int(self.architecture >= 80)
+
     def described_devices(self) -> list[Any]:
         """One device that programs can be compiled for, but not run on."""
         jax.devices()  # Plugins are found when the backends start.
@@ -39,7 +44,6 @@ class Gpu:
         """XLA's `GpuTargetConfigProto`, as text."""
         major, minor = divmod(self.architecture, 10)
         features = "feature_extension: ACCELERATED_FEATURES" if major >= 9 else ""
-        reserved_kib = int(major >= 8)
         return f"""
         platform_name: "CUDA"  device_description_str: "{self.name}"
         dnn_version_info {{ major: 9 minor: 12 }}
@@ -54,7 +58,7 @@ class Gpu:
           block_dim_limit_x: {2**31 - 1}  block_dim_limit_y: 65535  block_dim_limit_z: 65535
           registers_per_core_limit: 65536  registers_per_block_limit: 65536
           shared_memory_per_block: {48 << 10}  shared_memory_per_core: {self.shared_kib << 10}
-          shared_memory_per_block_optin: {self.shared_kib - reserved_kib << 10}
+          shared_memory_per_block_optin: {self.shared_kib - self.reserved_kib << 10}
           memory_bandwidth: {self.bytes_per_second}  l2_cache_size: {self.cache_mib << 20}
           device_memory_size: {self.memory_gib << 30}
           driver_version: "13.0.0"  runtime_version: "13.0.0"  dnn_version: "9.12.0"

@@ -6,6 +6,7 @@ failure. Run it in a checkout, with the dev extra. Set any field as in --config.
 """
 
 import contextlib
+import importlib.metadata
 import itertools
 import os
 import shutil
@@ -28,6 +29,21 @@ _SHARE_FOR_TIMING = 0.25  # Of the time. All else must have ended before it.
 _TOLERANCE = 1e-2  # Of the loss after the first dispatch, over which rounding has grown.
 
 
+def _checker(folder: Path) -> str:
+    """The cuda and cuda13 extras install it, though not on the path."""
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        # This wheel's program is not executable, and looks for its libraries beside itself.
+        for file in importlib.metadata.files("nvidia-cuda-sanitizer-api-cu12") or ():
+            if file.parent.name in ("bin", "lib") and not (folder / file.name).exists():
+                Path(shutil.copy(file.locate(), folder)).chmod(0o700)
+        return str(folder / "compute-sanitizer")
+    with contextlib.suppress(ImportError):
+        from cuda.pathfinder import find_nvidia_binary_utility
+
+        return str(find_nvidia_binary_utility("compute-sanitizer") or "compute-sanitizer")
+    return "compute-sanitizer"
+
+
 def _command(name: str, folder: Path) -> Command:
     if name == "training":  # With no implementation named, so that it holds the trial.
         train = ["-m", "experiments.train", "--config=configs/quickstart.py", "--config.steps=200"]
@@ -36,13 +52,14 @@ def _command(name: str, folder: Path) -> Command:
     pytest = [sys.executable, "-m", "pytest", "-m", "gpu", "--tb=short", f"--junitxml={report}"]
     if name == "tests":
         return Command([*pytest, "--dist=load"], folder / name, report)
-    checker = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     options = [f"--tool={name}", "--error-exitcode=1", "--report-api-errors=no"]
     options += [word for start in _KERNEL_NAMES for word in ("--kernel-name", f"kns={start}")]
     odd_sizes = ["-n", "0", "-k", "(odd or affine) and not xla"]
     # Out of one large pool, an access past the end of a buffer would look valid.
     environment = {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform"}
-    return Command([checker, *options, *pytest, *odd_sizes], folder / name, report, environment)
+    return Command(
+        [_checker(folder), *options, *pytest, *odd_sizes], folder / name, report, environment
+    )
 
 
 def _compare(plain: dict[str, Any], fused: dict[str, Any]) -> dict[str, Any]:

@@ -30,9 +30,21 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
         "most registers": over_kernels(max, "registers"),
         "spilled bytes": over_kernels(max, "spilled_bytes"),
         "fewest blocks": over_kernels(min, "blocks"),
+        "kernels' floor ms": f"{row['kernels_floor_seconds'] * 1e3:.3g}" * bool(row["kernels"]),
         "traffic ms": f"{row['traffic_seconds'] * 1e3:.3g}",
         "bound ms": f"{row['bound_seconds'] * 1e3:.3g}",
     }
+
+
+def _kernel_cells(kernel: dict[str, Any]) -> dict[str, str]:
+    cells = {key.replace("_", " "): str(x) for key, x in list(kernel.items())[:7]}
+    names = ("M warp instructions", "warps", "waves", "floor ms")
+    if "floor_seconds" not in kernel:
+        return cells | dict.fromkeys(names, "")
+    instructions = f"{'~' * kernel['depends_on_data']}{kernel['warp_instructions'] / 1e6:.3g}"
+    floor = f"{kernel['floor_seconds'] * 1e3:.3g}"
+    figures = instructions, str(kernel["warps"]), f"{kernel['waves']:.2f}", floor
+    return cells | dict(zip(names, figures, strict=True))
 
 
 def main(arguments: list[str]) -> int:
@@ -47,7 +59,9 @@ def main(arguments: list[str]) -> int:
         default=[],
         help="also compiles our kernels for these, such as 75 80 100",
     )
-    parser.add_argument("--kernels", action="store_true", help="also lists each of our kernels")
+    parser.add_argument(
+        "--kernels", action="store_true", help="lists our kernels, each with its floor"
+    )
     parser.add_argument("--json", type=output_file, help="also saves the results here")
     flags, overrides = parser.parse_known_args(arguments)
     if not all(map(importlib.util.find_spec, ("jax_plugins", "cuda"))):
@@ -73,8 +87,9 @@ def main(arguments: list[str]) -> int:
             failures += 1
     for row in rows:
         if flags.kernels and row["kernels"]:
-            cells = [{key: str(x) for key, x in kernel.items()} for kernel in row["kernels"]]
-            print(f"The kernels of {row['case']}:\n{format_table(cells)}")
+            print(f"The kernels of {row['case']} on the {row['gpu']}, for one call each:")
+            print(format_table(list(map(_kernel_cells, row["kernels"]))))
+            print("~ marks a count that guesses at branches which depend on the data.")
     if rows:
         print(f"Compiler figures, not timings:\n{format_table(list(map(_cells, rows)))}")
     if flags.json:

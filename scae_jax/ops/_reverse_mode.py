@@ -19,7 +19,9 @@ def reverse_mode_only(function: Function, forward: Function, backward: Function)
         (saved, saved_tree), (leaves, results_tree) = map(jax.tree.flatten, (saved, results))
 
         def transpose(saved: list[Any], cotangents: list[Any]) -> Any:
-            return backward(saved_tree.unflatten(saved), results_tree.unflatten(cotangents))
+            return backward(
+                jax.tree.unflatten(saved_tree, saved), jax.tree.unflatten(results_tree, cotangents)
+            )
 
         types = tuple(map(jax.typeof, leaves))
         changes = _linear_p.bind(
@@ -29,7 +31,7 @@ def reverse_mode_only(function: Function, forward: Function, backward: Function)
             kept=len(saved),
             types=types,
         )
-        return results, results_tree.unflatten(changes)
+        return results, jax.tree.unflatten(results_tree, changes)
 
     differentiable = jax.custom_jvp(function)
     differentiable.defjvp(derivative)

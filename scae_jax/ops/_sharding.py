@@ -32,7 +32,7 @@ def by_shares(function: Function, arguments: tuple[Any, ...], axes: Any, out_axi
     leaves, tree = jax.tree.flatten(arguments)
 
     def on_a_share(*leaves: Any) -> Any:
-        return function(*tree.unflatten(_varying_alike(leaves)))
+        return function(*jax.tree.unflatten(tree, _varying_alike(leaves)))
 
     shardings = [jax.typeof(x).sharding for x in leaves]
     mesh = next((s.mesh for s in shardings if s.mesh.explicit_axes), None)
@@ -62,7 +62,7 @@ def partitioned(kernels: Function, axes: Any, out_axis: int = 0) -> Function:
         leaves, tree = jax.tree.flatten(arguments)
 
         def flat(*leaves: Any) -> Any:
-            return kernels(*tree.unflatten(leaves))
+            return kernels(*jax.tree.unflatten(tree, leaves))
 
         if not any(isinstance(x, jax.core.Tracer) for x in leaves):
             return flat(*leaves)
@@ -98,7 +98,9 @@ def _split_call(
 ) -> Any:
     """A result that has no axis of examples is a sum over them."""
     leaves, tree = jax.tree.flatten(arguments)
-    whole = jax.jit(lambda *leaves: function(*tree.unflatten(leaves)))  # It keeps its constants.
+    whole = jax.jit(
+        lambda *leaves: function(*jax.tree.unflatten(tree, leaves))
+    )  # It keeps its constants.
     shapes, results_tree = jax.tree.flatten(whole.eval_shape(*leaves))
     out_axes = axes_of(shapes)
 
@@ -117,7 +119,7 @@ def _split_call(
     call = custom_partitioning(lambda *leaves: tuple(jax.tree.leaves(whole(*leaves))))
     rule = f"{_factors('x', leaves, axes)} -> {_factors('y', shapes, out_axes)}"
     call.def_partition(partition, sharding_rule=rule)
-    return results_tree.unflatten(jax.custom_batching.sequential_vmap(call)(*leaves))
+    return jax.tree.unflatten(results_tree, jax.custom_batching.sequential_vmap(call)(*leaves))
 
 
 def _factors(prefix: str, arrays: Sequence[Any], axes: Axes) -> str:

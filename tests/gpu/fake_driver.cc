@@ -3,9 +3,9 @@
 #include <cstring>
 
 static int initialise(unsigned) { return 0; }
-static int driver_version(int* version) { return *version = 13000, 0; }
+static int driver_version(int* version) { return *version = 1000 * VERSION, 0; }
 static int load(void** library, const char* code) {
-  std::printf("loaded %.3s\n", code + 1);
+  std::printf("loaded %.3s of CUDA %d\n", code + 1, code[8] < 8 ? 12 : 13);  // By its ABI's version.
   return *library = (void*)0x11, 0;
 }
 static int find(void** kernel, void* library, const char* name) {

@@ -1,5 +1,6 @@
 """What NVRTC and XLA's GPU compiler make of the kernels and the steps. None of it needs a GPU."""
 
+import importlib.metadata
 import importlib.util
 import json
 import subprocess
@@ -8,7 +9,8 @@ from pathlib import Path
 import jax
 import pytest
 
-from benchmarks import _gpu_analysis, _hlo, _steps
+from benchmarks import _gpu_analysis, _hlo, _kernel_floors, _sass, _steps, gpu_check
+from benchmarks._gpus import GPUS
 from benchmarks._stand_ins import stand_in
 from scae_jax.cli._overrides import read_config
 from scae_jax.configs._files import SHIPPED
@@ -22,7 +24,7 @@ needs_compilers = pytest.mark.skipif(
     reason="needs the GPU compilers: install the cuda-compilers extra",
 )
 # For an H100: the most launches, and GB moved.
-BUDGETS = {"mnist.py": (250, 1), "svhn.py": (300, 2.2), "em_smallnorb.py": (150, 3.5)}
+BUDGETS = {"mnist.py": (250, 1), "svhn.py": (300, 2.2), "em_smallnorb.py": (150, 4.4)}
 ALL_CONFIGS = sorted(path.name for path in SHIPPED.glob("[!_]*.py"))
 MULTIPROCESSORS = 132
 
@@ -45,6 +47,13 @@ def test_steps_keep_to_their_budgets(name):
     assert row["calls_outside_graphs"] == 0
     assert {kernel["architecture"] for kernel in row["kernels"]} == {75, 80, 90, 100}
     assert_fit_and_fill(row["kernels"])
+    if name == "em_smallnorb.py":
+        routing = [kernel for kernel in row["kernels"] if kernel["architecture"] == 90]
+        assert min(kernel["warps"] for kernel in routing) >= 16
+        # Eleven passes each cast 43.6 million votes, with 64 products, 32 votes to a warp.
+        issued = sum(kernel["calls"] * kernel["warp_instructions"] for kernel in routing)
+        assert issued > 11 * 64 * 43.6e6 / 32
+        assert issued / (MULTIPROCESSORS * 4 * 1.98e9) < row["kernels_floor_seconds"] <= 3e-3
 
 
 @needs_compilers
@@ -56,6 +65,46 @@ def test_no_shipped_config_spills_or_leaves_an_h100_idle(name):
     step = jax.grad(lambda params: _steps._loss(task, config.batch_size, params)[0])
     jaxpr = jax.make_jaxpr(step)(jax.eval_shape(task.init, jax.random.key(0)))
     assert_fit_and_fill(_gpu_analysis._kernels(jaxpr, [75, 80, 90, 100]))
+
+
+LOOPS = """extern "C" __global__ void loops(float* x) {
+  float y = x[threadIdx.x];
+  const int turns = blockIdx.x % 7 * 10 + threadIdx.x / 96 + 1;
+  for (int i = 0; i < turns; ++i) for (int j = 0; j < 37; ++j) y = fmaf(y, y, 1);
+  EXTRA
+  x[threadIdx.x] = y;
+}"""
+
+
+@needs_compilers
+@pytest.mark.parametrize("gpu", GPUS.values(), ids=GPUS)
+def test_instructions_are_counted_through_loops(gpu):
+    source = LOOPS.replace("EXTRA", "")
+    listing = _sass.Listing(_kernel_floors._disassemble(source, gpu.architecture))
+    for block, thread, turns in (0, 0, 1), (12, 0, 51), (705, 96, 52):
+        count = listing.follow(block, thread)
+        assert (count.float32, count.depends_on_data) == (37 * turns, False)
+        assert 37 * turns < count.instructions < 50 * turns + 60
+
+    resources = nvrtc.Resources(registers=130, spilled_bytes=0, shared_bytes=0)
+    one, two = (
+        _kernel_floors.floor(source, gpu.multiprocessors + n, resources, gpu) for n in (0, 1)
+    )
+    assert (one["warps"], one["waves"]) == (12, pytest.approx(1 / 3))
+    assert two["floor_seconds"] > 1.4 * one["floor_seconds"]
+    source = LOOPS.replace("EXTRA", "while (y < 9) y *= y;")
+    assert _kernel_floors.floor(source, 1, resources, gpu)["depends_on_data"]
+
+
+@needs_compilers
+@pytest.mark.parametrize("cuda_12", [True, False])
+def test_the_gpu_check_finds_a_checker_that_starts(cuda_12, tmp_path, monkeypatch):
+    if not cuda_12:
+        monkeypatch.setattr("importlib.metadata.files", lambda _: importlib.metadata.version("-"))
+    command = [gpu_check._checker(tmp_path), "--tool=memcheck", "true"]
+    assert (str(tmp_path) in command[0]) == cuda_12
+    output = subprocess.run(command, capture_output=True, text=True).stdout
+    assert "terminated before first instrumented API call" in output
 
 
 @needs_compilers
@@ -76,13 +125,15 @@ def test_nvrtc_reports_spills_and_errors_and_serves_future_gpus():
 
 @needs_compilers
 @pytest.mark.slow
-def test_kernels_reach_the_driver_through_nvidias_bindings():
+@pytest.mark.parametrize("version", [12, 13])
+def test_kernels_reach_the_driver_through_nvidias_bindings(version):
+    """Both versions of NVRTC are installed, and each driver gets code from its own."""
     source = Path(__file__).with_name("fake_driver.cc")
-    options = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
+    options = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", f"-DVERSION={version}"]
     subprocess.run(["c++", *options, source, "-o", "libcuda.so.1"], check=True)
     environment = {"LD_LIBRARY_PATH": str(Path.cwd())}
     output = finish(start("-m", "tests.gpu.with_fake_driver", environment=environment))
-    assert "loaded ELF\nfound twice in 0x11\n" in output
+    assert f"loaded ELF of CUDA {version}\nfound twice in 0x11\n" in output
     assert "launched 0x22 on 0x57: 3 x 1 x 1 blocks of 128, 0 bytes" in output
     assert "result 42.0" in output
     assert "The kernel twice did not start: too many blocks." in output

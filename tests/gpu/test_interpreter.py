@@ -53,6 +53,14 @@ def run(body, blocks=1):
     return np.asarray(found["y"])
 
 
+def test_a_copy_to_shared_memory_arrives_only_when_it_is_awaited():
+    start = "SHARED(s, 128); s(threadIdx.x) = 0;"
+    start += "copy_to_shared<1>(s.at(threadIdx.x), refs.x.at(threadIdx.x));"
+    finish = "__syncthreads(); refs.y(threadIdx.x) = s(127 - threadIdx.x);"
+    assert np.isnan(run(start + finish)).all()
+    assert run(f"{start} await_copies(); {finish}").tolist() == list(range(127, -1, -1))
+
+
 def test_the_orders_differ(monkeypatch):
     last = {}
     for order in ORDERS:

@@ -3,17 +3,22 @@ import functools
 import jax
 import pytest
 
-from scae_jax.ops._em_routing import cpu
+from scae_jax.ops._native import call, runtime
 from tests.helpers import assert_close
-from tests.ops.test_em_routing import inputs, value_and_gradients
+from tests.ops.test_em_routing import compiled, inputs, value_and_gradients
 
 
-@pytest.mark.parametrize("grid", [(4, 5), pytest.param((3, 3), marks=pytest.mark.slow)])
-def test_votes_that_do_not_fit_the_cache_are_cast_again(monkeypatch, grid):
-    def run():
-        function = functools.partial(value_and_gradients, stride=1, implementation="cpu")
-        return jax.jit(function)(inputs(grid=grid, parents=19))
-
-    kept = run()
-    monkeypatch.setattr(cpu, "_MOST_VOTES_KEPT", 0)
-    assert_close(run(), kept, 1e-6)
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize(
+    ("shapes", "settings"),
+    [
+        ({"grid": (4, 5), "parents": 27}, {"stride": 1}),
+        pytest.param({"window": (), "parents": 16, "size": 16}, {}, marks=pytest.mark.slow),
+    ],
+)
+def test_both_widths_of_vector_on_any_processor(wide, shapes, settings, monkeypatch):
+    monkeypatch.setattr(runtime, "has_wide_vectors", lambda: wide)
+    monkeypatch.setattr(call, "_target", call._target.__wrapped__)
+    arrays = inputs(**shapes)
+    function = functools.partial(value_and_gradients, implementation="cpu", **settings)
+    assert_close(jax.jit(function)(arrays), compiled("reference", **settings)(arrays), 1e-3)

@@ -1,11 +1,11 @@
 """Loads kernels into the CUDA driver."""
 
 import importlib.util
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 
-from scae_jax.ops._cuda.nvrtc import machine_code, succeeded
+from scae_jax.ops._cuda.nvrtc import machine_code
 
 _FIRST_WITH_LIBRARIES = 12_000  # CUDA 12.0.
 _loaded: list[bytes] = []  # The driver reads a kernel's code when a device first needs it.
@@ -26,6 +26,13 @@ def architecture() -> int | None:
     return int(jax.local_devices()[0].compute_capability.replace(".", ""))
 
 
+def succeeded(status: Any, *results: Any) -> Any:
+    """The first result of a call into NVIDIA's bindings, which return a status before it."""
+    if int(status):
+        raise RuntimeError(f"A call into CUDA failed with {status.name}.")
+    return results[0] if results else None
+
+
 def load(name: str, source: str, architecture: int) -> Addresses:
     """The kernel belongs to no one device: a launch runs where its stream does."""
     if not importlib.util.find_spec("cuda") or not importlib.util.find_spec("cuda.bindings"):
@@ -35,8 +42,9 @@ def load(name: str, source: str, architecture: int) -> Addresses:
         )
     from cuda.bindings import driver
 
-    _loaded.append(code := machine_code(source, architecture))
     succeeded(*driver.cuInit(0))
+    major_version = succeeded(*driver.cuDriverGetVersion()) // 1000
+    _loaded.append(code := machine_code(source, architecture, major_version))
     library = succeeded(*driver.cuLibraryLoadData(code, None, None, 0, None, None, 0))
     kernel = succeeded(*driver.cuLibraryGetKernel(library, name.encode()))
     functions = [

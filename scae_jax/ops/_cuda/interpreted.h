@@ -15,6 +15,8 @@ Index block_index() __attribute__((const));
 void __syncthreads();
 float __shfl_xor_sync(unsigned mask, float value, int step);
 float* shared_memory(const void* declaration, int floats);
+void start_copy(float* target, const float* source, int floats);
+void await_copies();
 [[noreturn]] void out_of_bounds(int index, int size);
 float expf(float), logf(float), log1pf(float), tanhf(float), sqrtf(float);
 }
@@ -24,6 +26,10 @@ float expf(float), logf(float), log1pf(float), tanhf(float), sqrtf(float);
 #define SHARED(name, ...)          \
   static char name##_declaration; \
   const Array<float, __VA_ARGS__> name{shared_memory(&name##_declaration, Array<float, __VA_ARGS__>::SIZE)}
+
+template <int FLOATS> __forceinline__ void copy_to_shared(float* target, const float* source) {
+  start_copy(target, source, FLOATS);
+}
 
 __forceinline__ int checked(int index, int size) {
   if (unsigned(index) >= unsigned(size)) out_of_bounds(index, size);

@@ -1,15 +1,16 @@
 // A stand-in for the CUDA driver. It runs a kernel on the CPU, with each thread as a fibre.
 //
 // It is as unkind as a GPU may be. A warp runs alone as far as the next barrier, so a forgotten
-// barrier gives a wrong answer, and shared memory starts as NaN. SCAE_THREAD_ORDER, which is
-// forward, backward or shuffled, orders the blocks, the warps and the lanes. An index out of
-// bounds, or a barrier or shuffle that some threads miss, fails the launch.
+// barrier gives a wrong answer, and shared memory is NaN at first and while a copy to it is under
+// way. SCAE_THREAD_ORDER, which is forward, backward or shuffled, orders the blocks, the warps and
+// the lanes. An index out of bounds, or a barrier or shuffle that some threads miss, fails the launch.
 
 #include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -28,7 +29,14 @@ void* const STREAM = reinterpret_cast<void*>(0x57);
 
 enum State { AT_SHUFFLE, AT_BARRIER, DONE };
 
+struct Copy {
+  float* target;
+  const float* source;
+  int floats;
+};
+
 struct Fibre {
+  std::vector<Copy> copies;  // Started, and not yet awaited.
   jmp_buf place;  // Jumping is much cheaper than swapcontext, which calls the system.
   std::unique_ptr<char[]> stack;
   State state;
@@ -102,7 +110,7 @@ bool in_step(Machine& m, int first, int count) {
 bool run_block(Machine& m, int threads) {
   m.shared.clear();
   m.shared_bytes = 0;
-  for (int thread = 0; thread < threads; ++thread) m.fibres[thread].shuffles = 0;
+  for (int thread = 0; thread < threads; ++thread) m.fibres[thread].shuffles = 0, m.fibres[thread].copies.clear();
   do {
     for (int warp : in_order(m, threads / WARP)) {
       const std::vector<int> lanes = in_order(m, WARP);
@@ -140,6 +148,18 @@ float* shared_memory(const void* declaration, int floats) {
   if (is_new && (machine->shared_bytes += 4 * floats) > MOST_SHARED_BYTES)
     fail_thread("too much shared memory");
   return entry->second.data();
+}
+
+void start_copy(float* target, const float* source, int floats) {
+  if ((uintptr_t(target) | uintptr_t(source)) % (4 * floats)) fail_thread("a copy is not aligned");
+  std::fill_n(target, floats, NAN);
+  machine->fibres[machine->thread].copies.push_back({target, source, floats});
+}
+
+void await_copies() {
+  std::vector<Copy>& copies = machine->fibres[machine->thread].copies;
+  for (const Copy& copy : copies) std::copy_n(copy.source, copy.floats, copy.target);
+  copies.clear();
 }
 
 void out_of_bounds(int index, int size) {

@@ -10,6 +10,26 @@
   __shared__ __align__(16) float name##_data[Array<float, __VA_ARGS__>::SIZE]; \
   const Array<float, __VA_ARGS__> name{name##_data}
 DEVICE int checked(int index, int) { return index; }
+
+// From sm_80 on, the thread goes on while the floats travel. They are there once it has called
+// await_copies, and other threads see them after a barrier that follows that.
+template <int FLOATS> DEVICE void copy_to_shared(float* target, const float* source) {
+  static_assert(FLOATS == 1 || FLOATS == 4);
+#if __CUDA_ARCH__ >= 800
+  const unsigned address = __cvta_generic_to_shared(target);
+  const auto origin = __cvta_generic_to_global(source);
+  if constexpr (FLOATS == 4) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(origin) : "memory");
+  else asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(address), "l"(origin) : "memory");
+#else
+  if constexpr (FLOATS == 4) *(float4*)target = __ldg((const float4*)source);
+  else *target = __ldg(source);
+#endif
+}
+DEVICE void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
 #endif
 
 constexpr int WARP = 32;
@@ -67,6 +87,22 @@ template <int LANES> DEVICE float lane_max(float value) {
   return value;
 }
 
+// As lane_sum, of COUNT values, which it deals out: a thread is left with the sums of
+// most(1, COUNT / LANES) of them, from the returned index on. Each round halves the shuffles.
+template <int LANES, int COUNT, int STEP = 1> DEVICE int deal_sums(float* values) {
+  if constexpr (STEP == LANES || COUNT == 1) {
+    values[0] = lane_sum<LANES, STEP>(values[0]);
+    return 0;
+  } else {
+    const bool upper = threadIdx.x & STEP;
+    UNROLLED(i, COUNT / 2) {
+      const float low = values[i], high = values[COUNT / 2 + i];
+      values[i] = (upper ? high : low) + __shfl_xor_sync(ALL_LANES, upper ? low : high, STEP);
+    }
+    return upper * (COUNT / 2) + deal_sums<LANES, COUNT / 2, 2 * STEP>(values);
+  }
+}
+
 // As lane_sum, of several values, for runs up to a block long. The whole block must call it.
 template <int SPAN, int STRIDE = 1, int COUNT> DEVICE void run_sums(float (&values)[COUNT]) {
   UNROLLED(i, COUNT) values[i] = lane_sum<least(SPAN, WARP), STRIDE>(values[i]);
@@ -80,6 +116,13 @@ template <int SPAN, int STRIDE = 1, int COUNT> DEVICE void run_sums(float (&valu
       UNROLLED(warp, SPAN / WARP) values[i] += of_warps(first_warp + warp, i, lane % STRIDE);
     }
     __syncthreads();  // Before another call overwrites them.
+  }
+}
+
+// SPAN threads, of which this is number `own`, share out COUNT items, with no loop left to run.
+template <int COUNT, int SPAN, class Work> DEVICE void share_out(int own, const Work& work) {
+  UNROLLED(round, divide_up(COUNT, SPAN)) {
+    if ((round + 1) * SPAN <= COUNT || round * SPAN + own < COUNT) work(round * SPAN + own);
   }
 }
 

@@ -57,9 +57,9 @@ class Launch:
                 *members,
                 "};",
                 self.kernel.source,
-                # Without the 1, the compiler may spill registers to fit one more block.
-                f'extern "C" __global__ void __launch_bounds__(THREADS, 1) {self.kernel.name}',
-                "(const Refs refs) { kernel(refs); }",
+                # nvrtc.py chooses how many blocks must fit a multiprocessor's registers.
+                'extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)',
+                f"{self.kernel.name}(const Refs refs) {{ kernel(refs); }}",
             ]
         )
 

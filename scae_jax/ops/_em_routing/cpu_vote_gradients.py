@@ -7,7 +7,7 @@ position before the next does, so that its weights and their gradients stay in t
 
 from collections.abc import Iterator
 
-from scae_jax.ops._em_routing.cpu_votes import COLUMNS, ROWS, Parents, abreast, terms, votes
+from scae_jax.ops._em_routing.cpu_votes import COLUMNS, ROWS, Entry, Parents, abreast, terms, votes
 from scae_jax.ops._native import functions as fn
 from scae_jax.ops._native.call import Refs
 from scae_jax.ops._native.language import LANES, Array, Span, Value, accumulators, loop
@@ -55,10 +55,12 @@ def _vote_gradients(parents: Parents, first: Value, first_child: Value, poses: A
 
     for column in loop(COLUMNS):
         for top in loop(0, ROWS, abreast()):
-            lines = {}
-            for entry in [(column, top + i) for i in range(abreast())]:
-                both = parents.slot(refs.slopes).at(*entry)
-                lines[entry] = [[both[i, x, :] for i in range(count)] for x in (SLOPE, INTERCEPT)]
+            lines: dict[Entry, list[list[Value]]] = {}
+            for row in (top + i for i in range(abreast())):
+                both = parents.slot(refs.slopes).at(column, row)
+                lines[column, row] = [
+                    [both[i, x, :] for i in range(count)] for x in (SLOPE, INTERCEPT)
+                ]
             for step in loop(run):
                 factors = [refs.factors[step, i, :] for i in range(count)]
                 weights = {column: refs.run_weights.at(parents.block, step, column)}

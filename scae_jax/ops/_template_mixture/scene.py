@@ -37,7 +37,8 @@ class Scene(flax.struct.PyTreeNode):
 
 
 _AXES: dict[str, Any] = dict.fromkeys(Scene.__dataclass_fields__)
-EXAMPLE_AXES = Scene(**_AXES | {"to_template": 0, "log_presence": 0, "color": 0})
+_AXES |= {"to_template": 0, "log_presence": 0, "color": 0}
+EXAMPLE_AXES = Scene(**_AXES)  # As `vmap` takes them.
 
 
 def make_scene(

@@ -1,7 +1,7 @@
 """EM routing on NVIDIA GPUs: lays the arrays out for the CUDA kernels, and calls them.
 
-No kernel writes votes. The forward pass keeps only each parent's fit, and each child's
-normaliser; the backward pass writes two numbers per vote and iteration, for its last kernel.
+No kernel writes votes, which have 16 numbers. For the gradient, each iteration after the first
+writes two for each vote: its assignment on the way forward, and its d r on the way back.
 """
 
 import dataclasses
@@ -20,14 +20,16 @@ from scae_jax.ops._cuda.call import Arrays, cuda_call, divide_up
 from scae_jax.ops._cuda.program import THREADS, WARP, Kernel
 from scae_jax.ops._em_routing.problem import Problem
 
-_FIT, _SLOPES, _VOTES = (
-    Kernel.read(__package__, name, "votes.cuh")
-    for name in ("routing_fit", "routing_slopes", "routing_vote_gradients")
+_FIT, _SLOPES = (
+    Kernel.read(__package__, name, "votes.cuh", "windows.cuh")
+    for name in ("routing_fit", "routing_slopes")
 )
+_VOTES = Kernel.read(__package__, "routing_vote_gradients", "votes.cuh")
 _NORMALISE, _COLLECT = (
     Kernel.read(__package__, name) for name in ("routing_normalise", "routing_collect")
 )
 _SECTOR = 8  # Memory moves at least so many floats at a time.
+_MOST_SHARED_BYTES = 48 << 10
 
 History = list[Arrays]  # What each iteration's kernels wrote.
 
@@ -39,6 +41,8 @@ class _Plan:
     examples: int
     positions: int
     window: int  # The children of a site.
+    line: int  # So many of them are consecutive.
+    gap: int  # The children between two lines.
     parents: int
     size: int
     interpret: bool
@@ -74,35 +78,51 @@ class _Plan:
         return self.sites, self.tiles, self.window
 
     @property
-    def per_parent_and_entry(self) -> tuple[int, ...]:
-        """Two numbers each, in the order of `Entries` in votes.cuh."""
-        return self.sites, self.tiles, 2, 4, self.types, 4
+    def per_vote(self) -> tuple[int, ...]:
+        return *self.per_site_and_child, self.types
+
+    def per_parent_and_entry(self, count: int) -> tuple[int, ...]:
+        """So many numbers each, in the order of `Entries` in windows.cuh."""
+        return self.sites, self.tiles, count, 4, self.types, 4
 
     def over_votes(
         self,
         kernel: Kernel,
         inputs: Mapping[str, Any],
         outputs: Mapping[str, Sequence[int]],
-        blocks: int | None = None,
         **options: int,
     ) -> Arrays:
-        helpers = self._split[1]
         return cuda_call(
             kernel,
-            blocks=blocks or divide_up(self.sites * self.parents * helpers, THREADS),
             inputs=inputs,
             outputs=outputs,
             interpret=self.interpret,
             SITES=self.sites,
-            POSITIONS=self.positions,
             WINDOW=self.window,
+            LINE=self.line,
+            GAP=self.gap,
             TILES=self.tiles,
             TYPES=self.types,
-            HELPERS=helpers,
             SIDE=self.size,
             OFFSETS="offsets" in inputs,
-            ITERATIONS=len(inputs["costs"]),
             **options,
+        )
+
+    def over_windows(
+        self, kernel: Kernel, t: int, inputs: Arrays, outputs: Mapping[str, Sequence[int]]
+    ) -> Arrays:
+        """A block takes some sites of one tile through their windows."""
+        helpers = self._split[1]
+        teams = THREADS // (self.types * helpers)
+        return self.over_votes(
+            kernel,
+            inputs,
+            outputs,
+            blocks=self.tiles * divide_up(self.sites, teams),
+            HELPERS=helpers,
+            SAVES="assignments" in outputs,
+            ITERATION=t,
+            ITERATIONS=len(inputs["costs"]),
         )
 
     def over_children(self, kernel: Kernel, shares: Array, seats: Array, threads: int) -> Array:
@@ -117,7 +137,7 @@ class _Plan:
             kernel,
             blocks=divide_up(items, busy),
             inputs={"shares": shares, "seats": seats},
-            outputs={"combined": (self.examples, len(seats), shares.shape[-1])},
+            outputs={"combined": (self.examples * len(seats), shares.shape[-1])},
             interpret=self.interpret,
             BUSY=busy,
             EXAMPLES=self.examples,
@@ -135,8 +155,10 @@ def solve(
 ) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
     batch, costs, children = len(problem.pose), problem.costs, problem.children()
     parents, size = problem.weights.shape[3:5]
-    plan = _Plan(batch, len(children), children.shape[1], parents, size, interpret)
-    # Each matrix column by column, in fours: [N, tile, type, four, 4] to [tile, four, N, type, 4].
+    count, line = math.prod(problem.activation.shape[1:]), children.shape[1] // len(problem.weights)
+    gap = math.prod(problem.activation.shape[2:]) - line
+    plan = _Plan(batch, len(children), children.shape[1], line, gap, parents, size, interpret)
+    # Each matrix column by column, in fours: [N, tile, type, four, 4] to [tile, N, four, type, 4].
     weights = problem.weights.swapaxes(-1, -2).reshape(plan.window, plan.tiles, plan.types, -1, 4)
     # A parent's logit is bias - gain x total x (unit cost + half the sum of log variances).
     table = (
@@ -146,15 +168,18 @@ def solve(
         costs.min_variance,
     )
     learned = {
-        "pose": problem.pose.reshape(batch, -1, 4, 4),
-        "activation": problem.activation.reshape(batch, -1),
-        "weights": weights.transpose(1, 3, 0, 2, 4),
+        "pose": problem.pose.reshape(-1, 4, 4),
+        "activation": problem.activation.ravel(),
+        "weights": weights.transpose(1, 0, 3, 2, 4),
         "costs": jnp.stack([jnp.broadcast_to(x, (costs.iterations, parents)) for x in table], 1),
     }
+    uniform = np.zeros(count, np.float32)
+    uniform[children] = problem.uniform_assignments()
+    firsts = count * np.arange(batch, dtype=np.int32)[:, None] + children[:, 0]
     tables = {
-        "children": jnp.asarray(children),
-        "uniform": jnp.asarray(problem.uniform_assignments()),
-        "seats": jnp.asarray(_seats(children, learned["activation"].shape[1])),
+        "first_children": jnp.asarray(firsts.ravel()),
+        "uniform": jnp.tile(uniform, batch),
+        "seats": jnp.asarray(_seats(children, count)),
     }
     if (offsets := problem.offsets_by_child) is not None:
         tables["offsets"] = offsets.reshape(-1, 4, 4)
@@ -176,27 +201,38 @@ def _named(arrays: Arrays, prefix: str, *names: str) -> Arrays:
     return {prefix + name: arrays[name] for name in names}
 
 
-def _for_assignments(history: History, t: int) -> Arrays:
-    return _named(history[t - 1], "earlier_", "fit", "summary", "normaliser") if t else {}
+def _for_votes(arrays: Arrays, *more: str) -> Arrays:
+    names = ("pose", "weights", "first_children", "offsets", *more)
+    return {name: arrays[name] for name in names if name in arrays}
+
+
+def _for_iteration(arrays: Arrays, t: int) -> Arrays:
+    return _for_votes(arrays, "activation", "costs", *["uniform"] * (t == 0))
 
 
 def _forward(
-    plan: _Plan, learned: Arrays, tables: Arrays
+    plan: _Plan, learned: Arrays, tables: Arrays, saves: bool = True
 ) -> tuple[tuple[Array, Array], tuple[Arrays, History]]:
     arrays, parents = learned | tables, (plan.sites, plan.parents)
     history: History = []
+    earlier: Arrays = {}
     for t in range(iterations := len(arrays["costs"])):
-        outputs = {"fit": plan.per_parent_and_entry, "summary": (3, *parents)}
+        outputs = {"fit": plan.per_parent_and_entry(2), "summary": (3, *parents)}
         if last := t == iterations - 1:
             outputs |= {"parent_pose": (*parents, 4, 4), "parent_activation": parents}
         else:
             outputs["shares"] = (*plan.per_site_and_child, 2)
-        found = plan.over_votes(_FIT, arrays | _for_assignments(history, t), outputs, ITERATION=t)
-        history.append(_named(found, "", "fit", "summary"))
+        if t and saves:
+            outputs["assignments"] = plan.per_vote
+        found = plan.over_windows(_FIT, t, _for_iteration(arrays, t) | earlier, outputs)
+        history.append({x: found[x] for x in ("fit", "summary", "assignments") if x in found})
         if not last:
-            normaliser = plan.over_children(_NORMALISE, found["shares"], arrays["seats"], 1)
-            history[t]["normaliser"] = normaliser
-    return (found["parent_pose"], found["parent_activation"]), (arrays, history)
+            found["normaliser"] = plan.over_children(
+                _NORMALISE, found["shares"], arrays["seats"], 1
+            )
+            earlier = _named(found, "earlier_", "fit", "summary", "normaliser")
+    saved = arrays | _named(found, "", "parent_pose"), history
+    return (found["parent_pose"], found["parent_activation"]), saved
 
 
 def _backward(
@@ -206,17 +242,15 @@ def _backward(
     later = {"d_parent_pose": cotangents[0], "d_parent_activation": cotangents[1]}
     for t, own in reversed(list(enumerate(history))):
         outputs = {
-            "slopes": plan.per_parent_and_entry,
-            "constant": (plan.sites, plan.parents),
+            "lines": plan.per_parent_and_entry(3 if t == len(history) - 1 else 4),
             "d_costs": (plan.sites, 4, plan.parents),
             "shares": (*plan.per_site_and_child, 1),
         }
-        if t < len(history) - 1:
-            outputs |= dict.fromkeys(("next_r", "d_score"), (*plan.per_site_and_child, plan.types))
-        inputs = arrays | own | later | _for_assignments(history, t)
-        own |= plan.over_votes(_SLOPES, inputs, outputs, ITERATION=t)
+        outputs |= {"d_r": plan.per_vote} if t else {}
+        inputs = _for_iteration(arrays, t) | _named(arrays, "", "parent_pose")
+        own |= plan.over_windows(_SLOPES, t, inputs | own | later, outputs)
         own["d_child"] = plan.over_children(_COLLECT, own["shares"], arrays["seats"], 1)
-        later = _named(own, "later_", "fit", "slopes", "constant", "d_child")
+        later = _named(own, "later_", "assignments", "d_r", "d_child") if t else {}
 
     d_pose, d_weights = _vote_gradients(plan, arrays, history)
     return {
@@ -227,33 +261,44 @@ def _backward(
     }, None
 
 
+def _held(plan: _Plan, iterations: int) -> int:
+    """How many children's weights' gradients fit a thread's registers, and a block's `Stage`."""
+    of_vote, of_child = max(1, iterations // 2), divide_up(iterations + 1, 4)
+    shared_bytes = 16 * WARP // plan.types * (plan.types * (8 + of_vote) + 4 + of_child)
+    most = min(8, 2 * plan.types) if plan.size == 4 else 1
+    fitting = (n for n in (8, 4, 2) if n <= most and n * shared_bytes <= _MOST_SHARED_BYTES)
+    return math.gcd(plan.window, next(fitting, 1))
+
+
 def _vote_gradients(plan: _Plan, arrays: Arrays, history: History) -> tuple[Array, Array]:
     """A block takes some children of every window, and a run of sites to sum their weights over."""
-    # So many children's weights' gradients fit a thread's registers.
-    held = math.gcd(plan.window, 8 if plan.size == 4 else 1)
+    held, (*earlier, last) = _held(plan, len(history)), history
     groups = plan.tiles * divide_up(plan.window, held * WARP // plan.types)
-    run = max(1, plan.sites * groups // (3 * call.ENOUGH_BLOCKS))
+    run = divide_up(plan.sites, max(1, 3 * call.ENOUGH_BLOCKS // groups))  # No wave half empty.
     runs = divide_up(plan.sites, run)
-    names = ("fit", "slopes", "next_r", "d_score")
-    by_iteration = {name: [own[name] for own in history if name in own] for name in names}
+    activation = arrays["activation"][:, None]
+    first_r = arrays["uniform"][:, None] * activation
+    lists = {
+        "lines": [own["lines"] for own in earlier],
+        "of_child": [activation, first_r, *(own["d_child"] for own in history[1:])],
+        "of_vote": [own[name] for own in history[1:] for name in ("assignments", "d_r")],
+    }
     found = plan.over_votes(
         _VOTES,
-        arrays | {name: listed for name, listed in by_iteration.items() if listed},
-        {
-            "shares": (*plan.per_site_and_child, 4, 4),
-            "d_weights": (runs, *arrays["weights"].shape),
-        },
+        _for_votes(arrays) | {"last_lines": last["lines"]} | {k: x for k, x in lists.items() if x},
+        {"shares": (*plan.per_site_and_child, 16), "d_weights": (runs, *arrays["weights"].shape)},
         blocks=groups * runs,
+        ITERATIONS=len(history),
         HELD=held,
         RUN=run,
     )
-    shares = found["shares"].reshape(*plan.per_site_and_child, 16)
-    return plan.over_children(_COLLECT, shares, arrays["seats"], 16), found["d_weights"].sum(axis=0)
+    d_pose = plan.over_children(_COLLECT, found["shares"], arrays["seats"], 16)
+    return d_pose, found["d_weights"].sum(axis=0)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _route(plan: _Plan, learned: Arrays, tables: Arrays) -> tuple[Array, Array]:
-    return _forward(plan, learned, tables)[0]
+    return _forward(plan, learned, tables, saves=False)[0]
 
 
 _route.defvjp(_forward, _backward)

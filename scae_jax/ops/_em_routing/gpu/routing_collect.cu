@@ -9,5 +9,5 @@ DEVICE void kernel(const Refs& refs) {
     const int site = example * POSITIONS + refs.seats(child, k) / WINDOW, n = refs.seats(child, k) % WINDOW;
     for (int tile = 0; tile < TILES; ++tile) sum += refs.shares(site, tile, n, index % WIDTH);
   }
-  refs.combined(example, child, index % WIDTH) = sum;
+  refs.combined(example * CHILDREN + child, index % WIDTH) = sum;
 }

@@ -14,6 +14,6 @@ DEVICE void kernel(const Refs& refs) {
       largest = raised;
     }
   }
-  refs.combined(example, child, 0) = largest;
-  refs.combined(example, child, 1) = sum == 0 ? 0 : 1 / sum;  // No window may hold it.
+  refs.combined(example * CHILDREN + child, 0) = largest;
+  refs.combined(example * CHILDREN + child, 1) = sum == 0 ? 0 : 1 / sum;  // No window may hold it.
 }
