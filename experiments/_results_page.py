@@ -1,6 +1,7 @@
 """The table and the pictures of docs/results.md."""
 
 import itertools
+import json
 import re
 import statistics
 from collections.abc import Sequence
@@ -58,6 +59,7 @@ Recipe = Sequence[RunRecord]  # Its runs differ only in their seeds.
 class ResultsPage:
     def __init__(self, docs: Path) -> None:
         self._page, self._pictures = docs / "results.md", docs / "pictures"
+        self._scores = docs.parent / "scae_jax/runs/shipped/scores.json"  # Runs quote them.
         self.records_folder = docs / "records"
         self._text = self._page.read_text(encoding="utf-8") if self._page.is_file() else ""
         if not _TABLE.search(self._text):
@@ -70,6 +72,9 @@ class ResultsPage:
         benchmarks = self._benchmarks()
         tables = "".join(_table(title, recipes) for title, recipes in benchmarks.items())
         write_text(self._page, _TABLE.sub(lambda _: f"{tables}\n", self._text))
+        if self._scores.parent.is_dir():
+            rows = [json.dumps(_summary(runs)) for runs in itertools.chain(*benchmarks.values())]
+            write_text(self._scores, "[\n" + ",\n".join(rows) + "\n]\n")
         output_folder(self._pictures)
         save_figure(self._pictures / "curves.png", _curves(benchmarks))
         print(f"Rewrote the table in {self._page}.")
@@ -91,6 +96,22 @@ class ResultsPage:
         for (title, *_), recipe in itertools.groupby(ordered, place):
             benchmarks.setdefault(title, []).append(list(recipe))
         return benchmarks
+
+
+def _summary(runs: Recipe) -> dict[str, object]:
+    first = runs[0]
+    return {
+        "config": first.config,
+        "flags": first.overrides,
+        "task": scae_jax.configs.get(first.config).task,
+        "data": first.data,
+        "role": first.role,
+        "score": _SCORES[first.headline],
+        "mean": round(statistics.mean(run.results[run.headline] for run in runs), 4),
+        "seeds": len(runs),
+        "steps": first.results["step"],
+        "minutes": round(statistics.mean(run.minutes for run in runs)),
+    }
 
 
 def _table(title: str, recipes: Sequence[Recipe]) -> str:

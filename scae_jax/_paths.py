@@ -22,12 +22,9 @@ def locate(name: str | os.PathLike[str]) -> Path:
     if not re.match(r"gs://[^/]", text):
         raise InputError(f"Cannot use {text}. Name a path on this machine, or gs://BUCKET/...")
 
-    import fsspec.config  # Late, so that --help answers at once.
-    from etils import epath
+    from scae_jax._bucket_path import BucketPath  # Late, so that --help answers at once.
 
-    # It would otherwise never see what another machine writes after the first look.
-    fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
-    path = cast(Path, epath.Path(text))
+    path = cast(Path, BucketPath(text))
     with explaining_bucket(path):
         path.exists()  # Missing credentials show here.
     return path

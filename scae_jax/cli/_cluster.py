@@ -23,10 +23,24 @@ def detect_cluster(environment: Mapping[str, str]) -> str | None:
         return "slurm"
     if "tpu" not in (environment.get("JAX_PLATFORMS") or "tpu"):
         return None
-    if hosts := environment.get("TPU_PROCESS_ADDRESSES") or environment.get("TPU_WORKER_HOSTNAMES"):
+    listed = _addresses_in_file(environment) or environment.get("TPU_PROCESS_ADDRESSES")
+    if hosts := listed or environment.get("TPU_WORKER_HOSTNAMES"):
         slices = int(environment.get("MEGASCALE_NUM_SLICES") or 1)
         return "tpu" if "," in hosts or slices > 1 else None
     return "tpu" if _has_tpu() and _tpu_vm_has_peers() else None
+
+
+def _addresses_in_file(environment: Mapping[str, str]) -> str:
+    """GKE may list a slice's processes there."""
+    if not (path := environment.get("TPU_PROCESS_ADDRESSES_PATH")):
+        return ""
+    try:
+        addresses = Path(path).read_text(encoding="utf-8").strip()
+    except OSError as error:
+        raise InputError(f"Cannot read TPU_PROCESS_ADDRESSES_PATH: {error}") from None
+    if not addresses:
+        raise InputError(f"{path}, which TPU_PROCESS_ADDRESSES_PATH names, lists no process.")
+    return addresses
 
 
 def _has_tpu() -> bool:
@@ -56,10 +70,17 @@ def slurm_gpus(environment: Mapping[str, str]) -> list[int] | None:
         return [] if tasks == 1 else None  # To JAX, an empty list is no restriction.
     count = len(visible.split(","))
     asked = environment.get("SLURM_GPUS_PER_TASK", "").rpartition(":")[2]  # 2, or a100:2
-    if count < tasks or asked == str(count):  # Slurm shows it only its own.
+    if count < tasks or asked == str(count) or _is_bound(environment):  # It sees only its own.
         return list(range(count))
     share, task = count // tasks, int(environment["SLURM_LOCALID"])
     return list(range(task * share, (task + 1) * share))
+
+
+def _is_bound(environment: Mapping[str, str]) -> bool:
+    """By --gpu-bind or --tres-bind, as in "verbose,per_task:2" or "gres/gpu:closest"."""
+    by_tres = re.findall(r"gpu:([^+]*)", environment.get("SLURM_TRES_BIND", ""))
+    binding = environment.get("SLURM_GPU_BIND") or "".join(by_tres)
+    return bool(set(binding.split(",")) - {"", "verbose", "none"})
 
 
 def join_cluster(flags: argparse.Namespace) -> None:
@@ -93,6 +114,8 @@ def join_cluster(flags: argparse.Namespace) -> None:
         gpus = slurm_gpus(os.environ)
         jax.distributed.initialize(cluster_detection_method="slurm", local_device_ids=gpus)
     else:
+        if addresses := _addresses_in_file(os.environ):  # JAX 0.10 does not look there.
+            os.environ["TPU_PROCESS_ADDRESSES"] = addresses
         jax.distributed.initialize()
     if jax.default_backend() == "gpu" and jax.process_count() > 1:
         # GPU hosts share out the tuning of a program as they compile it. Only process 0 fills its

@@ -16,7 +16,8 @@ from scae_jax.cli._tables import format_table
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._lead import hand_lead_to_holder
 from scae_jax.runs._loop import RunDivergedError
-from scae_jax.runs._training import Stopped, train_in
+from scae_jax.runs._signals import Stopped
+from scae_jax.runs._training import train_in
 from scae_jax.training import _hosts as hosts
 
 _SCORES = (

@@ -22,16 +22,19 @@ def main(arguments: list[str]) -> int:
     join_cluster(flags)
 
     # Imported late, so that --help answers at once.
-    from scae_jax.configs._files import split_reference
+    from scae_jax.configs._files import shipped_name, split_reference
     from scae_jax.runs._folder import RunFolder
-    from scae_jax.runs._training import Stopped, train_in
+    from scae_jax.runs._signals import Stopped
+    from scae_jax.runs._training import train_in
 
     config, named = read_config(flags.config, overrides), named_fields(overrides)
     path, variant = split_reference(flags.config)
     workdir = flags.workdir or Path("runs") / "-".join(filter(None, [path.stem, variant]))
     options = {"data_dir": flags.data_dir, "trust": flags.trust, "profile": flags.profile}
     try:
-        train_in(RunFolder(workdir), config, named=named, **options)
+        train_in(
+            RunFolder(workdir), config, named=named, shipped=shipped_name(path, variant), **options
+        )
     except Stopped as stop:
         return stop.status
     return 0

@@ -31,6 +31,13 @@ def _locate(path: Path) -> Path:
     raise InputError(f"There is no config file {path}. The shipped ones are {names}.")
 
 
+def shipped_name(path: Path, variant: str) -> str | None:
+    """As the docs spell it; None for a file of the user's."""
+    if not _locate(path).parent.samefile(SHIPPED):
+        return None
+    return ":".join(filter(None, [f"configs/{path.stem}.py", variant]))
+
+
 def read(path: Path, variant: str) -> ConfigDict:
     path = _locate(path)
     try:

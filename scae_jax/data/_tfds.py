@@ -1,5 +1,6 @@
 """Any image data set of TensorFlow Datasets. Only preparing one needs TensorFlow."""
 
+import contextlib
 import importlib.util
 import os
 import textwrap
@@ -108,6 +109,9 @@ def _prepare(name: str, root: Path) -> Any:
             f"tfds:{name} is not prepared in {root}, and preparing it needs TensorFlow. Install "
             "this project with its tfds extra, or copy a prepared data set there."
         )
+    # Else it takes nearly all of a GPU's memory, and keeps it. A user's own program may have begun.
+    with contextlib.suppress(RuntimeError):
+        importlib.import_module("tensorflow").config.set_visible_devices([], "GPU")
     # TFDS installs array_record only on Linux.
     file_format = "array_record" if importlib.util.find_spec("array_record") else "tfrecord"
     try:

@@ -1,6 +1,7 @@
 """The progress bar, the log and the checkpoints of a run, which the lead host keeps."""
 
 import contextlib
+import statistics
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,9 +11,12 @@ from tqdm import tqdm
 from scae_jax.runs._background import Background
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._metrics_log import MetricsLog
+from scae_jax.runs._outlook import time_ahead
 from scae_jax.tasks._base import Task
 from scae_jax.training._step import TrainState
 from scae_jax.training._trainer import Progress
+
+_DISPATCHES_TO_TIME = 5
 
 
 class Journal:
@@ -24,6 +28,7 @@ class Journal:
         self._start = self._logged = bar.n
         self._seconds = 0.0  # Of training since the last row.
         self._warned: set[str] = set()
+        self._first_speeds: list[float] = []
 
     def advance(self, progress: Progress) -> None:
         bar, self._seconds = self._bar, self._seconds + progress.seconds
@@ -32,6 +37,7 @@ class Journal:
         rate = self._task.config.batch_size / self._seconds_per_step(progress)
         postfix = f"{rate:,.0f} {self._task.unit}/s, loss {progress.metrics['loss']:.6g}"
         bar.set_postfix_str(postfix, refresh=False)
+        self._look_ahead(progress.seconds / (progress.step - bar.n))
         bar.update(progress.step - bar.n)
 
     def note_metrics(self, progress: Progress) -> None:
@@ -62,6 +68,15 @@ class Journal:
         """Those after the last checkpoint, which show how a run diverged."""
         self._saving.wait()
         self._log.upload()
+
+    def _look_ahead(self, seconds_per_step: float) -> None:
+        if len(speeds := self._first_speeds) < _DISPATCHES_TO_TIME:
+            speeds.append(seconds_per_step)
+            if len(speeds) == _DISPATCHES_TO_TIME:
+                self._bar.write(
+                    time_ahead(self._task.config, self._start, statistics.median(speeds))
+                )
+                sys.stdout.flush()
 
     def _warn(self, step: int, row: Mapping[str, float]) -> None:
         for kind, text in self._task.diagnose({**row, "step": step}).items():

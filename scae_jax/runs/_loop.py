@@ -1,9 +1,7 @@
 """Follows the trainer from pause to pause: logs, evaluates and saves. Every host runs this."""
 
 import contextlib
-import signal
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ from scae_jax._memory import release_freed_memory
 from scae_jax._paths import copy_files
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._journal import Journal, open_journal
+from scae_jax.runs._signals import on_signals
 from scae_jax.tasks._base import Task
 from scae_jax.training import _hosts as hosts
 from scae_jax.training._step import Params, TrainState
@@ -39,7 +38,8 @@ def train_from(
     """The last state, which is saved, and the number of the signal that stopped it, or 0."""
     release_freed_memory()
     trainer = Trainer(task, task.config, task.devices)
-    with _deferred_signals() as signals, _explaining_divergence(folder):
+    signals: list[int] = []  # They wait, so that the run can save first.
+    with on_signals(signals.append), _explaining_divergence(folder):
         reports = trainer.run(state, should_stop=lambda: bool(signals))
         if profile and hosts.is_lead():
             reports = _profiled(reports, folder.path / "profile")
@@ -90,22 +90,6 @@ def _follow(
             if finished:
                 break
         write(Journal.finish_saving)
-
-
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collects Ctrl-C and SIGTERM instead of dying, so that the run can save first."""
-    received: list[int] = []
-    previous = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
-        if threading.current_thread() is threading.main_thread()  # No other can have handlers.
-    }
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def _profiled(reports: Iterator[Progress], folder: Path) -> Iterator[Progress]:

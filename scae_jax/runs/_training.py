@@ -21,8 +21,10 @@ from scae_jax.runs._lead import hand_lead_to_holder
 from scae_jax.runs._load import make_model
 from scae_jax.runs._loop import Goal, train_from
 from scae_jax.runs._model_file import StoredModel
+from scae_jax.runs._outlook import score_reached
 from scae_jax.runs._record import fields_of
 from scae_jax.runs._run import Run
+from scae_jax.runs._signals import Stopped
 from scae_jax.runs._source import Folder, source_for
 from scae_jax.runs._tasks import AnyConfig, make_task, parse_config
 from scae_jax.runs._trial import choose_implementation
@@ -31,14 +33,6 @@ from scae_jax.training import Devices
 from scae_jax.training import _hosts as hosts
 from scae_jax.training._step import TrainState
 from scae_jax.training._trainer import abstract_state
-
-
-class Stopped(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM ended a run, which was saved first. `status` is the usual exit status."""
-
-    def __init__(self, signal: int) -> None:
-        super().__init__(signal)
-        self.status = 128 + signal
 
 
 def train(
@@ -91,8 +85,12 @@ def train_in(
     trust: Trust = (),
     profile: bool = False,
     named: Collection[str] = (),
+    shipped: str | None = None,
 ) -> tuple[Run, np.ndarray | None]:
-    """The run at its end, and any centres that scoring found. The command line set `named`."""
+    """The run at its end, and any centres that scoring found.
+
+    The command line set the fields `named`, and may have named a `shipped` config.
+    """
     devices, directory = Devices(), resolve_data_dir(data_dir) if data is None else None
     devices.local_batch_size(config.batch_size)
     check_can_run(config.implementation, devices.platform)
@@ -114,6 +112,8 @@ def train_in(
             task, reason = choose_implementation(task, devices)
             hosts.on_lead(lambda: folder.write_record(config, task, reason, directory))
             _announce(task, folder, devices, step)
+            if shipped:
+                print(score_reached(config, shipped), flush=True)
             state, signal = train_from(state, task, folder, goal, profile)
             if signal:
                 print(f"Stopped and saved at step {state.step}. The same command continues.")

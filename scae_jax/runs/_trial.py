@@ -13,6 +13,7 @@ import numpy as np
 
 from scae_jax._errors import InputError
 from scae_jax.ops._dispatch import why_not
+from scae_jax.runs._signals import on_signals, stop
 from scae_jax.runs._trial_memory import Choice, Memory
 from scae_jax.runs._trial_steps import Steps, disagreement
 from scae_jax.tasks._base import Task
@@ -42,7 +43,8 @@ def choose_implementation(
     if devices.platform not in candidates:
         return task, f"it is the default on a {devices.platform}"
     kernels = candidates[devices.platform]
-    choice = _Trial(task, kernels, devices, clock).choice()
+    with on_signals(stop):  # Dying would leave the note of a crash.
+        choice = _Trial(task, kernels, devices, clock).choice()
     if devices.hosts > 1:
         choices = [Choice(**sent) for sent in hosts.gather_json(dataclasses.asdict(choice))]
         host = next((i for i, c in enumerate(choices) if c.implementation != kernels), 0)
@@ -129,8 +131,8 @@ class _Trial:
     @contextlib.contextmanager
     def _attempt(self, name: str) -> Iterator[None]:
         """Leaves a note meanwhile, which stays if the kernels kill or poison the process."""
-        self._memory.write(Choice("xla", f"the last trial of the {name} kernels never ended"))
         try:
+            self._memory.write(Choice("xla", f"the last trial of the {name} kernels never ended"))
             yield
         except KeyboardInterrupt:
             self._memory.forget()

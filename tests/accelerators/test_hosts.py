@@ -130,6 +130,23 @@ def test_a_tpu_vm_joins_only_if_it_has_peers(monkeypatch, workers, slices, found
         server.shutdown()
 
 
+def test_a_slice_that_gke_lists_in_a_file(monkeypatch):
+    def initialize():
+        joined.append(cloud_tpu_cluster.GkeTpuCluster._get_worker_list_in_slice())
+
+    joined, flags = [], argparse.Namespace(coordinator=None, num_processes=None, process_id=None)
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
+    monkeypatch.setattr(_lead, "silence_all_but_lead", lambda: None)
+    environment = {"TPU_PROCESS_ADDRESSES_PATH": "hosts", "TPU_WORKER_HOSTNAMES": "localhost"}
+    monkeypatch.setattr(os, "environ", environment)
+    with pytest.raises(InputError, match="Cannot read TPU_PROCESS_ADDRESSES_PATH"):
+        join_cluster(flags)
+    for hosts in "one:8471\n", "one:8471,two:8471\n":
+        Path("hosts").write_text(hosts)
+        join_cluster(flags)
+    assert joined == [["one:8471", "two:8471"]]
+
+
 @pytest.fixture
 def join_slurm(monkeypatch):
     """Joins as far as JAX's own reading of the job, and returns the GPUs that it would open."""
@@ -165,6 +182,10 @@ def join_slurm(monkeypatch):
         ("3(x2),2", "0,1,2,3,4,5", {"NODEID": 2, "LOCALID": 1}, [3, 4, 5]),
         ("4(x2)", "2", {"LOCALID": 2}, [0]),
         ("2(x4)", "2,3", {"LOCALID": 1, "GPUS_PER_TASK": "a100:2"}, [0, 1]),
+        ("2(x4)", "2,3", {"LOCALID": 1, "GPU_BIND": "verbose,per_task:2"}, [0, 1]),
+        ("2(x4)", "0,1,2,3", {"LOCALID": 1, "TRES_BIND": "gres/gpu:closest"}, [0, 1, 2, 3]),
+        ("2(x4)", "0,1,2,3", {"LOCALID": 1, "GPU_BIND": "verbose,none"}, [2, 3]),
+        ("2(x4)", "0,1,2,3", {"LOCALID": 1, "TRES_BIND": "gres/gpu:none+gres/nic:closest"}, [2, 3]),
     ],
 )
 def test_slurm_tasks_share_out_all_gpus_of_their_node(join_slurm, tasks, visible, job, wanted):

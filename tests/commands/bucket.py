@@ -8,6 +8,8 @@ import sys
 import threading
 import urllib.parse
 
+from etils.epath import gpath
+
 
 class Bucket(http.server.ThreadingHTTPServer):
     """`gs://bucket`. It refuses to write or delete a name for which `refuses` holds."""
@@ -21,8 +23,8 @@ class Bucket(http.server.ThreadingHTTPServer):
             "STORAGE_EMULATOR_HOST": self.address,
             "FSSPEC_GCS_TOKEN": "anon",  # So that nothing looks for credentials,
             "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",  # or speaks gRPC.
-            "EPATH_USE_TF": "false",
         }
+        gpath._is_tf_installed = lambda: True  # As on Colab. Nothing may go through it.
 
     def handle_error(self, request, address):
         if not isinstance(sys.exception(), ConnectionError):  # gcsfs asks twice, and drops one.

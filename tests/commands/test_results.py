@@ -76,7 +76,9 @@ def test_mistakes_are_named_and_change_nothing(page):
 
 def test_the_documented_table_is_that_of_the_kept_records():
     shutil.copytree(ROOT / "docs", "docs")
+    (scores := Path("scae_jax/runs/shipped/scores.json")).parent.mkdir(parents=True)
     results.main([])
+    assert scores.read_bytes() == (ROOT / scores).read_bytes()
     assert Path("docs/results.md").read_text("utf-8") == (ROOT / "docs/results.md").read_text(
         "utf-8"
     )

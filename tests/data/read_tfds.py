@@ -6,6 +6,7 @@ import json
 import shutil
 import struct
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -91,4 +92,15 @@ if __name__ == "__main__":
     if not importlib.util.find_spec("tensorflow"):
         with pytest.raises(InputError, match="needs TensorFlow"):
             data.load("tfds:unprepared", root)
+
+    def builder(*_, **__):
+        raise ValueError(f"began after {tensorflow.config.set_visible_devices.call_args}")
+
+    tensorflow = mock.Mock(__spec__=mock.Mock())
+    with (
+        mock.patch.dict("sys.modules", tensorflow=tensorflow),
+        mock.patch("tensorflow_datasets.builder", builder),
+        pytest.raises(InputError, match=r"began after call\(\[\], 'GPU'\)"),
+    ):
+        data.load("tfds:unprepared", root)
     print("Read them all.")

@@ -10,7 +10,7 @@ import pytest
 
 from experiments import train
 from scae_jax import InputError
-from scae_jax.runs import _tasks, _training, _trial, _trial_memory
+from scae_jax.runs import Stopped, _tasks, _training, _trial, _trial_memory
 from scae_jax.training._devices import Devices
 from tests.accelerators.test_hosts import free_port
 from tests.helpers import finish, start, tiny_arguments
@@ -70,10 +70,13 @@ def test_slower_kernels_lose_and_that_is_remembered_until_something_changes(choo
     assert choose()[0] == "gpu"
 
 
-def test_a_harmless_failure_or_ctrl_c_is_not_held_against_the_kernels(choose):
+def test_a_harmless_failure_or_a_request_to_stop_is_not_held_against_the_kernels(choose):
     assert choose("raising")[0] == "xla"
     with pytest.raises(KeyboardInterrupt):
         choose("interrupted")
+    with pytest.raises(Stopped) as stopped:
+        choose("preempted")
+    assert stopped.value.status == 128 + signal.SIGTERM
     assert choose()[0] == "gpu"
 
 
@@ -102,7 +105,7 @@ def test_a_cache_that_cannot_be_written(choose):
 @pytest.mark.slow
 def test_kernels_that_kill_the_process_are_not_tried_again():
     program = "-m", "tests.training.trials", "cache", "fatal"
-    finish(start(*program), status=-signal.SIGTERM)
+    finish(start(*program), status=-signal.SIGKILL)
     assert "xla: the last trial of the gpu kernels never ended" in finish(start(*program))
 
 

@@ -44,8 +44,10 @@ class Toy(Task):
             raise ImportError("no NVRTC")
         elif "interrupted" in faults:
             raise KeyboardInterrupt
+        elif "preempted" in faults:
+            signal.raise_signal(signal.SIGTERM)
         elif "fatal" in faults:
-            os.kill(os.getpid(), signal.SIGTERM)
+            os.kill(os.getpid(), signal.SIGKILL)
         else:
             big = big * (1 + 2e-7)  # Kernels round differently.
             if "gradient" in faults:
