@@ -18,6 +18,8 @@ jobs:
         include:
           - {versions: locked, python: "3.11"}
           - {versions: newest, python: "3.14"}  # The newest that TFDS's dependencies install on.
+          - {versions: lowest, python: "3.11"}
+          - {versions: colab, python: "3.13"}
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7

@@ -34,7 +34,7 @@ def commands():
 
 
 def trains(source):
-    return any(call in source for call in (".fit(", "jax.grad(", ".train(", "onnx"))
+    return any(call in source for call in (".fit(", "grad(", ".train(", "onnx"))
 
 
 class ParsedError(Exception):
