@@ -5,6 +5,7 @@ each loop turns. Whatever is loaded or computed in floats is unknown, and at a b
 thread goes straight on: it does optional work, and leaves a loop after one turn.
 """
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -56,6 +57,8 @@ class _Instruction:
     def parts(self) -> tuple[list[str], list[str]]:
         """What it writes, and what it reads. Predicates that it writes stand beside a register."""
         rest = list(self.operands)
+        if self.name.startswith("VOTE"):
+            return rest[:-1], rest[-1:]
         written: list[str] = []
         while rest and _PREDICATE.match(rest[0]) and len(written) < 2:
             written.append(rest.pop(0))
@@ -81,6 +84,7 @@ class Listing:
                 continue
             name, *flags = opcode.split(".")
             words = tuple(word.strip() for word in operands.replace(".reuse", "").split(","))
+            name = "BRA" if name == "CALL" and ".L_" in operands else name  # A long jump.
             self._code.append(_Instruction(guard, name, tuple(flags), words))
 
     def follow(self, block: int, thread: int) -> Count:
@@ -150,8 +154,9 @@ def _execute(instruction: _Instruction, happens: bool | None, state: State) -> N
         if instruction.name.endswith("IMAD") and {"HI", "WIDE"} & {*instruction.flags}:
             values.append(_read(_following(read[2]), state))
         if None not in values:
-            results = instruction.rule(instruction.flags, *values)
-            if instruction.name.endswith("LOP3") and len(results) > len(written):
+            with contextlib.suppress(TypeError):  # A form with other operands stays unknown.
+                results = instruction.rule(instruction.flags, *values)
+            if instruction.name.endswith(("LOP3", "VOTE", "VOTEU")) and len(results) > len(written):
                 results = results[1:]
     for name, result in itertools.zip_longest(written, results[: len(written)]):
         if result is None or name in ("PT", "UPT"):
@@ -237,7 +242,8 @@ _RULES: dict[str, Callable[..., Sequence[int]]] = {
     "SHF": _shift,
     "ISETP": _compare,
     "PRMT": _permute,
-    "VOTEU": lambda _, holds: [holds],  # The compiler asks only where all lanes agree.
+    # The compiler asks only where all lanes agree.
+    **dict.fromkeys(("VOTE", "VOTEU"), lambda _, holds: [-holds, holds]),
     "SEL": lambda _, a, b, first: [a if first else b],
     "LOP3": lambda _, *x: [_table(*x[:4]) != 0, _table(*x[:4])],
     "PLOP3": lambda _, a, b, c, *tables: [_table(a, b, c, table) & 1 for table in tables],
