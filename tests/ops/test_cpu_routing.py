@@ -12,7 +12,7 @@ from tests.ops.test_em_routing import compiled, inputs, value_and_gradients
 @pytest.mark.parametrize(
     ("shapes", "settings"),
     [
-        ({"grid": (4, 5), "parents": 27}, {"stride": 1}),
+        ({"grid": (4, 5), "parents": 27, "batch": 37}, {"stride": 1}),
         pytest.param({"window": (), "parents": 16, "size": 16}, {}, marks=pytest.mark.slow),
     ],
 )

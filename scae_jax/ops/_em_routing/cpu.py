@@ -109,7 +109,7 @@ def _backward(
 ) -> tuple[Arrays, None]:
     arrays, tables, results = saved
     batch, iterations, positions, blocks, lanes = results["logit"].shape
-    tasks = min(batch, 2 * reduction_tasks(batch))  # Short tasks leave no thread waiting long.
+    tasks = min(batch, 2 * reduction_tasks(batch))
     (window, slots), length = arrays["weights"].shape[2:4], tables["uniform"].shape[-1]
     longest = max(1, _LONGEST_RUN // (blocks * lanes))
     run = max(n for n in range(1, longest + 1) if length % n == 0)

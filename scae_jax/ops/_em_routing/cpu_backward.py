@@ -28,7 +28,7 @@ from scae_jax.ops._native.language import Value, loop
 def routing_backward(task: Value, refs: Refs) -> None:
     for name in ("weights", "bias", "gain", "unit_cost", "min_variance"):
         getattr(refs, f"d_{name}").at(task).fill(0.0)
-    for example in loop(*share(task, refs.d_weights.shape[0], refs.activation.shape[0])):
+    for example in loop(*_shrinking_share(task, refs.d_weights.shape[0], refs.activation.shape[0])):
         refs.d_pose.at(example).fill(0.0)
         refs.d_children.fill(0.0)
         for iteration in reversed(range(refs.gain.shape[0])):
@@ -41,6 +41,16 @@ def routing_backward(task: Value, refs: Refs) -> None:
         for child in loop(refs.activation.shape[1]):
             refs.d_activation[example, child] = refs.d_children[child]
         undo_votes(refs, example, task)
+
+
+def _shrinking_share(task: Value, tasks: int, examples: int) -> tuple[Value, Value]:
+    """The last tasks are the shortest, so that no thread waits long for another at the end."""
+    if examples < 2 * tasks:
+        return share(task, tasks, examples)
+    start, stop = (
+        examples - n * n * examples // tasks**2 for n in (tasks - task, tasks - 1 - task)
+    )
+    return start, stop
 
 
 def _undo_softmax(parents: Parents, iteration: int) -> Value:

@@ -26,8 +26,10 @@ def undo_votes(refs: Refs, example: Value, task: Value) -> None:
             poses = refs.pose.at(example, first_child).reshape(run, 16)
             for block in loop(blocks):
                 _vote_gradients(Parents(refs, example, position, block), first, first_child, poses)
-                _weight_gradients(refs, block, poses)
-            for step in loop(run):
+            for step in loop(run):  # In one loop, the stores of one hide behind the other's sums.
+                for block in loop(blocks):
+                    _prefetch(Parents(refs, example, position + 1, block), first, step)
+                    _weight_gradients(refs, block, step, poses.at(step).volatile)
                 _pose_gradient(refs, step, refs.d_pose.at(example, first_child + step))
         for own, whole in _run_places(refs, first):
             refs.d_weights[task, *whole, :] += refs.d_run_weights[*own, :]
@@ -65,23 +67,30 @@ def _vote_gradients(parents: Parents, first: Value, first_child: Value, poses: A
                 factors = [refs.factors[step, i, :] for i in range(count)]
                 weights = {column: refs.run_weights.at(parents.block, step, column)}
                 for entry, vote in list(votes(refs, poses.at(step), weights, first + step, lines)):
-                    slope, intercept = (fn.dot(factors, x) for x in lines[entry])
-                    refs.d_votes[parents.block, step, *entry, :] = intercept + slope * vote
+                    pulls = [x + slope * vote for slope, x in zip(*lines[entry], strict=True)]
+                    refs.d_votes[parents.block, step, *entry, :] = fn.dot(factors, pulls)
 
 
-def _weight_gradients(refs: Refs, block: Value, poses: Array) -> None:
-    for step in loop(poses.shape[0]):
-        d_weights, pose = refs.d_run_weights.at(block, step).volatile, poses.at(step).volatile
-        for left in range(0, COLUMNS, 2 * abreast()):  # They share each pose entry that is loaded.
-            columns = range(left, left + 2 * abreast())
-            d_votes = [[refs.d_votes[block, step, c, r, :] for c in columns] for r in range(ROWS)]
-            for slot in range(d_weights.shape[1]):
-                sums = [d_weights[column, slot, :] for column in columns]
-                for row in range(ROWS):
-                    for entry in (pose[i] for i, k in terms(refs, row) if k == slot):
-                        sums = [x + d * entry for x, d in zip(sums, d_votes[row], strict=True)]
-                for column, total in zip(columns, sums, strict=True):
-                    d_weights[column, slot, :] = total
+def _prefetch(parents: Parents, first: Value, step: Value) -> None:
+    """What `_vote_gradients` will read of one child."""
+    refs = parents.refs
+    for t in range(refs.gain.shape[0] - 1):
+        parents.prefetch(t + 1, first + step)
+        parents.slot(refs.d_scores, t).at(first + step).prefetch()
+
+
+def _weight_gradients(refs: Refs, block: Value, step: Value, pose: Array) -> None:
+    d_weights = refs.d_run_weights.at(block, step).volatile
+    for left in range(0, COLUMNS, 2 * abreast()):  # They share each pose entry that is loaded.
+        columns = range(left, left + 2 * abreast())
+        d_votes = [[refs.d_votes[block, step, c, r, :] for c in columns] for r in range(ROWS)]
+        for slot in range(d_weights.shape[1]):
+            sums = [d_weights[column, slot, :] for column in columns]
+            for row in range(ROWS):
+                for entry in (pose[i] for i, k in terms(refs, row) if k == slot):
+                    sums = [x + d * entry for x, d in zip(sums, d_votes[row], strict=True)]
+            for column, total in zip(columns, sums, strict=True):
+                d_weights[column, slot, :] = total
 
 
 def _pose_gradient(refs: Refs, step: Value, d_pose: Array) -> None:
