@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from scae_jax.ops._dispatch import IMPLEMENTATIONS, dispatch
 from scae_jax.ops._native import functions as fn
+from scae_jax.ops._native import runtime
 from scae_jax.ops._native.call import Refs, floats, kernel_call
 from scae_jax.ops._native.language import LANES, Span, Value, accumulators, loop
 from scae_jax.ops._native.language import Array as Memory
@@ -60,7 +61,7 @@ def _call(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = Fal
     rows, depth = (a.shape[2], a.shape[1]) if transpose_a else a.shape[1:]
     scratch = {"panel": floats(depth, PANEL)}
     if transpose_a:
-        scratch["tiles"] = floats(-(-rows // TILE), depth, min(rows, TILE))
+        scratch["tiles"] = floats(-(-rows // _height(rows)), depth, _height(rows))
     return kernel_call(
         _matmul,
         tasks=len(a),
@@ -72,6 +73,11 @@ def _call(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = Fal
     )["result"]
 
 
+def _height(rows: int) -> int:
+    """Of a tile. Where one register holds its width, there is room for twice the rows."""
+    return min(rows, 2 * TILE if runtime.has_wide_vectors() else TILE)
+
+
 def _pieces(whole: int, piece: int) -> Iterator[tuple[Value, Value]]:
     """Each one's index and start. The last may overlap the one before."""
     for index in loop(-(-whole // piece)):
@@ -81,7 +87,7 @@ def _pieces(whole: int, piece: int) -> Iterator[tuple[Value, Value]]:
 def _matmul(group: Value, refs: Refs, *, transpose_a: bool, transpose_b: bool) -> None:
     a, b, result = (array.at(group) for array in (refs.a, refs.b, refs.result))
     (rows, columns), depth = result.shape, refs.panel.shape[0]
-    height, width = min(rows, TILE), min(columns, PANEL)
+    height, width = _height(rows), min(columns, PANEL)
     if transpose_a:
         for k in loop(depth):
             for tile, top in _pieces(rows, height):

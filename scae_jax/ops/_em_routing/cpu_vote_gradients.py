@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from scae_jax.ops._em_routing.cpu_votes import COLUMNS, ROWS, Entry, Parents, abreast, terms, votes
 from scae_jax.ops._native import functions as fn
 from scae_jax.ops._native.call import Refs
-from scae_jax.ops._native.language import LANES, Array, Span, Value, accumulators, loop
+from scae_jax.ops._native.language import Array, Span, Value, accumulators, loop
 
 INTERCEPT, SLOPE = range(2)
 
@@ -95,8 +95,8 @@ def _weight_gradients(refs: Refs, block: Value, step: Value, pose: Array) -> Non
 
 def _pose_gradient(refs: Refs, step: Value, d_pose: Array) -> None:
     blocks, lanes = refs.is_parent.shape
-    for first in range(0, 16, LANES):  # Half a pose at a time fits the registers.
-        sums = dict(enumerate(accumulators(LANES, lanes), first))
+    for first in range(0, 16, lanes):  # So much of a pose fits the registers.
+        sums = dict(enumerate(accumulators(lanes, lanes), first))
         for block in loop(blocks):
             for column in range(COLUMNS):
                 for row in range(ROWS):
@@ -104,4 +104,4 @@ def _pose_gradient(refs: Refs, step: Value, d_pose: Array) -> None:
                     for entry, slot in terms(refs, row):
                         if isinstance(entry, int) and entry in sums:
                             sums[entry] += d_vote * refs.run_weights[block, step, column, slot, :]
-        d_pose[Span(first)] += fn.sum_each(list(sums.values()))
+        d_pose[Span(first, lanes)] += fn.sum_each(list(sums.values()))

@@ -102,16 +102,25 @@ def sum_lanes(x: Value) -> Value:
 
 
 def _fold_each(vectors: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
-    while (half := vectors[0].lanes // 2) >= LANES:
-        halves = range(half), range(half, 2 * half)
-        vectors = [combine(*(shuffle(x, x, picks) for picks in halves)) for x in vectors]
-    for lows, highs in (
+    """Of LANES vectors; or of twice as many, if they are twice as wide."""
+
+    def fold(pairs: Iterable[tuple[Value, Value]], *picks: Sequence[int]) -> list[Value]:
+        return [combine(*(shuffle(a, b, side) for side in picks)) for a, b in pairs]
+
+    count, halves = len(vectors), (range(LANES), range(LANES, 2 * LANES))
+    if count > LANES:  # Each half of a vector then folds by itself.
+        sides = ([*half, *(count + i for i in half)] for half in halves)
+        vectors = fold(zip(vectors[:LANES], vectors[LANES:], strict=True), *sides)
+    elif vectors[0].lanes > LANES:
+        vectors = fold(zip(vectors, vectors, strict=True), *halves)
+    for step in (
         ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
         ([0, 1, 10, 11, 4, 5, 14, 15], [2, 3, 8, 9, 6, 7, 12, 13]),
         ([0, 1, 2, 3, 12, 13, 14, 15], [4, 5, 6, 7, 8, 9, 10, 11]),
     ):
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [combine(shuffle(a, b, lows), shuffle(a, b, highs)) for a, b in pairs]
+        starts = range(0, count, LANES)
+        sides = ([s + i % LANES + i // LANES * count for s in starts for i in x] for x in step)
+        vectors = fold(zip(vectors[::2], vectors[1::2], strict=True), *sides)
     return vectors[0]
 
 
