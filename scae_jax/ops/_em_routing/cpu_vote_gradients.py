@@ -67,8 +67,8 @@ def _vote_gradients(parents: Parents, first: Value, first_child: Value, poses: A
                 factors = [refs.factors[step, i, :] for i in range(count)]
                 weights = {column: refs.run_weights.at(parents.block, step, column)}
                 for entry, vote in list(votes(refs, poses.at(step), weights, first + step, lines)):
-                    pulls = [x + slope * vote for slope, x in zip(*lines[entry], strict=True)]
-                    refs.d_votes[parents.block, step, *entry, :] = fn.dot(factors, pulls)
+                    slope, intercept = (fn.dot(factors, x) for x in lines[entry])
+                    refs.d_votes[parents.block, step, *entry, :] = intercept + slope * vote
 
 
 def _prefetch(parents: Parents, first: Value, step: Value) -> None:
