@@ -164,7 +164,10 @@ def _route(
 
 def _assign_in_windows(logits: Float[Array, "B h w taps I J"]) -> Array:
     """Normalises over the pairs of parent and tap that would meet in one child at stride 1."""
-    weights = jnp.exp(logits - logits.max(axis=(1, 2, 3), keepdims=True))
+    # The gradient of `max` is 0 / 0 where XLA computes the logits twice, and rounds differently.
+    flat = logits.reshape(len(logits), -1, *logits.shape[4:])
+    largest = jnp.take_along_axis(flat, flat.argmax(axis=1, keepdims=True), axis=1)
+    weights = jnp.exp(logits - largest[:, :, None, None])
     rows, columns = logits.shape[1:3]
     reach, still = _WINDOW - 1, (0, 0)
     by_child = sum(
