@@ -119,7 +119,7 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
 
 class ScaeClusterer(ClusterMixin, _Estimator):
-    """Clusters images with a Stacked Capsule Autoencoder and k-means on its object presences.
+    """Clusters images with a Stacked Capsule Autoencoder, whose objects are the clusters.
 
     `X` holds images in any layout that `configs/custom.py` reads. `settings` sets other fields of
     that config, as in {"model.parts.count": 24}. After `fit`, `model_` is a `ScaeModel`.
@@ -143,7 +143,7 @@ class ScaeClusterer(ClusterMixin, _Estimator):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """`y` is ignored."""
         self._fit(_CLUSTERING, X, None, clusters=self.n_clusters)
-        self._n_features_out = self.model_._stored.config.model.objects.count
+        self._n_features_out = self.model_.centres.shape[1]
         self.labels_ = self.predict(X)
         return self
 

@@ -8,7 +8,6 @@ from scae_jax.configs import defaults
 def small_scae() -> ConfigDict:
     config = defaults("scae")
     config.update(steps=5000, batch_size=64, eval_every=1000)
-    config.data.update(name="custom", invert="auto")
     config.optimizer.update(name="adam", learning_rate=2e-3, schedule="cosine", warmup_steps=100)
     config.optimizer.template_boost = 10.0
     config.model.parts.update(count=16, channels=32)

@@ -12,7 +12,8 @@ from scae_jax.configs import svhn
 
 
 def get_config() -> ConfigDict:
-    config = svhn.get_config()
+    config = svhn.get_config("paper")
+    config.model.normalize_mixture = False
     config.data.name = "cifar10"
     config.model.parts.count = 32
     config.model.objects.count = 64

@@ -1,33 +1,21 @@
-"""A small SCAE that clusters your own images. Labels, if there are any, only score it.
+"""An SCAE that clusters your own images. Labels, if there are any, only score it.
 
     python -m experiments.train --config=configs/custom.py --config.data.path=PATH
 
-PATH is a folder of images, a CSV that lists them, or a .npy or .npz file.
-It goes beyond the paper, with consistency and with parts that suit photographs. The variant
-`:control` trains the same networks without the SCAE's losses, and `:plain` has no extension.
+PATH is a folder of images, a CSV that lists them, or a .npy or .npz file. The objects are our
+extension. In the variant `:poses` they read only the parts' poses, and in `:control` only edges on a
+fixed grid, with no parts. `:plain` is a small SCAE with the paper's objective.
 """
 
 from ml_collections import ConfigDict
 
 from scae_jax.configs import _check_variant
 from scae_jax.configs._small_scae import small_scae
+from scae_jax.configs._whole_scae import VARIANTS, whole_scae
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    _check_variant(variant, "plain", "control")
-    config = small_scae()
-    if variant == "plain":
-        return config
-    config.update(steps=2000, eval_every=500)
-    config.model.parts.update(count=12, channels=48, standardize=True, resolution=32)
-    config.model.parts.update(transparent=True, background="smooth", anchored=True, sigma=0.0)
-    config.model.encoder.hidden = 32
-    config.loss.update(image_likelihood=0.3, part_likelihood=1.0)
-    config.consistency.update(contrast=200.0, temperature=0.25, groupings=1, least_support=0.6)
-    config.consistency.update(agreement=20.0, membership=30.0)
-    config.consistency.distortion.update(scale=0.35, shear=0.2, shift=4.0, elastic=0.7)
-    config.consistency.distortion.update(thickness=0.0, blur=1.0, color=1.0, invert=0.4)
-    config.evaluation.presence = "prior"
-    if variant == "control":
-        config.loss.update(dict.fromkeys(config.loss, 0.0))
+    _check_variant(variant, *VARIANTS, "plain")
+    config = small_scae() if variant == "plain" else whole_scae(variant)
+    config.data.update(name="custom", invert="auto")
     return config

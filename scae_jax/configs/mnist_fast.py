@@ -15,7 +15,7 @@ def get_config(variant: str = "") -> ConfigDict:
     _check_variant(variant, "plain", "control")
     config = small_scae()
     config.update(steps=16_000, eval_every=1000)
-    config.data.update(name="mnist", invert="no", canvas=40, max_shift=6, validation_size=10_000)
+    config.data.update(name="mnist", canvas=40, max_shift=6, validation_size=10_000)
     config.model.parts.channels = 64
     config.model.encoder.hidden = 32
     config.model.objects.count = 10

@@ -1,17 +1,39 @@
-"""SCAE on SVHN digits, reconstructing their edges.
+"""An SCAE that finds SVHN's digits without labels, in a few minutes on a CPU.
 
-    python -m experiments.train --config=configs/svhn.py
+    python -m experiments.train --config=configs/svhn.py            # our recipe
+    python -m experiments.train --config=configs/svhn.py:paper      # the model as the paper has it
+    python -m experiments.train --config=configs/svhn.py:released   # as the authors' code has it
+
+Our recipe uses no contrast and no distortions. It departs from the paper in these ways:
+- The parts draw the ink of a figure, which is inferred for each image, and not its Sobel edges.
+- There are 12 small parts, which start spread over the image. Muon trains their encoder.
+- There is no Set Transformer and no sparsity loss. An object's pose is solved by least squares, and
+  objects compete for whole images, and are then joined into classes.
+- Objects also read the edges under each part and on a fixed grid, and the parts' colours.
+
+The variants `:poses` and `:control` are those of `custom.py`.
 
 The paper reports LIN-MATCH 55.33% and LIN-PRED 67.27% after 300,000 steps. The rate and the loss
-weights here could not be checked against a source: they are a starting point.
+weights of its two variants could not be checked against a source: they are a starting point.
 """
 
 from ml_collections import ConfigDict
 
-from scae_jax.configs import defaults
+from scae_jax.configs import _check_variant, defaults
+from scae_jax.configs._whole_scae import VARIANTS, whole_scae
 
 
-def get_config() -> ConfigDict:
+def get_config(variant: str = "") -> ConfigDict:
+    _check_variant(variant, *VARIANTS, "paper", "released")
+    if variant in ("paper", "released"):
+        return _published(variant)
+    config = whole_scae(variant)
+    config.data.name = "svhn"
+    config.model.objects.spare = 1  # There are three times as many ones as nines.
+    return config
+
+
+def _published(variant: str) -> ConfigDict:
     config = defaults("scae")
     config.data.name = "svhn"
     config.checkpoint_every = 500
@@ -21,11 +43,11 @@ def get_config() -> ConfigDict:
     )
     config.model.encoder.update(heads=2, hidden=64, out=128)
     config.model.objects.count = 32
-    config.loss.update(
-        part_likelihood=2.56,
-        prior_within=0.22,
-        prior_between=0.1,
-        posterior_within=8.62,
-        posterior_between=0.26,
-    )
+    config.loss.update(part_likelihood=2.56, prior_within=0.22, prior_between=0.1)
+    config.loss.update(posterior_within=8.62, posterior_between=0.26)
+    if variant == "paper":
+        config.model.normalize_mixture = True
+    else:
+        config.model.parts.update(pooling="released", alpha="learned")
+        config.model.encoder.update(presence="released", most_present=4)
     return config

@@ -1,4 +1,4 @@
-"""The SCAE paper's two scores, as fractions."""
+"""Scores of clusters and of features, as fractions."""
 
 import warnings
 
@@ -8,6 +8,8 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from sklearn.metrics.cluster import contingency_matrix
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -24,11 +26,26 @@ def matched_accuracy(clusters: np.ndarray, labels: np.ndarray) -> float:
     return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / len(labels))
 
 
+def cluster_scores(clusters: np.ndarray, labels: np.ndarray, count: int) -> dict[str, float]:
+    """Of so many clusters. With more than there are classes, some match none, so purity is added."""
+    scores = {
+        "lin_match": matched_accuracy(clusters, labels),
+        "nmi": float(normalized_mutual_info_score(labels, clusters)),
+        "ari": float(adjusted_rand_score(labels, clusters)),
+    }
+    if count > len(np.unique(labels)):
+        scores["purity"] = float(
+            contingency_matrix(labels, clusters).max(axis=0).sum() / len(labels)
+        )
+    return scores
+
+
 def fit_centres(features: np.ndarray, clusters: int) -> np.ndarray:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Collapsed features just score badly.
-        k_means = KMeans(min(clusters, len(features)), n_init=10, random_state=0).fit(features)
-    return np.asarray(k_means.cluster_centers_)
+        starts = int(np.clip(500 // clusters, 1, 10))  # Among many clusters, luck evens out.
+        k_means = KMeans(min(clusters, len(features)), n_init=starts, random_state=0)
+        return np.asarray(k_means.fit(features).cluster_centers_)
 
 
 def nearest_centre(features: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

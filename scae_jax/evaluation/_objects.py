@@ -14,7 +14,8 @@ def objects_per_image(winner: np.ndarray, presence: np.ndarray) -> float:
 
 
 def pose_variance_explained(pose: np.ndarray, vote: np.ndarray, presence: np.ndarray) -> float:
-    """1 if votes hit the [B, M, 6] poses; 0 if they do no better than each part's mean pose."""
+    """1 if votes hit the parts' poses; 0 if they do no better than each part's mean pose."""
+    pose, vote = (x.reshape(*presence.shape, -1) for x in (pose, vote))
     weight = presence[..., None].astype(np.float64)
     mean = (weight * pose).sum(axis=0) / (weight.sum(axis=0) + 1e-12)
     missed, spread = ((weight * np.square(pose - guess)).sum() for guess in (vote, mean))

@@ -14,10 +14,11 @@ from scae_jax.data._dataset import sample_rows
 from scae_jax.evaluation._clustering import fit_centres, nearest_centre
 from scae_jax.extensions._neighbours import near_neighbours
 
-_CANDIDATES = 6
+_CANDIDATES, _MOST_VECTORS = 6, 64
 _COMPONENTS = 40
 _MOST_EXACT = 60_000  # Rows. The exact search is quadratic, and the exact PCA holds them all.
 _SHARPENING = 1.3  # At 1, settling would blur all groups into one.
+_NEGLIGIBLE = 1e-4  # Of a row's share in a group. Without these, a thousand groups stay sparse.
 
 Links = Any  # A symmetric sparse matrix.
 
@@ -70,31 +71,42 @@ def linked_groups(links: Links, groups: int) -> np.ndarray:
     if rows <= groups:
         return np.arange(rows)
     weights = sparse.diags(np.ravel(links.sum(axis=1)) ** -0.5)
-    most, start = min(2 * groups, rows - 1), np.random.RandomState(0).rand(rows)
+    most, start = min(2 * groups, rows - 1, _MOST_VECTORS), np.random.RandomState(0).rand(rows)
     # At a looser tolerance it misses the equal eigenvalues of groups that nothing links.
     _, vectors = eigsh(weights @ links @ weights, most, which="LA", v0=start)
     candidates = []
-    for count in np.unique(np.linspace(groups, most, _CANDIDATES).astype(int)):
+    for count in np.unique(np.linspace(min(groups, most), most, _CANDIDATES).astype(int)):
         leading = normalize(vectors[:, -count:])
         candidates.append(nearest_centre(leading, fit_centres(leading, groups))[0])
-    return max(candidates, key=lambda found: _modularity(links, np.eye(groups)[found]))
+    return max(candidates, key=lambda found: modularity(between(links, found)))
 
 
 def settle(links: Links, found: np.ndarray, rounds: int) -> np.ndarray:
     """Rows take on their neighbours' groups, which moves borders to where links are few."""
-    shares = np.eye(found.max() + 1)[found]
+    shares = _members(found)
     for _ in range(rounds):
-        shares = normalize((links @ shares) ** _SHARPENING, "l1")
-    return np.asarray(shares.argmax(axis=1))
+        shares = normalize((links @ shares).power(_SHARPENING), "l1")
+        shares.data[shares.data < _NEGLIGIBLE] = 0
+        shares.eliminate_zeros()
+    return np.ravel(shares.argmax(axis=1))
 
 
 def support(links: Links, found: np.ndarray) -> np.ndarray:
     """The share of each row's links that stay within its group."""
-    by_group = links @ np.eye(found.max() + 1)[found]
-    return np.asarray(by_group[np.arange(len(found)), found] / by_group.sum(axis=1))
+    members = _members(found)
+    return np.ravel(members.multiply(links @ members).sum(axis=1) / links.sum(axis=1))
 
 
-def _modularity(links: Links, members: np.ndarray) -> float:
+def between(links: Links, found: np.ndarray) -> np.ndarray:
+    """[G, G]: the share of all links that run between each two groups."""
+    members = _members(found)
+    return np.asarray((members.T @ links @ members).toarray() / links.sum())
+
+
+def modularity(shares: np.ndarray) -> float:
     """The share of links that stay within a group, less what chance would give."""
-    between = members.T @ (links @ members) / links.sum()
-    return float(between.trace() - np.square(between.sum(axis=0)).sum())
+    return float(shares.trace() - np.square(shares.sum(axis=0)).sum())
+
+
+def _members(found: np.ndarray) -> Links:
+    return sparse.csr_matrix((np.ones(len(found)), (np.arange(len(found)), found)))

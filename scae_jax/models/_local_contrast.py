@@ -2,9 +2,8 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from scae_jax.models._resampling import Images, resampled
+from scae_jax.models._resampling import Images, gaussian, resampled
 
 _FLOOR = 0.3  # Of the whole image's contrast. It keeps noise on a flat background faint.
 _TINY = 1e-6
@@ -19,16 +18,9 @@ def even_contrast(images: Images, deviation: float) -> Images:
     _, height, width, _ = images.shape
     if not deviation or min(height, width) <= deviation:  # A signal has no lighting.
         return images
-    blur = _gaussian(height, deviation), _gaussian(width, deviation)
+    blur = gaussian(height, deviation), gaussian(width, deviation)
     smooth = resampled(images, *blur)
     detail = images - smooth
     variance = resampled(jnp.square(detail).mean(axis=-1, keepdims=True), *blur)
     floor = _FLOOR**2 * variance.mean(axis=(1, 2), keepdims=True) + _TINY
     return detail * jax.lax.rsqrt(variance + floor) + smooth - smooth.mean(axis=-1, keepdims=True)
-
-
-def _gaussian(size: int, deviation: float) -> np.ndarray:
-    line = np.arange(size)
-    weights = np.exp(-0.5 * ((line[:, None] - line) / deviation) ** 2)
-    weights[weights < _TINY] = 0  # Denormal numbers are slow.
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))

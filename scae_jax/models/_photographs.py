@@ -11,7 +11,7 @@ from scae_jax.models._layers import einsum
 from scae_jax.models._resampling import Images, averaged, resampled
 
 _CELLS = 8  # Along each side of the grid from which the background is read.
-_FIRST_SIGMA, _SMALLEST_SIGMA = 0.3, 0.02
+_FIRST_SIGMA, SMALLEST_SIGMA = 0.3, 0.02
 _SIGMA_GAIN = 3.0  # Lets it settle within a few hundred steps of Adam.
 _FIRST_SCALE = -0.6  # As a pose's parameter: about a third of the image.
 _FIRST_LOGIT, _PRESENCE_GAIN = 1.0, 0.05
@@ -44,7 +44,7 @@ class PixelNoise(nn.Module):
     @nn.compact
     def __call__(self) -> Float[Array, ""]:
         change = self.param("change", nn.initializers.zeros, ())
-        return _SMALLEST_SIGMA + _FIRST_SIGMA * jnp.exp(_SIGMA_GAIN * change)
+        return SMALLEST_SIGMA + _FIRST_SIGMA * jnp.exp(_SIGMA_GAIN * change)
 
 
 def anchored(pose: Float[Array, "B M 6"], logit: Float[Array, "B M"]) -> tuple[Array, Array]:

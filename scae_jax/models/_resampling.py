@@ -36,3 +36,11 @@ def averaged(images: Images, height: int, width: int) -> Images:
 def resampled(images: Images, down: np.ndarray, across: np.ndarray) -> Images:
     rows = einsum("hy,byxc->bhxc", jnp.asarray(down, images.dtype), images)
     return einsum("wx,bhxc->bhwc", jnp.asarray(across, images.dtype), rows)
+
+
+def gaussian(size: int, deviation: float) -> np.ndarray:
+    """The matrix that blurs a line of pixels."""
+    line = np.arange(size)
+    weights = np.exp(-0.5 * ((line[:, None] - line) / deviation) ** 2)
+    weights[weights < 1e-6] = 0  # Denormal numbers are slow.
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))

@@ -23,7 +23,7 @@ from scae_jax.models._part_autoencoder import (
     PartEncoder,
     Parts,
 )
-from scae_jax.models._photographs import Backdrop, PixelNoise
+from scae_jax.models._photographs import SMALLEST_SIGMA, Backdrop, PixelNoise
 from scae_jax.models._resampling import shrink
 from scae_jax.ops._numerics import HALF_LOG_TWO_PI
 
@@ -79,6 +79,18 @@ class ScaeOutput(flax.struct.PyTreeNode):
         return self.appearance.render((height, width), pose, self.parts.presence)
 
 
+def check_images(images: Array) -> None:
+    if images.ndim != 4 or not jnp.issubdtype(images.dtype, jnp.floating):
+        raise ValueError(
+            "images must be floats in 0..1 of shape [B, H, W, C], "
+            f"not {images.dtype} of shape {list(images.shape)}."
+        )
+
+
+def image_excess(log_prob: Float[Array, " B"], drawn: Array, least_sigma: float) -> Array:
+    return -log_prob - math.prod(drawn.shape[1:]) * (math.log(least_sigma) + HALF_LOG_TWO_PI)
+
+
 class Scae(nn.Module):
     """Takes images in 0..1. Pass one key per example to add the presence noise of training."""
 
@@ -91,11 +103,7 @@ class Scae(nn.Module):
     def __call__(
         self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None
     ) -> ScaeOutput:
-        if images.ndim != 4 or not jnp.issubdtype(images.dtype, jnp.floating):
-            raise ValueError(
-                "images must be floats in 0..1 of shape [B, H, W, C], "
-                f"not {images.dtype} of shape {list(images.shape)}."
-            )
+        check_images(images)
         config = self.config
         part_encoder = self._stage("part_encoder", PartEncoder, config.parts, tf32=self.tf32)
         part_decoder = self._stage("part_decoder", PartDecoder, config.parts)
@@ -138,11 +146,8 @@ class Scae(nn.Module):
         objects, mixture = self._explain(
             object_decoder, encoded, fold_keys(keys, 1), pose, presence
         )
-        log_sigma = math.log(sigma) if config.parts.sigma else jnp.log(sigma)
-        floor = math.prod(drawn.shape[1:]) * (log_sigma + HALF_LOG_TWO_PI)
-        return ScaeOutput(
-            target, parts, appearance, objects, mixture, image_log_prob, -image_log_prob - floor
-        )
+        excess = image_excess(image_log_prob, drawn, config.parts.sigma or SMALLEST_SIGMA)
+        return ScaeOutput(target, parts, appearance, objects, mixture, image_log_prob, excess)
 
     @nn.nowrap
     def _stage(self, name: str, usual: type[nn.Module], config: Settings, **fields: Any) -> Any:

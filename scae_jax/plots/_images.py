@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 
-def _show_grid(axes: Axes, images: np.ndarray, columns: int) -> None:
+def show_grid(axes: Axes, images: np.ndarray, columns: int) -> None:
     """Draws [N, H, W, C] images in 0..1 side by side, with white lines between them."""
     if images.shape[-1] != 3:
         images = images.mean(axis=-1, keepdims=True).repeat(3, axis=-1)
@@ -33,7 +33,7 @@ def templates(colors: np.ndarray, alpha: np.ndarray | None) -> Figure:
     columns = math.ceil(math.sqrt(len(colors) * 1.5))
     figure = Figure((5.5 * len(panels), 4.2), layout="constrained")
     for position, (title, images) in enumerate(panels.items(), 1):
-        _show_grid(figure.add_subplot(1, len(panels), position, title=title), images, columns)
+        show_grid(figure.add_subplot(1, len(panels), position, title=title), images, columns)
     return figure
 
 
@@ -46,7 +46,7 @@ def reconstructions(rows: Mapping[str, np.ndarray]) -> Figure:
     figure = Figure((12, 0.2 + 0.95 * len(rows)), layout="constrained")
     for position, (title, images) in enumerate(rows.items(), 1):
         axes = figure.add_subplot(len(rows), 1, position)
-        _show_grid(axes, images, len(images))
+        show_grid(axes, images, len(images))
         axes.set_ylabel(title, rotation=0, ha="right", va="center")
     return figure
 
@@ -59,5 +59,5 @@ def pose_entries(pictures: np.ndarray) -> Figure:
     for entry, strip in enumerate(pictures):
         axes = figure.add_subplot(side, side, entry + 1)
         axes.set_title(f"[{entry // side}, {entry % side}]", size=8)
-        _show_grid(axes, strip, len(strip))
+        show_grid(axes, strip, len(strip))
     return figure

@@ -207,6 +207,7 @@ class RunFolder:
             {"All results": report.results, "Settings": dataclasses.asdict(task.config)},
             report.verdict,
             report.captions,
+            report.definitions,
         )
         write_text(page_path, page)
         for line in report.verdict:

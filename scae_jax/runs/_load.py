@@ -16,7 +16,8 @@ from scae_jax.runs._record import MODEL, RECORD, Record
 from scae_jax.runs._run import open_run
 from scae_jax.runs._scae_model import ScaeModel
 from scae_jax.runs._tasks import task_class
-from scae_jax.tasks import ClassifierTask, ScaeTask
+from scae_jax.tasks import ClassifierTask
+from scae_jax.tasks._clustering import ClusteringTask
 
 _logger = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ def load(name_or_path: str | os.PathLike[str], *, trust: Trust = ()) -> Any:
 
 def make_model(stored: StoredModel) -> Model:
     task = task_class(stored.config.task)
-    if issubclass(task, ScaeTask):
+    if issubclass(task, ClusteringTask):
         return ScaeModel(stored)
     return ClassifierModel(stored) if issubclass(task, ClassifierTask) else Model(stored)
 

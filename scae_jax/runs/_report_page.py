@@ -13,23 +13,52 @@ from scae_jax._settings import flatten
 from scae_jax.data import Split
 from scae_jax.tasks._base import Group
 
-_FIGURES = {
-    "curves": "Learning curves",
-    "templates": "The parts that were learned",
-    "reconstructions": "Reconstructions from parts and from objects",
-    "presence_by_class": "Object capsules by class",
-    "tsne": "Embedding",
-    "confusion": "Confusion matrix",
-    "mistakes": "The worst mistakes",
-    "routing": "Routing for one image",
-    "segmentations": "Segmentations",
+_LEADING = "parts", "objects"
+_FIGURES = {  # By name: a heading, and what it shows.
+    "parts": (
+        "Parts, where they lie",
+        "Each outline is one part, in the colour of the object that claims it.",
+    ),
+    "objects": (
+        "Objects and their members",
+        "Each numbered object is drawn from its parts' templates, where it expects them on average, "
+        "beside images in which it was found. At most the 20 most used are shown.",
+    ),
+    "templates": (
+        "The parts that were learned",
+        "A template is the small picture that a part moves, turns and stretches into place.",
+    ),
+    "reconstructions": (
+        "Reconstructions",
+        "The images, above what the model redraws of them from its capsules.",
+    ),
+    "presence_by_class": (
+        "Objects by class",
+        "A bright cell is an object that is present in the images of that class.",
+    ),
+    "tsne": (
+        "Embedding",
+        "Each dot is an image, and images that have the same objects lie close together.",
+    ),
+    "confusion": (
+        "Confusion matrix",
+        "Each row counts where the images of one true class were put.",
+    ),
+    "mistakes": ("The worst mistakes", "These are the wrong answers that the model was surest of."),
+    "routing": (
+        "Routing for one image",
+        "How far the votes lie from each class's pose, in each round of routing.",
+    ),
+    "segmentations": ("Segmentations", "Points of one colour were given to one object."),
 }
+_CURVES = {"curves": ("Learning curves", "Each panel follows one quantity of the log.")}
 _STYLE = """
 body { font: 15px/1.4 system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em }
 img { max-width: 100% } pre { background: #f4f4f4; padding: 1em; overflow-x: auto }
 th, td { text-align: left; vertical-align: top; padding: .3em .8em .3em 0; overflow-wrap: anywhere }
 tr + tr { border-top: 1px solid #ddd } table { border-collapse: collapse }
 .verdict { font-size: 1.25em; font-weight: bold; border-left: .3em solid; padding-left: .6em }
+dt { font-weight: bold; float: left; width: 7em } dd { margin: 0 0 .3em 7em }
 figure { display: inline-block; width: 52px; margin: 0 2px 0 0; vertical-align: top }
 figure img { width: 52px; image-rendering: pixelated }
 figcaption { font-size: 10px; white-space: nowrap; overflow: hidden; text-overflow: ellipsis }
@@ -45,26 +74,33 @@ def report_page(
     details: Mapping[str, Mapping[str, Any]],
     verdict: Sequence[str] = (),
     captions: Mapping[str, str] | None = None,
+    definitions: Mapping[str, str] | None = None,
 ) -> str:
     """`figures` are PNG files by name, and `details` are nested values by heading."""
+    known = _FIGURES | {x: (x, "") for x in figures if x not in _FIGURES | _CURVES} | _CURVES
+
+    def shown(name: str) -> str:
+        heading, meaning = known[name]
+        caption = f"{meaning} {(captions or {}).get(name, '')}".strip()
+        return f"<h2>{_text(heading)}</h2><p>{_text(caption)}</p>{_image(figures[name], heading)}"
+
     lines = "\n".join(summary)
+    terms = "".join(f"<dt>{_text(k)}<dd>{_text(v)}" for k, v in (definitions or {}).items())
     sections = [f"<h1>{_text(title)}</h1>"]
     sections += [f'<p class="verdict">{_text(line)}</p>' for line in verdict]
-    sections.append(f"<h2>Scores</h2><pre>{_text(lines)}</pre>")
-    below = {name: f"<p>{_text(caption)}</p>" for name, caption in (captions or {}).items()}
+    sections += [shown(name) for name in _LEADING if name in figures]
+    sections.append(f"<h2>Scores</h2><pre>{_text(lines)}</pre><dl>{terms}</dl>")
     if groups:
         rows = "".join(
             f"<tr><th>{_text(group.title)}<br>{group.size:,} images"
             f"<td>{_members(group.typical, class_names)}<td>{_members(group.doubtful, class_names)}"
             for group in groups
         )
-        sections.append(f"<h2>Members</h2><table><tr><th><th>Typical<th>Doubtful{rows}</table>")
-    headings = _FIGURES | {name: name for name in figures if name not in _FIGURES}
-    sections += [
-        f"<h2>{_text(heading)}</h2>{_image(figures[name], heading)}{below.get(name, '')}"
-        for name, heading in headings.items()
-        if name in figures
-    ]
+        sections.append(
+            "<h2>Members</h2><p>The images that the model is most and least sure of, in each group."
+            f"</p><table><tr><th><th>Typical<th>Doubtful{rows}</table>"
+        )
+    sections += [shown(name) for name in known if name in figures and name not in _LEADING]
     for heading, values in details.items():
         rows = "".join(f"<tr><td>{_text(k)}<td>{_text(v)}" for k, v in flatten(values).items())
         sections.append(f"<details><summary>{heading}</summary><table>{rows}</table></details>")

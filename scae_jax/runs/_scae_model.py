@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -14,10 +15,11 @@ from scae_jax.evaluation._clustering import nearest_centre
 from scae_jax.models._segmentation import owners
 from scae_jax.runs._image_model import ImageModel
 from scae_jax.runs._model_file import StoredModel
-from scae_jax.tasks._scae_figures import SHOWN, cluster_figures, part_figures
+from scae_jax.tasks._scae_figures import Seen, cluster_figures, part_figures
 from scae_jax.training._step import Params
 
 _PART_OUTPUTS = "part_poses", "part_presences", "part_objects"
+_DRAWN = 500
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Parts:
 class Reconstructions:
     """Each is [N, H, W, C] in 0..1, on the model's canvas."""
 
-    target: np.ndarray  # What the model was to draw: its input, or that input's edges.
+    target: np.ndarray  # What the model was to draw: its input, or that input's edges or ink.
     parts: np.ndarray  # With parts where the image shows them.
     objects: np.ndarray  # With parts where their objects predict them.
 
@@ -47,13 +49,12 @@ class Segmentation:
 
 
 class ScaeModel(ImageModel):
-    """Predicts the nearest of the k-means centres that were fitted after training."""
+    """Predicts the cluster whose centre is nearest to an image's presences."""
 
     def __init__(self, stored: StoredModel) -> None:
         super().__init__(stored)
-        if stored.centres is None or stored.centres.shape[1:] != (
-            stored.config.model.objects.count,
-        ):
+        objects = stored.facts.get("clusters") or stored.config.model.objects.count
+        if stored.centres is None or stored.centres.shape[1:] != (objects,):
             raise InputError("The model is damaged: it lacks its cluster centres.")
 
     @property
@@ -85,18 +86,21 @@ class ScaeModel(ImageModel):
     def figures(self, images: ArrayLike, labels: ArrayLike | None = None) -> dict[str, Figure]:
         """Those of a run's report, by name. `labels` are numbers of classes, from 0."""
         pixels = self._as_bytes(images)
-        presences, shown = self._transform_bytes(pixels), pixels[:SHOWN]
-        pictures = vars(Reconstructions(*self._run(self._pictures, shown)))
-        look = self.apply(self.params, shown[:1] / np.float32(255)).appearance
+        presences, shown = self._transform_bytes(pixels), pixels[: Seen.most(pixels, _DRAWN)]
+        seen = self._run(self._seen, shown).replace(input=np.asarray(self._inputs(shown)))
+        look = jax.jit(self.apply)(self.params, shown[:1] / np.float32(255)).appearance
         known = None if labels is None else np.asarray(labels)
         names = () if known is None else range(known.max() + 1)
         clusters = self._decide(presences)[0]
-        figures = dict(part_figures(look, pictures | {"input": np.asarray(self._inputs(shown))}))
+        figures = dict(part_figures(look, seen))
         return figures | dict(cluster_figures(presences, clusters, len(self.centres), known, names))
 
     def _presences(self, output: Any) -> Array:
         presences: Array = getattr(output, f"{self._stored.config.evaluation.presence}_presence")
         return presences
+
+    def _seen(self, output: Any) -> Seen:
+        return Seen.of(output.target, output)
 
     def _parts(self, output: Any) -> tuple[Array, ...]:
         return output.parts.pose, output.parts.presence, output.mixture.winner

@@ -16,6 +16,7 @@ from scae_jax.training import Devices
 
 TASKS: dict[str, type[Task[Any]]] = {
     "scae": extensions.ConsistentScaeTask,
+    "whole_scae": extensions.WholeScaeTask,
     "constellation": extensions.ConstellationSearchTask,
     "em_capsules": tasks.EmCapsulesTask,
     "em_authors": tasks.AuthorsCapsulesTask,

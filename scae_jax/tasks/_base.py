@@ -85,6 +85,7 @@ class Report:
     centres: np.ndarray | None = None  # Of the clusters, for a model that has them.
     verdict: Sequence[str] = ()  # In words, whether it worked. The terminal shows these last.
     captions: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By a figure's name.
+    definitions: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Of its terms.
 
 
 class Task(abc.ABC, Generic[Config]):
@@ -160,5 +161,5 @@ class Task(abc.ABC, Generic[Config]):
         return None
 
     def exported(self, params: Params) -> Params:
-        """The parameters without those that only training needs."""
+        """The parameters that a stored model holds. These need not be those that training has."""
         return params

@@ -102,6 +102,11 @@ class Devices:
         """A host copy of this host's slices."""
         return jax.tree.map(lambda x: np.concatenate([s.data for s in x.addressable_shards]), tree)
 
+    def gather(self, array: jax.Array) -> np.ndarray:
+        """A host copy of every host's slices."""
+        own = self.own(array)
+        return np.concatenate(_hosts.gather(own)) if self.hosts > 1 else own
+
     def first(self, tree: Any) -> Any:
         """A host copy of the first device's slice."""
         return jax.tree.map(lambda x: np.array(x.addressable_data(0)).reshape(x.shape[1:]), tree)

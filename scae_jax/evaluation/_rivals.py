@@ -1,0 +1,48 @@
+"""What clusters must beat: k-means and spectral clustering, on pixels and on HOG."""
+
+import warnings
+
+import numpy as np
+from sklearn.cluster import SpectralClustering
+from sklearn.decomposition import PCA
+from sklearn.neighbors import KNeighborsClassifier
+
+from scae_jax.evaluation._clustering import fit_centres, nearest_centre
+from scae_jax.evaluation._linear_baselines import hog, pixels
+
+NAMES = {
+    "pixels": "k-means on pixels",
+    "hog": "k-means on HOG",
+    "pixels_spectral": "spectral clustering on pixels",
+    "hog_spectral": "spectral clustering on HOG",
+}
+_COMPONENTS, _NEIGHBOURS, _MOST_VECTORS = 100, 10, 100
+
+
+def rival_clusters(train: np.ndarray, scored: np.ndarray, count: int) -> dict[str, np.ndarray]:
+    """Each rival's clusters of the scored images, by the keys of `NAMES`."""
+    found = {}
+    for name, describe in ("pixels", pixels), ("hog", hog):
+        with warnings.catch_warnings(action="ignore"):  # Of images that are alike, or unlinked.
+            fitted = describe(train)
+            analysis = PCA(min(_COMPONENTS, *fitted.shape), svd_solver="randomized", random_state=0)
+            fitted, held = analysis.fit_transform(fitted), analysis.transform(describe(scored))
+            found[name] = nearest_centre(held, fit_centres(fitted, count))[0]
+            if len(train) > max(count, _NEIGHBOURS):
+                voters = KNeighborsClassifier(_NEIGHBOURS).fit(fitted, _spectral(fitted, count))
+                found[f"{name}_spectral"] = voters.predict(held)
+    return found
+
+
+def _spectral(features: np.ndarray, count: int) -> np.ndarray:
+    clustering = SpectralClustering(
+        count,
+        n_components=min(count, _MOST_VECTORS),
+        affinity="nearest_neighbors",
+        n_neighbors=_NEIGHBOURS,
+        eigen_solver="lobpcg",
+        assign_labels="cluster_qr" if count <= _MOST_VECTORS else "kmeans",
+        n_init=1,
+        random_state=0,
+    )
+    return np.asarray(clustering.fit_predict(features))

@@ -1,0 +1,1 @@
+"""Our object stage: objects that each explain all the parts of a figure."""

@@ -1,0 +1,145 @@
+"""Describes a figure by its parts, in a way that does not depend on how the whole is posed."""
+
+import flax.struct
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from scae_jax import geometry
+from scae_jax.extensions._wholes.algebra import dot, solve
+from scae_jax.extensions._wholes.figure import SURROUND, Figure, blurred, centres, slopes
+
+Poses = Float[Array, "B M 2 3"]
+Rows = Float[Array, "B N"]
+
+CUE_SIZE, SHAPE_SIZE, LOOK_SIZE = 48, 64, 4  # The most components that each keeps.
+_DIRECTIONS = 8
+_TINY = 1e-8
+
+
+class Cues(flax.struct.PyTreeNode):
+    """All that is read from a figure and its parts."""
+
+    poses: Poses  # On the canvas.
+    textures: Rows  # The directions of the edges at nine places of each part.
+    outline: Rows  # Those on a fixed grid, which needs no parts.
+    tints: Rows  # Each part's colour, without its brightness.
+    bulk: Rows  # The figure's colour and size.
+
+
+class Projection(flax.struct.PyTreeNode):
+    centre: Float[Array, " N"]
+    matrix: Float[Array, "N E"]
+
+    def __call__(self, rows: Rows) -> Rows:
+        return dot("bn,ne->be", rows - self.centre[None], self.matrix)
+
+    @classmethod
+    def fit(cls, rows: Rows, size: int, whitening: float) -> "Projection":
+        """The principal components, each divided by this power of its variance."""
+        centre = rows.mean(axis=0)
+        offsets = rows - centre[None]
+        variances, axes = jnp.linalg.eigh(dot("bi,bj->ij", offsets, offsets) / len(rows))
+        variances = jnp.maximum(variances[-size:], 1e-5 * variances[-1] + _TINY)
+        return cls(centre, axes[:, -size:] * variances[None] ** -whitening)
+
+
+class Shapes(flax.struct.PyTreeNode):
+    """Turns cues into a direction that stands for a figure's shape."""
+
+    layout: Float[Array, "M 2 3"]  # The mean one, against which a whole's pose is measured.
+    by_cue: dict[str, Projection]
+    mixed: Projection
+
+    def __call__(self, cues: Cues, weights: dict[str, float]) -> Rows:
+        return _unit(self.mixed(_joined(_rows(cues, self.layout), self.by_cue, weights)))
+
+    @classmethod
+    def fit(cls, cues: Cues, weights: dict[str, float]) -> "Shapes":
+        layout = _centred(cues.poses).mean(axis=0)
+        for _ in range(2):
+            layout = in_own_frame(cues.poses, layout)[1].mean(axis=0)
+        rows = _rows(cues, layout)
+        by_cue = {name: Projection.fit(rows[name], CUE_SIZE, 0.25) for name in weights}
+        return cls(layout, by_cue, Projection.fit(_joined(rows, by_cue, weights), SHAPE_SIZE, 0))
+
+
+def read_cues(figure: Figure, poses: Poses) -> Cues:
+    edges, batch = _edges(figure), len(poses)
+    places = dot("bmij,nj->bmni", poses, _grid(3, 0.6)).reshape(batch, -1, 2)
+    textures = jnp.sqrt(_around(edges, places, 0.09) + _TINY)
+    fixed = jnp.broadcast_to(_grid(8, 0.8)[None, :, :2], (batch, 64, 2))
+    outline = jnp.sqrt(_around(edges, fixed, 0.1) + _TINY)
+
+    ink = figure.drawing[..., None] + 1e-3
+    colours = _around(ink * figure.picture.transpose(0, 2, 3, 1), poses[..., 2], 0.15)
+    colours /= _around(ink, poses[..., 2], 0.15) + _TINY
+    brightness = colours.mean(axis=-1, keepdims=True)
+    tints = (colours - brightness) / (jnp.abs(brightness) + 0.1)
+    bulk = jnp.concatenate([figure.colour, jnp.log(figure.size)[:, None]], axis=1)
+    return Cues(poses, *(x.reshape(batch, -1) for x in (textures, outline, tints)), bulk)
+
+
+def in_own_frame(
+    poses: Poses, layout: Float[Array, "M 2 3"]
+) -> tuple[Float[Array, "B 2 3"], Poses]:
+    """The whole's pose, which takes the layout to the parts by least squares; and the parts in it."""
+    gram = dot("mik,mjk->ij", layout, layout) + _TINY * jnp.eye(2)
+    linear = solve(gram[None], dot("mjk,bmik->bji", layout, _centred(poses))).swapaxes(1, 2)
+    whole = jnp.concatenate([linear, poses[..., 2:].mean(axis=1)], axis=-1)
+    return whole, geometry.compose(geometry.invert(whole)[:, None], poses)
+
+
+def _centred(poses: Poses) -> Poses:
+    return poses - poses.mean(axis=1, keepdims=True) * np.float32([[[[0, 0, 1]]]])
+
+
+def _rows(cues: Cues, layout: Array) -> dict[str, Rows]:
+    poses = in_own_frame(cues.poses, layout)[1].reshape(len(cues.poses), -1)
+    return {"poses": poses, "textures": cues.textures, "outline": cues.outline}
+
+
+def _joined(
+    rows: dict[str, Rows], by_cue: dict[str, Projection], weights: dict[str, float]
+) -> Rows:
+    return jnp.hstack(
+        [weight * _unit(by_cue[name](rows[name])) for name, weight in weights.items()]
+    )
+
+
+def _unit(rows: Rows) -> Rows:
+    return rows * jax.lax.rsqrt(jnp.square(rows).sum(axis=1, keepdims=True) + _TINY)
+
+
+def _grid(side: int, reach: float) -> np.ndarray:
+    line = np.linspace(-reach, reach, side)
+    return np.stack([*np.meshgrid(line, line), np.ones((side, side))], -1, dtype="f4").reshape(
+        -1, 3
+    )
+
+
+def _edges(figure: Figure) -> Float[Array, "B h w directions"]:
+    """Each pixel's edge, against the contrast around it. Which side is lighter does not count."""
+    down, across = slopes(figure.picture, 2), slopes(figure.picture, 3)
+    energy = (jnp.square(down) + jnp.square(across)).sum(axis=1) + _TINY
+    cosine = (jnp.square(across) - jnp.square(down)).sum(axis=1) / energy  # Of twice its angle.
+    sine = 2 * (across * down).sum(axis=1) / energy
+    angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, False, dtype="f4")[None, None, None]
+    shares = ((1 + cosine[..., None] * np.cos(angles) + sine[..., None] * np.sin(angles)) / 2) ** 8
+    strength = jnp.sqrt(energy) * (figure.attention > 0)
+    usual = blurred(strength, SURROUND) + 0.15 * strength.mean(axis=(1, 2), keepdims=True) + 1e-3
+    return shares * (strength / usual * figure.attention)[..., None]
+
+
+def _around(
+    maps: Float[Array, "B h w D"], places: Float[Array, "B N 2"], deviation: float
+) -> Array:
+    """[B, N, D]: the sum of each map under a Gaussian at each place."""
+
+    def weights(axis: int, extent: int) -> Array:
+        distances = (centres(extent)[None, None] - places[..., axis, None]) / deviation
+        return jnp.exp(-jnp.minimum(jnp.square(distances) / 2, 20))  # Denormal numbers are slow.
+
+    rows = dot("bny,byxd->bnxd", weights(1, maps.shape[1]), maps)
+    return (weights(0, maps.shape[2])[..., None] * rows).sum(axis=2)

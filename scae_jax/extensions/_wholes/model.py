@@ -1,0 +1,165 @@
+"""The SCAE's parts on a figure, under objects that each explain all of them."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import serialization
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from scae_jax import geometry, ops
+from scae_jax._errors import InputError
+from scae_jax._settings import Between, Count, CountOrZero, NonNegative, OwnCode, Settings
+from scae_jax.extensions._wholes.description import (
+    LOOK_SIZE,
+    Cues,
+    Projection,
+    Shapes,
+    in_own_frame,
+    read_cues,
+)
+from scae_jax.extensions._wholes.figure import Habits, find_figure
+from scae_jax.extensions._wholes.objects import CHUNK, Wholes, fit_wholes
+from scae_jax.models import Appearance, Objects, PartConfig, PartDecoder, PartEncoder, Parts
+from scae_jax.models._layers import ExampleKeys, stage
+from scae_jax.models._resampling import Images, averaged
+from scae_jax.models._scae import ScaeOutput, check_images, image_excess
+
+_TEMPERATURE = 4.0  # An object takes a description's numbers as independent, and so is too sure.
+
+Node = TypeVar("Node")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WholeObjectConfig(Settings):
+    poses: NonNegative = 0.7  # The weight of the parts' poses in a figure's description.
+    textures: NonNegative = 0.7  # The weight of the edges that each part lies on.
+    outline: NonNegative = 1.0  # The weight of the edges on a fixed grid, which needs no parts.
+    # The weight of the parts' colours, as far as shapes predict them. At 0, only shape counts.
+    colour: NonNegative = 1.0
+    rigid: Count = 200  # The most rigid objects that compete; but at least 3 for each cluster.
+    neighbours: Count = 10  # Each image is linked to so many of its nearest others.
+    # So many more classes are formed, and the closest then merged. It suits unequal classes.
+    spare: CountOrZero = 0
+    deformations: CountOrZero = 24  # The ways in which the object of a class can bend.
+    examples: Annotated[int, Between(2)] = 30_000  # The most images that objects are fitted to.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.weights:
+            raise InputError("poses, textures and outline are all 0. Give one of them a weight.")
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {name: x for name in ("poses", "textures", "outline") if (x := getattr(self, name))}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WholeScaeConfig(Settings):
+    parts: PartConfig = PartConfig(
+        count=12, channels=48, special_features=4, anchored=True, sigma=0.3, resolution=32
+    )
+    objects: WholeObjectConfig = WholeObjectConfig()
+    part_encoder: OwnCode = None  # A Flax module of your own, in place of `PartEncoder`.
+    part_decoder: OwnCode = None  # Likewise for `PartDecoder`.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parts = self.parts
+        if (parts.target, parts.background) != ("pixels", "flat") or not parts.sigma:
+            raise InputError(
+                "parts draw a figure's ink here, so they need target=pixels, background=flat and a "
+                "number for sigma."
+            )
+        if not parts.resolution:
+            raise InputError("parts.resolution is the side of the figure's canvas. Give a number.")
+
+
+class Describer(Shapes):
+    """Adds to a shape the colours and the size, as far as those tell classes apart."""
+
+    tints: Projection
+    bulk: Projection
+
+    def __call__(self, cues: Cues, weights: dict[str, float]) -> Float[Array, "B D"]:
+        shape = super().__call__(cues, weights)
+        return jnp.hstack([shape, self.tints(cues.tints), self.bulk(cues.bulk)])
+
+    @classmethod
+    def of_shapes(cls, cues: Cues, weights: dict[str, float]) -> "Describer":
+        """With no weight yet on anything else."""
+        rest = Projection.fit(cues.tints, LOOK_SIZE, 0), Projection.fit(cues.bulk, LOOK_SIZE, 0)
+        shapes = Shapes.fit(cues, weights)
+        unused = (x.replace(matrix=0 * x.matrix) for x in rest)
+        return cls(shapes.layout, shapes.by_cue, shapes.mixed, *unused)
+
+
+class WholeScae(nn.Module):
+    """Takes images in 0..1, and has one object for each cluster.
+
+    Gradients train the parts, through `redraw`. The stages "figure", "description" and "objects"
+    are solved for, and mean nothing as `init` leaves them.
+    """
+
+    clusters: int
+    config: WholeScaeConfig = WholeScaeConfig()
+    implementation: str | None = None
+    dtype: DTypeLike = jnp.float32  # Of convolutions.
+    tf32: bool = False
+
+    @nn.compact
+    def __call__(self, images: Images, keys: ExampleKeys | None = None) -> ScaeOutput:
+        check_images(images)
+        settings, weights = self.config.objects, self.config.objects.weights
+        habits = self._solved("figure", Habits.neutral, images.shape[3])
+        figure = find_figure(images, habits, self.config.parts.resolution)
+        parts, appearance, log_prob = self.redraw(figure.drawing, keys)
+        cues = read_cues(figure, parts.pose)
+
+        describer = self._solved("description", lambda x: Describer.of_shapes(x, weights), cues)
+        described = describer(cues, weights)
+        pose, layouts = in_own_frame(parts.pose, describer.layout)
+
+        def unfitted(described: Array, layouts: Array) -> Wholes:
+            rows, layouts = (x[:1].repeat(CHUNK, axis=0) for x in (described, layouts))
+            member = jnp.zeros(CHUNK, int)
+            return fit_wholes(rows, member, layouts, self.clusters, settings.deformations)
+
+        joint, layouts = self._solved("objects", unfitted, described, layouts).explain(described)
+        votes = geometry.compose(geometry.compose(figure.frame, pose)[:, None, None], layouts)
+        presence = jnp.broadcast_to(nn.softmax(joint / _TEMPERATURE)[..., None], votes.shape[:3])
+        winner = jnp.broadcast_to(joint.argmax(axis=1)[:, None], parts.presence.shape)
+        return ScaeOutput(
+            target=averaged(figure.ink[..., None], *images.shape[1:3]),
+            parts=parts.replace(pose=geometry.compose(figure.frame[:, None], parts.pose)),
+            appearance=appearance,
+            objects=Objects.from_votes(votes, jnp.ones_like(presence), presence),
+            mixture=ops.MixtureResult(nn.logsumexp(joint, 1), presence.swapaxes(1, 2), winner),
+            image_log_prob=log_prob,
+            image_excess=image_excess(log_prob, figure.drawing, self.config.parts.sigma),
+        )
+
+    @nn.compact
+    def redraw(
+        self, drawing: Float[Array, "B h w"], keys: ExampleKeys | None = None
+    ) -> tuple[Parts, Appearance, Float[Array, " B"]]:
+        """The parts of a figure on its canvas, and the log-likelihood of its ink under them."""
+        config, ink = self.config, drawing[..., None]
+        fields: dict[str, Any] = {"config": config.parts, "implementation": self.implementation}
+        encoder = stage(config.part_encoder, PartEncoder, "part_encoder", tf32=self.tf32, **fields)
+        parts = encoder(ink.astype(self.dtype), keys)
+        look = stage(config.part_decoder, PartDecoder, "part_decoder", **fields)(parts.features, 1)
+        options = {"sigma": config.parts.sigma, "implementation": self.implementation}
+        return parts, look, look.log_prob(ink, parts.pose, parts.presence, **options)
+
+    @nn.nowrap
+    def _solved(self, name: str, make: Callable[..., Node], *arguments: Any) -> Node:
+        """A stage that is stored as plain dictionaries, in the form that `make` gives it."""
+        form = jax.eval_shape(lambda: make(*arguments))
+        ones = serialization.to_state_dict(jax.tree.map(jnp.ones_like, form))
+        node: Node = serialization.from_state_dict(form, self.param(name, lambda _: ones))
+        return node

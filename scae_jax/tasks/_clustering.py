@@ -1,0 +1,249 @@
+"""What every SCAE on images shares: its scores, its verdict and its report."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, TypeVar
+
+import jax
+import numpy as np
+from jaxtyping import Array
+from matplotlib.figure import Figure
+from scipy.stats import entropy
+from sklearn.metrics import adjusted_rand_score
+
+from scae_jax._errors import InputError
+from scae_jax._settings import CountOrAll, CountOrAuto, Settings
+from scae_jax.data import Split
+from scae_jax.data._affine import random_affine
+from scae_jax.evaluation import _rivals, lin_pred
+from scae_jax.evaluation._chance import chance_accuracy
+from scae_jax.evaluation._clustering import cluster_scores, fit_centres, nearest_centre
+from scae_jax.evaluation._objects import objects_per_image, pose_variance_explained
+from scae_jax.models import ScaeOutput
+from scae_jax.plots._presences import presence_by_class
+from scae_jax.tasks import _cluster_words, _verdicts
+from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
+from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
+from scae_jax.tasks._scae_figures import Seen, cluster_figures, part_figures
+from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.training._step import Params, example_keys
+
+_USUAL_CLUSTERS = 10
+_RENDERED, _OBJECT_EXAMPLES, _RIVAL_EXAMPLES, _STABILITY_EXAMPLES = 48, 2000, 10_000, 1000
+
+Features = dict[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClusteringEvaluationConfig(Settings):
+    max_examples: CountOrAll = 0  # How many images of each split are scored.
+    untrained_baseline: bool = False  # Also scores a model with random parameters.
+    # Also scores the held-out images under affine changes, as a stand-in for affNIST.
+    affine: bool = False
+
+    presence = "posterior"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClusteringRunConfig(RunConfig):
+    clusters: CountOrAuto = 0  # Auto is as many as the data has classes, or 10 if it has no labels.
+    data: ImageDataConfig = ImageDataConfig()
+    evaluation: ClusteringEvaluationConfig = ClusteringEvaluationConfig()
+
+
+Config = TypeVar("Config", bound=ClusteringRunConfig)
+
+
+class ClusteringTask(Task[Config]):
+    """For a module that returns a `ScaeOutput`. Labels, if there are any, only score it."""
+
+    unit = "images"
+    _kinds: ClassVar[tuple[str, ...]] = ("posterior",)  # Of presences.
+    _cure_for_chance: str
+
+    def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
+        super().__init__(config, source, devices)
+        self.splits = ImageSplits(config.data, source)
+        self.dataset = self.splits.dataset
+        self.sources, self.facts = self.dataset.sources, self.splits.facts
+        self.clusters = config.clusters or self.splits.dataset.num_classes or _USUAL_CLUSTERS
+        if len(self.splits.train) < self.clusters:
+            raise InputError(
+                f"{self.clusters} clusters need as many images to train on, and there are "
+                f"{len(self.splits.train)}. Add images, or lower --config.clusters."
+            )
+        self._headline = config.evaluation.presence
+        self._encode = self.map(self._presences)
+        self._encode_affine = self.map(self._affine_presences)
+        self._see = self.map(self._seen)
+        self._pixels = ExampleMap(lambda _, *rows: self.fixed_inputs(*rows), devices, 1000)
+
+    def solved(self, params: Params, images: Split) -> Params:
+        """With any stages that are solved for on these training images, and not learned."""
+        return params
+
+    def centres_of(self, presences: np.ndarray) -> np.ndarray:
+        """An image's cluster is the one whose centre is nearest to its presences."""
+        return fit_centres(presences, self.clusters)
+
+    def centres(self, params: Params) -> np.ndarray:
+        train = self.splits.train
+        params, limit = self.solved(params, train), self.config.evaluation.max_examples
+        return self.centres_of(run_on(self._encode, params, train, limit)[self._headline])
+
+    def apply(self, params: Params, images: Array, keys: Array | None = None) -> ScaeOutput:
+        return apply(self.module, params, images, keys)
+
+    def fixed_inputs(self, images: Array, indices: Array) -> Array:
+        """Shifted as in training, since that is the benchmark, but the same way every time."""
+        return jax.vmap(self.config.data.prepare)(images, example_keys(jax.random.key(0), indices))
+
+    def rates(self, params: Params) -> Params:
+        rates = super().rates(params)
+        decoder = rates.get("part_decoder", {})
+        for name in {"templates", "alpha"} & decoder.keys():
+            decoder[name] = self.config.optimizer.template_boost
+        return rates
+
+    def monitor(self, params: Params) -> dict[str, float]:
+        fitted, scored = self.splits.for_monitoring()
+        params = self.solved(params, fitted)
+        results = {"squared_error": run_on(self._see, params, scored, _RENDERED).squared_error}
+        if scored.labels is not None:
+            features = [run_on(self._encode, params, split) for split in (fitted, scored)]
+            for kind in self._kinds:
+                scores = self._score(fitted, features[0][kind], scored, features[1][kind])
+                results |= {f"{name}_{kind}": scores[name] for name in ("lin_match", "lin_pred")}
+        return results
+
+    def diagnose(self, row: Mapping[str, float]) -> dict[str, str]:
+        score = row.get(f"eval/lin_match_{self._headline}")
+        if score is None or row["step"] < self.config.steps / 4:
+            return {}
+        labels = np.asarray(self.splits.for_monitoring()[1].labels)
+        chance = chance_accuracy(labels, self.clusters)
+        return _verdicts.at_chance(score, chance, len(labels), self._cure_for_chance)
+
+    def report(self, params: Params, split: str | None = None) -> Report:
+        split, scored = self.splits.held_out(split)
+        limit, headline = self.config.evaluation.max_examples, self._headline
+        params = self.solved(params, self.splits.train)
+        train, scored = self.splits.train.at_most(limit), scored.at_most(limit)
+        train_features = run_on(self._encode, params, train)
+        features = train_features if scored is train else run_on(self._encode, params, scored)
+        centres = self.centres_of(train_features[headline])
+        seen: Seen = run_on(self._see, params, scored, Seen.most(scored.images, _OBJECT_EXAMPLES))
+        results: dict[str, Any] = {
+            "split": split,
+            "examples": {"train": len(train), split: len(scored)},
+            "presence": headline,
+            "squared_error": seen.squared_error,
+            "objects_per_image": objects_per_image(seen.winner, seen.presence),
+            "pose_variance_explained": pose_variance_explained(seen.pose, seen.vote, seen.presence),
+            "lin_match": None,
+            "lin_pred": None,
+        }
+        if scored.labels is not None:
+            results |= self._all_scores(train, train_features, scored, features)
+            if self.config.evaluation.affine:
+                moved = run_on(self._encode_affine, params, scored)[headline]
+                results["affine"] = self._score(train, train_features[headline], scored, moved)
+            known = _rivals.NAMES.keys() & results["baselines"].keys()
+            rivals = {_rivals.NAMES[x]: results["baselines"][x]["lin_match"] for x in sorted(known)}
+            rivals["chance"] = chance_accuracy(scored.labels, self.clusters)
+            verdict = _verdicts.against(results["lin_match"], rivals, len(scored), "The clusters")
+        else:
+            results["stability"] = self._stability(params, train, centres)
+            verdict = _verdicts.stability(*results["stability"].values())
+        last = {
+            "step": self.config.steps,
+            "parts_present": seen.presence.sum(axis=1).mean(),
+            "posterior_between": entropy(features["posterior"].sum(axis=0)),
+        }
+        results["verdict"] = [verdict, *self.diagnose(last).values()]
+        titles = [f"Cluster {number}" for number in range(len(centres))]
+        return Report(
+            results,
+            _cluster_words.summary(results, len(centres)),
+            self._figures(params, scored, features, seen, centres),
+            groups_of(train, titles, *nearest_centre(train_features[headline], centres)),
+            centres,
+            results["verdict"],
+            definitions=_cluster_words.definitions(results),
+        )
+
+    def _presences(self, params: Params, images: Array, indices: Array) -> dict[str, Array]:
+        return self._presences_of(self.apply(params, self.fixed_inputs(images, indices)))
+
+    def _affine_presences(self, params: Params, images: Array, indices: Array) -> dict[str, Array]:
+        centred = jax.vmap(lambda image: self.config.data.prepare(image, None))(images)
+        moved = jax.vmap(random_affine)(centred, example_keys(jax.random.key(0), indices))
+        return self._presences_of(self.apply(params, moved))
+
+    def _presences_of(self, output: ScaeOutput) -> dict[str, Array]:
+        return {kind: getattr(output, f"{kind}_presence") for kind in self._kinds}
+
+    def _seen(self, params: Params, images: Array, indices: Array) -> Seen:
+        inputs = self.fixed_inputs(images, indices)
+        return Seen.of(inputs, self.apply(params, inputs))
+
+    def _score(
+        self, train: Split, train_features: np.ndarray, scored: Split, features: np.ndarray
+    ) -> dict[str, float]:
+        train_labels, labels = np.asarray(train.labels), np.asarray(scored.labels)
+        clusters = nearest_centre(features, self.centres_of(train_features))[0]
+        probed = lin_pred(train_features, train_labels, features, labels)
+        return cluster_scores(clusters, labels, self.clusters) | {"lin_pred": probed}
+
+    def _all_scores(
+        self, train: Split, train_features: Features, scored: Split, features: Features
+    ) -> dict[str, Any]:
+        samples = [split.at_most(_RIVAL_EXAMPLES) for split in (train, scored)]
+        fitted, held = (run_on(self._pixels, {}, sample) for sample in samples)
+        baselines = {
+            name: cluster_scores(found, np.asarray(samples[1].labels), self.clusters)
+            for name, found in _rivals.rival_clusters(fitted, held, self.clusters).items()
+        }
+        if self.config.evaluation.untrained_baseline:
+            untrained = jax.device_get(jax.jit(self.init)(jax.random.key(self.config.seed)))
+            untrained = self.solved(untrained, train.take(np.arange(len(train))))  # Not kept.
+            fitted, held = (run_on(self._encode, untrained, x) for x in (train, scored))
+            baselines["untrained"] = self._score(
+                train, fitted[self._headline], scored, held[self._headline]
+            )
+        scores = {
+            x: self._score(train, train_features[x], scored, features[x]) for x in self._kinds
+        }
+        return scores[self._headline] | {"by_presence": scores, "baselines": baselines}
+
+    def _stability(self, params: Params, train: Split, centres: np.ndarray) -> dict[str, float]:
+        """The adjusted Rand index between the clusters of images and of shifted copies."""
+        sample = train.at_most(_STABILITY_EXAMPLES)
+        down, right = (round(side / 16) for side in sample.images.shape[1:3])
+        padded = np.pad(sample.images, [(0, 0), (down, 0), (right, 0), (0, 0)], mode="edge")
+        views = sample, Split(padded[:, : padded.shape[1] - down, : padded.shape[2] - right])
+        ours = [run_on(self._encode, params, x)[self._headline] for x in views]
+        pixels = [x.images.reshape(len(x), -1).astype(np.float32) for x in views]
+
+        def agreement(features: list[np.ndarray], centres: np.ndarray) -> float:
+            first, second = (nearest_centre(x, centres)[0] for x in features)
+            return float(adjusted_rand_score(first, second)) if np.ptp(first) else 0.0
+
+        of_pixels = agreement(pixels, fit_centres(pixels[0], self.clusters))
+        return {"objects": agreement(ours, centres), "pixels": of_pixels}
+
+    def _figures(
+        self, params: Params, scored: Split, features: Features, seen: Seen, centres: np.ndarray
+    ) -> Iterator[tuple[str, Figure]]:
+        look = jax.jit(lambda *inputs: self.apply(*inputs).appearance)(params, seen.input[:1])
+        yield from part_figures(look, seen)
+        headline, names = features[self._headline], self.splits.class_names
+        if scored.labels is not None:
+            yield "presence_by_class", presence_by_class(features, scored.labels, names)
+        clusters = nearest_centre(headline, centres)[0]
+        yield from cluster_figures(headline, clusters, len(centres), scored.labels, names)
+
+
+def run_on(function: ExampleMap, params: Params, split: Split, limit: int = 0) -> Any:
+    split = split.at_most(limit)
+    return function(params, split.images, np.arange(len(split), dtype=np.int32))
