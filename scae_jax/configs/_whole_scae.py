@@ -13,8 +13,8 @@ def whole_scae(variant: str) -> ConfigDict:
     config.optimizer.update(name="muon", muon_stages=("part_encoder",), learning_rate=3e-3)
     config.optimizer.update(schedule="cosine", warmup_steps=100, template_boost=7.0)
     if variant == "poses":
-        config.model.objects.update(textures=0.0, outline=0.0, colour=0.0)
+        config.model.objects.update(cues=("poses",), colour=0.0)
     if variant == "control":  # Nothing reads the parts, so they need no training.
         config.update(steps=1)
-        config.model.objects.update(poses=0.0, textures=0.0, colour=0.0)
+        config.model.objects.update(cues=("outline",), colour=0.0)
     return config

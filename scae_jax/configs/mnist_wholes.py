@@ -2,7 +2,8 @@
 
     python -m experiments.train --config=configs/mnist_wholes.py
 
-It uses no contrast and no distortions. The variants `:poses` and `:control` are those of `custom.py`.
+It uses no contrast and no distortions. Its variants `:poses` and `:control` are
+those of `custom.py`.
 """
 
 from ml_collections import ConfigDict

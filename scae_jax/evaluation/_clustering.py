@@ -27,7 +27,7 @@ def matched_accuracy(clusters: np.ndarray, labels: np.ndarray) -> float:
 
 
 def cluster_scores(clusters: np.ndarray, labels: np.ndarray, count: int) -> dict[str, float]:
-    """Of so many clusters. With more than there are classes, some match none, so purity is added."""
+    """Of so many clusters. If they outnumber the classes, some match none, so purity is added."""
     scores = {
         "lin_match": matched_accuracy(clusters, labels),
         "nmi": float(normalized_mutual_info_score(labels, clusters)),

@@ -21,8 +21,8 @@ _FIGURES = {  # By name: a heading, and what it shows.
     ),
     "objects": (
         "Objects and their members",
-        "Each numbered object is drawn from its parts' templates, where it expects them on average, "
-        "beside images in which it was found. At most the 20 most used are shown.",
+        "Each numbered object is drawn from its parts' templates, where it expects them on "
+        "average, beside images in which it was found. At most the 20 most used are shown.",
     ),
     "templates": (
         "The parts that were learned",

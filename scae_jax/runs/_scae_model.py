@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from scae_jax._errors import InputError
+from scae_jax.data._dataset import sample_rows
 from scae_jax.evaluation._clustering import nearest_centre
 from scae_jax.models._segmentation import owners
 from scae_jax.runs._image_model import ImageModel
@@ -86,7 +87,10 @@ class ScaeModel(ImageModel):
     def figures(self, images: ArrayLike, labels: ArrayLike | None = None) -> dict[str, Figure]:
         """Those of a run's report, by name. `labels` are numbers of classes, from 0."""
         pixels = self._as_bytes(images)
-        presences, shown = self._transform_bytes(pixels), pixels[: Seen.most(pixels, _DRAWN)]
+        presences, shown = (
+            self._transform_bytes(pixels),
+            pixels[sample_rows(len(pixels), Seen.most(pixels, _DRAWN))],
+        )
         seen = self._run(self._seen, shown).replace(input=np.asarray(self._inputs(shown)))
         look = jax.jit(self.apply)(self.params, shown[:1] / np.float32(255)).appearance
         known = None if labels is None else np.asarray(labels)

@@ -24,7 +24,7 @@ _SCORES = {
     "purity": ("Purity", "The share of images that are of their cluster's most common class."),
     "lin_pred": (
         "LIN-PRED",
-        "The accuracy of a linear classifier that learned from the objects' presences, with labels.",
+        "The accuracy of a linear classifier on the objects' presences, trained with labels.",
     ),
 }
 _TERMS = {

@@ -15,6 +15,7 @@ from scae_jax._errors import InputError
 from scae_jax._settings import CountOrAll, CountOrAuto, Settings
 from scae_jax.data import Split
 from scae_jax.data._affine import random_affine
+from scae_jax.data._dataset import sample_rows
 from scae_jax.evaluation import _rivals, lin_pred
 from scae_jax.evaluation._chance import chance_accuracy
 from scae_jax.evaluation._clustering import cluster_scores, fit_centres, nearest_centre
@@ -132,7 +133,8 @@ class ClusteringTask(Task[Config]):
         train_features = run_on(self._encode, params, train)
         features = train_features if scored is train else run_on(self._encode, params, scored)
         centres = self.centres_of(train_features[headline])
-        seen: Seen = run_on(self._see, params, scored, Seen.most(scored.images, _OBJECT_EXAMPLES))
+        drawn = sample_rows(len(scored), Seen.most(scored.images, _OBJECT_EXAMPLES))
+        seen: Seen = run_on(self._see, params, scored.take(drawn))
         results: dict[str, Any] = {
             "split": split,
             "examples": {"train": len(train), split: len(scored)},

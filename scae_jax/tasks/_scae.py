@@ -47,8 +47,8 @@ class ScaeTask(ClusteringTask[Config]):
     config_class: ClassVar[type[RunConfig]] = ScaeRunConfig
     _kinds = "prior", "posterior"
     _cure_for_chance = (
-        "The objects follow something other than the classes. Those of configs/custom.py, which are "
-        "our extension, find them more often."
+        "The objects follow something other than the classes. Those of configs/custom.py, which "
+        "are our extension, find them more often."
     )
 
     @classmethod

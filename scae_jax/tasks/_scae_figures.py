@@ -32,13 +32,22 @@ class Seen(flax.struct.PyTreeNode):
     vote: Any  # That object's vote for the part's pose.
     squared_errors: Any  # Of the parts' mean reconstruction.
     corners: Any
+    objects: Any  # Their posterior presences.
 
     @classmethod
     def of(cls, inputs: jax.Array, output: ScaeOutput) -> "Seen":
         errors = ((output.render_parts().mean - output.target) ** 2).mean(axis=(1, 2, 3))
         look, parts = output.appearance, output.parts
         found = parts.pose, parts.presence, output.mixture.winner, output.predicted_pose
-        return cls(inputs, output.target, look.color, *found, errors, look.corners)
+        return cls(
+            inputs,
+            output.target,
+            look.color,
+            *found,
+            errors,
+            look.corners,
+            output.posterior_presence,
+        )
 
     @staticmethod
     def most(images: np.ndarray, count: int) -> int:
@@ -70,7 +79,7 @@ def part_figures(look: Appearance, seen: Seen) -> Iterator[tuple[str, Figure]]:
     poses, colors = (np.einsum("knm,nm...->km...", weights, x) for x in (seen.vote, seen.color))
     presence = shares.sum(axis=1) / (shares.sum(axis=1).max(axis=1, keepdims=True) + 1e-9)
     layouts = render(look.replace(color=colors, corners=None), fine, poses, presence).mean
-    best = np.argsort(-shares.sum(axis=2).round(), axis=1, kind="stable")[:, :_MEMBERS]
+    best = np.argsort(-seen.objects.T[numbers], axis=1, kind="stable")[:, :_MEMBERS]
     members = [
         seen.input[rows[own[rows].any(axis=1)]] for own, rows in zip(shares, best, strict=True)
     ]

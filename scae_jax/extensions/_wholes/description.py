@@ -1,9 +1,12 @@
 """Describes a figure by its parts, in a way that does not depend on how the whole is posed."""
 
+from collections.abc import Sequence
+
 import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from scae_jax import geometry
@@ -13,7 +16,7 @@ from scae_jax.extensions._wholes.figure import SURROUND, Figure, blurred, centre
 Poses = Float[Array, "B M 2 3"]
 Rows = Float[Array, "B N"]
 
-CUE_SIZE, SHAPE_SIZE, LOOK_SIZE = 48, 64, 4  # The most components that each keeps.
+_CUE_SIZE, _SHAPE_SIZE, _LOOK_SIZE = 48, 64, 4  # The most components that each keeps.
 _DIRECTIONS = 8
 _TINY = 1e-8
 
@@ -35,6 +38,9 @@ class Projection(flax.struct.PyTreeNode):
     def __call__(self, rows: Rows) -> Rows:
         return dot("bn,ne->be", rows - self.centre[None], self.matrix)
 
+    def scaled(self, factors: ArrayLike) -> "Projection":
+        return self.replace(matrix=self.matrix * jnp.asarray(factors, jnp.float32)[None])
+
     @classmethod
     def fit(cls, rows: Rows, size: int, whitening: float) -> "Projection":
         """The principal components, each divided by this power of its variance."""
@@ -45,24 +51,33 @@ class Projection(flax.struct.PyTreeNode):
         return cls(centre, axes[:, -size:] * variances[None] ** -whitening)
 
 
-class Shapes(flax.struct.PyTreeNode):
-    """Turns cues into a direction that stands for a figure's shape."""
+class Describer(flax.struct.PyTreeNode):
+    """Turns cues into a direction that stands for a shape, followed by any colours and size."""
 
     layout: Float[Array, "M 2 3"]  # The mean one, against which a whole's pose is measured.
     by_cue: dict[str, Projection]
     mixed: Projection
+    tints: Projection
+    bulk: Projection
 
-    def __call__(self, cues: Cues, weights: dict[str, float]) -> Rows:
-        return _unit(self.mixed(_joined(_rows(cues, self.layout), self.by_cue, weights)))
+    def __call__(self, cues: Cues) -> Rows:
+        shape = _unit(self.mixed(_joined(_rows(cues, self.layout), self.by_cue)))
+        return jnp.hstack([shape, self.tints(cues.tints), self.bulk(cues.bulk)])
+
+    def without_parts(self, cues: Cues) -> Rows:
+        return jnp.hstack([_unit(self.by_cue["outline"](cues.outline)), self.bulk(cues.bulk)])
 
     @classmethod
-    def fit(cls, cues: Cues, weights: dict[str, float]) -> "Shapes":
+    def fit(cls, cues: Cues, names: Sequence[str]) -> "Describer":
+        """Of the named cues of shape. Colours and size have no weight yet."""
         layout = _centred(cues.poses).mean(axis=0)
         for _ in range(2):
             layout = in_own_frame(cues.poses, layout)[1].mean(axis=0)
         rows = _rows(cues, layout)
-        by_cue = {name: Projection.fit(rows[name], CUE_SIZE, 0.25) for name in weights}
-        return cls(layout, by_cue, Projection.fit(_joined(rows, by_cue, weights), SHAPE_SIZE, 0))
+        by_cue = {name: Projection.fit(rows[name], _CUE_SIZE, 0.25) for name in names}
+        mixed = Projection.fit(_joined(rows, by_cue), _SHAPE_SIZE, 0)
+        looks = (Projection.fit(x, _LOOK_SIZE, 0) for x in (cues.tints, cues.bulk))
+        return cls(layout, by_cue, mixed, *(x.scaled(jnp.zeros(1)) for x in looks))
 
 
 def read_cues(figure: Figure, poses: Poses) -> Cues:
@@ -81,10 +96,14 @@ def read_cues(figure: Figure, poses: Poses) -> Cues:
     return Cues(poses, *(x.reshape(batch, -1) for x in (textures, outline, tints)), bulk)
 
 
+def principal_tints(cues: Cues) -> Projection:
+    return Projection.fit(cues.tints, _LOOK_SIZE, 0)
+
+
 def in_own_frame(
     poses: Poses, layout: Float[Array, "M 2 3"]
 ) -> tuple[Float[Array, "B 2 3"], Poses]:
-    """The whole's pose, which takes the layout to the parts by least squares; and the parts in it."""
+    """The whole's pose, which takes the layout to the parts by least squares; and theirs in it."""
     gram = dot("mik,mjk->ij", layout, layout) + _TINY * jnp.eye(2)
     linear = solve(gram[None], dot("mjk,bmik->bji", layout, _centred(poses))).swapaxes(1, 2)
     whole = jnp.concatenate([linear, poses[..., 2:].mean(axis=1)], axis=-1)
@@ -100,12 +119,8 @@ def _rows(cues: Cues, layout: Array) -> dict[str, Rows]:
     return {"poses": poses, "textures": cues.textures, "outline": cues.outline}
 
 
-def _joined(
-    rows: dict[str, Rows], by_cue: dict[str, Projection], weights: dict[str, float]
-) -> Rows:
-    return jnp.hstack(
-        [weight * _unit(by_cue[name](rows[name])) for name, weight in weights.items()]
-    )
+def _joined(rows: dict[str, Rows], by_cue: dict[str, Projection]) -> Rows:
+    return jnp.hstack([_unit(by_cue[name](rows[name])) for name in sorted(by_cue)])
 
 
 def _unit(rows: Rows) -> Rows:

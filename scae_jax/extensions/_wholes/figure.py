@@ -171,7 +171,7 @@ def _contrast(colours: Planes, window: Plane) -> Plane:
 
 
 def _cues(colours: Planes, contrast: Plane, window: Plane) -> Float[Array, "B cues"]:
-    """Each changes its sign with the contrast. Ink is unlike the rim, rare, thin, and in its place."""
+    """Each changes sign with the contrast. Ink is unlike the rim, rare, thin and in its place."""
     rim = np.ones(window.shape, np.float32)
     rim[:, 2:-2, 2:-2] = 0
     weights, eye = rim * jnp.sqrt(window), jnp.eye(colours.shape[1])[None]
@@ -224,7 +224,7 @@ def _scaled(x: Plane) -> Plane:
 
 
 def _frame(mass: Plane, trust: Array) -> tuple[Float[Array, "B 2 3"], Float[Array, " B"]]:
-    """The shift, zoom and slant that take a centred, upright figure of the usual size to this one."""
+    """The shift, zoom and slant from an upright figure of the usual size; and this one's size."""
     y, x = centres(mass.shape[1])[None, :, None], centres(mass.shape[2])[None, None]
     down, across = _mean(y, mass), _mean(x, mass)
     y, x = y - down, x - across

@@ -13,15 +13,8 @@ from jaxtyping import Array, Float
 
 from scae_jax import geometry, ops
 from scae_jax._errors import InputError
-from scae_jax._settings import Between, Count, CountOrZero, NonNegative, OwnCode, Settings
-from scae_jax.extensions._wholes.description import (
-    LOOK_SIZE,
-    Cues,
-    Projection,
-    Shapes,
-    in_own_frame,
-    read_cues,
-)
+from scae_jax._settings import Between, Count, CountOrZero, Names, NonNegative, OwnCode, Settings
+from scae_jax.extensions._wholes.description import Describer, in_own_frame, read_cues
 from scae_jax.extensions._wholes.figure import Habits, find_figure
 from scae_jax.extensions._wholes.objects import CHUNK, Wholes, fit_wholes
 from scae_jax.models import Appearance, Objects, PartConfig, PartDecoder, PartEncoder, Parts
@@ -29,6 +22,7 @@ from scae_jax.models._layers import ExampleKeys, stage
 from scae_jax.models._resampling import Images, averaged
 from scae_jax.models._scae import ScaeOutput, check_images, image_excess
 
+_CUES = "poses", "textures", "outline"
 _TEMPERATURE = 4.0  # An object takes a description's numbers as independent, and so is too sure.
 
 Node = TypeVar("Node")
@@ -36,9 +30,9 @@ Node = TypeVar("Node")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WholeObjectConfig(Settings):
-    poses: NonNegative = 0.7  # The weight of the parts' poses in a figure's description.
-    textures: NonNegative = 0.7  # The weight of the edges that each part lies on.
-    outline: NonNegative = 1.0  # The weight of the edges on a fixed grid, which needs no parts.
+    # What describes a shape: the parts' `poses`, the `textures` of the edges under them, and the
+    # `outline`, which is the edges on a fixed grid and needs no parts.
+    cues: Names = _CUES
     # The weight of the parts' colours, as far as shapes predict them. At 0, only shape counts.
     colour: NonNegative = 1.0
     rigid: Count = 200  # The most rigid objects that compete; but at least 3 for each cluster.
@@ -50,12 +44,8 @@ class WholeObjectConfig(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.weights:
-            raise InputError("poses, textures and outline are all 0. Give one of them a weight.")
-
-    @property
-    def weights(self) -> dict[str, float]:
-        return {name: x for name in ("poses", "textures", "outline") if (x := getattr(self, name))}
+        if not self.cues or not set(self.cues) <= set(_CUES):
+            raise InputError(f"cues must be one or more of {', '.join(_CUES)}, not {self.cues}.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -79,25 +69,6 @@ class WholeScaeConfig(Settings):
             raise InputError("parts.resolution is the side of the figure's canvas. Give a number.")
 
 
-class Describer(Shapes):
-    """Adds to a shape the colours and the size, as far as those tell classes apart."""
-
-    tints: Projection
-    bulk: Projection
-
-    def __call__(self, cues: Cues, weights: dict[str, float]) -> Float[Array, "B D"]:
-        shape = super().__call__(cues, weights)
-        return jnp.hstack([shape, self.tints(cues.tints), self.bulk(cues.bulk)])
-
-    @classmethod
-    def of_shapes(cls, cues: Cues, weights: dict[str, float]) -> "Describer":
-        """With no weight yet on anything else."""
-        rest = Projection.fit(cues.tints, LOOK_SIZE, 0), Projection.fit(cues.bulk, LOOK_SIZE, 0)
-        shapes = Shapes.fit(cues, weights)
-        unused = (x.replace(matrix=0 * x.matrix) for x in rest)
-        return cls(shapes.layout, shapes.by_cue, shapes.mixed, *unused)
-
-
 class WholeScae(nn.Module):
     """Takes images in 0..1, and has one object for each cluster.
 
@@ -114,14 +85,14 @@ class WholeScae(nn.Module):
     @nn.compact
     def __call__(self, images: Images, keys: ExampleKeys | None = None) -> ScaeOutput:
         check_images(images)
-        settings, weights = self.config.objects, self.config.objects.weights
+        settings = self.config.objects
         habits = self._solved("figure", Habits.neutral, images.shape[3])
         figure = find_figure(images, habits, self.config.parts.resolution)
         parts, appearance, log_prob = self.redraw(figure.drawing, keys)
         cues = read_cues(figure, parts.pose)
 
-        describer = self._solved("description", lambda x: Describer.of_shapes(x, weights), cues)
-        described = describer(cues, weights)
+        describer = self._solved("description", Describer.fit, cues, settings.cues)
+        described = describer(cues)
         pose, layouts = in_own_frame(parts.pose, describer.layout)
 
         def unfitted(described: Array, layouts: Array) -> Wholes:

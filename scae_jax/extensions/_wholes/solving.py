@@ -8,19 +8,27 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from scae_jax.extensions._grouping import Links, link_neighbours
-from scae_jax.extensions._wholes.description import LOOK_SIZE, Cues, Projection, in_own_frame
+from scae_jax.extensions._wholes.description import (
+    Cues,
+    Describer,
+    Projection,
+    in_own_frame,
+    principal_tints,
+)
 from scae_jax.extensions._wholes.joining import join, share_cut
-from scae_jax.extensions._wholes.model import Describer, WholeObjectConfig
+from scae_jax.extensions._wholes.model import WholeObjectConfig
 from scae_jax.extensions._wholes.objects import CHUNK, Wholes, compete, fit_wholes
 from scae_jax.training._devices import Devices
 from scae_jax.training._step import AXIS
 
-_CONTESTS, _FIGURES_PER_OBJECT = 5, 15
+_CONTESTS, _FIGURES_PER_OBJECT, _BRIDGES = 5, 15, 3
 _BASIS_EXAMPLES = 5000
 _FAINTEST = 0.02  # A smaller deviation of a colour, or of the logarithm of a size, is noise.
 _DECISIVE_WEIGHT = 3.0
 # Colour and size decide if they cut under this share of the links that shapes cut, or hardly any.
-_CLEANER, _HARDLY_ANY = 0.2, 0.002
+_CLEANER, _HARDLY_ANY = 0.6, 0.002
+
+_describe, _without_parts = jax.jit(Describer.__call__), jax.jit(Describer.without_parts)
 
 
 class Solver:
@@ -28,8 +36,7 @@ class Solver:
         self, config: WholeObjectConfig, clusters: int, seed: int, devices: Devices
     ) -> None:
         self._config, self._clusters, self._seed, self._devices = config, clusters, seed, devices
-        self._fit_shapes = jax.jit(functools.partial(Describer.of_shapes, weights=config.weights))
-        self._describe = jax.jit(lambda describer, cues: describer(cues, config.weights))
+        self._fit_shapes = jax.jit(functools.partial(Describer.fit, names=config.cues))
         self._compete = devices.map(functools.partial(compete, axis_name=AXIS))
         sizes = {"count": clusters, "deformations": config.deformations}
         self._fit = devices.map(functools.partial(fit_wholes, **sizes, axis_name=AXIS))
@@ -39,10 +46,10 @@ class Solver:
         sample = jax.tree.map(lambda x: x[:_BASIS_EXAMPLES], cues)
         describer = self._fit_shapes(sample)
         if self._config.colour:
-            links = self._links(np.asarray(self._describe(describer, sample)))
-            describer = describer.replace(
-                tints=_predictable(sample.tints, links, self._config.colour)
+            links = link_neighbours(
+                np.asarray(_describe(describer, sample)), self._config.neighbours
             )
+            describer = describer.replace(tints=_predictable(sample, links, self._config.colour))
         described, member, cut = self._classes(describer, cues)
         if self._config.colour:
             rival = describer.replace(bulk=_decisive(sample.bulk))
@@ -53,13 +60,12 @@ class Solver:
         wholes = self._fit(*self._shared(described, member, layouts))
         return jax.device_get(describer), self._devices.first(wholes)
 
-    def _links(self, described: np.ndarray) -> Links:
-        return link_neighbours(described, self._config.neighbours)
-
     def _classes(self, describer: Describer, cues: Cues) -> tuple[np.ndarray, np.ndarray, float]:
         """Each figure's description and class, and the share of links that the classes cut."""
-        described = np.asarray(self._describe(describer, cues))
-        rows, links = len(described), self._links(described)
+        described = np.asarray(_describe(describer, cues))
+        rows, links = len(described), link_neighbours(described, self._config.neighbours)
+        if "outline" in self._config.cues:  # It bridges a gap that only the side of the ink makes.
+            links += link_neighbours(np.asarray(_without_parts(describer, cues)), _BRIDGES)
         count = max(min(self._config.rigid, rows // _FIGURES_PER_OBJECT), 3 * self._clusters)
         shared = self._shared(described, np.zeros(rows, np.int32))
         random = np.random.default_rng(self._seed)
@@ -83,17 +89,16 @@ class Solver:
         return devices.scatter(shares)
 
 
-def _predictable(tints: Any, links: Links, weight: float) -> Projection:
-    """Each component of the tints counts by the share of its variance that neighbours explain.
+def _predictable(cues: Cues, links: Links, weight: float) -> Projection:
+    """Each component of the tints counts by how much of its variance the neighbours explain.
 
     So a colour that goes with a kind of shape counts, and a colour that is drawn by lot does not.
     """
-    projection: Projection = jax.jit(Projection.fit, static_argnums=(1, 2))(tints, LOOK_SIZE, 0)
-    own = np.asarray(projection(tints))
+    projection: Projection = jax.jit(principal_tints)(cues)
+    own = np.asarray(projection(cues.tints))
     variances = own.var(axis=0) + _FAINTEST**2
     explained = (own * (normalize(links, "l1") @ own)).mean(axis=0).clip(0) / variances
-    scales = weight * explained / np.sqrt(variances.sum())
-    return projection.replace(matrix=projection.matrix * scales.astype(np.float32)[None])
+    return projection.scaled(weight * explained**2 / np.sqrt(variances.sum()))
 
 
 def _decisive(bulk: Any) -> Projection:

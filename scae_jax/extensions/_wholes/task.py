@@ -38,8 +38,8 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
 
     config_class = WholeScaeRunConfig
     _cure_for_chance = (
-        "These objects need one figure in each image, on a calmer ground. See in the report whether "
-        "the ink is that figure, and if not, crop the images to it."
+        "These objects need one figure in each image, on a calmer ground. See in the report "
+        "whether the ink is that figure, and if not, crop the images to it."
     )
 
     def __init__(self, config: WholeScaeRunConfig, source: DataSource, devices: Devices) -> None:
