@@ -24,7 +24,7 @@ from scae_jax.training._step import AXIS
 _CONTESTS, _FIGURES_PER_OBJECT, _BRIDGES = 5, 15, 3
 _BASIS_EXAMPLES = 5000
 _FAINTEST = 0.02  # A smaller deviation of a colour, or of the logarithm of a size, is noise.
-_DECISIVE_WEIGHT = 3.0
+_DECISIVE_WEIGHT = 1.5
 # Colour and size decide if they cut under this share of the links that shapes cut, or hardly any.
 _CLEANER, _HARDLY_ANY = 0.6, 0.002
 
