@@ -22,7 +22,7 @@ from benchmarks._results import describe_machine, failure
 from scae_jax._outputs import write_json
 from scae_jax.cli._command import make_parser, output_file, run_command
 
-_CONFIGS = ["configs/mnist.py", "configs/svhn.py", "configs/em_smallnorb.py"]
+_CONFIGS = ["configs/mnist.py", "configs/svhn.py:paper", "configs/em_smallnorb.py"]
 _COMMANDS = ("tests", "memcheck", "racecheck", "training")
 _KERNEL_NAMES = ("routing_", "mixture_", "vote_scores", "posterior", "set_block_")
 _SHARE_FOR_TIMING = 0.25  # Of the time. All else must have ended before it.

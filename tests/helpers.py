@@ -36,6 +36,12 @@ TINY = {
         "model.encoder.hidden=4 model.encoder.out=4 model.objects.count=3 model.objects.hidden=4 "
         "model.objects.features=4 optimizer.name=adam optimizer.learning_rate=0.003",
     ),
+    "whole_scae": (
+        "configs/svhn.py",
+        f"{_BRIEF} {_DIGITS} model.parts.count=4 model.parts.channels=4 model.parts.strides=3,3 "
+        "model.parts.template_size=5 model.parts.resolution=16 model.objects.examples=200 "
+        "model.objects.deformations=4",
+    ),
     "constellation": (
         "configs/constellation.py",
         f"{_BRIEF} evaluation.examples=50 model.encoder.blocks=1 model.encoder.hidden=4 "

@@ -89,7 +89,7 @@ def test_a_users_own_packages_do_not_get_in_the_way(command):
 
 def test_the_library_needs_neither_experiments_nor_benchmarks():
     program = "import sys; sys.modules.update(experiments=None, benchmarks=None); "
-    program += "from scae_jax import *; print(configs.get('svhn').task)"
+    program += "from scae_jax import *; print(configs.get('mnist').task)"
     assert finish(start("-c", program)) == "scae\n"
 
 

@@ -14,6 +14,7 @@ from scae_jax._errors import InputError
 from scae_jax._settings import flatten, unknown_field
 
 if TYPE_CHECKING:
+    from scae_jax.runs._record import Command
     from scae_jax.tasks import RunConfig
 
 _PREFIX = "--config."
@@ -23,9 +24,14 @@ _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "
 def load_config(reference: str, overrides: Sequence[str] = ()) -> ConfigDict:
     """`configs.get(reference)`, changed by flags such as "--config.steps=100"."""
     from scae_jax import configs
+
+    return overridden(configs.get(reference), overrides)
+
+
+def overridden(config: ConfigDict, overrides: Sequence[str]) -> ConfigDict:
+    from scae_jax import configs
     from scae_jax.runs._tasks import parse_config
 
-    config = configs.get(reference)
     usual = configs.defaults(config.task)
     checked = parse_config(config)
     for path, text in _pairs(overrides):
@@ -80,8 +86,15 @@ def _field_of(path: str) -> str:
     return re.sub(r"\[-?\d+\]$", "", path)
 
 
-def named_fields(overrides: Sequence[str]) -> set[str]:
-    return {_field_of(path) for path, _ in _pairs(overrides)}
+def command_of(reference: str, overrides: Sequence[str]) -> "Command | None":
+    """None for a config file of the user's own, whose changes are meant."""
+    from scae_jax.configs._files import shipped_name, split_reference
+    from scae_jax.runs._record import Command
+
+    name = shipped_name(*split_reference(reference))
+    return (
+        Command(name, frozenset(_field_of(path) for path, _ in _pairs(overrides))) if name else None
+    )
 
 
 def _pairs(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -11,13 +11,13 @@ from typing import Any
 import jax
 
 from scae_jax._outputs import write_json
-from scae_jax.cli._overrides import named_fields, read_config
+from scae_jax.cli._overrides import command_of, read_config
 from scae_jax.cli._tables import format_table
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._lead import hand_lead_to_holder
 from scae_jax.runs._loop import RunDivergedError
 from scae_jax.runs._signals import Stopped
-from scae_jax.runs._training import train_in
+from scae_jax.runs._training import continued, train_in
 from scae_jax.training import _hosts as hosts
 
 _SCORES = (
@@ -47,13 +47,14 @@ def run_sweep(
         trials.append((" ".join(settings), config, RunFolder(folder / name)))
 
     runs: list[dict[str, Any]] = []
-    named = named_fields(overrides) | set(grid)
+    command = command_of(reference, [*overrides, *flags])
     for label, config, run in trials:
         scores = {}
         hand_lead_to_holder(run.progress)
         try:
-            if not hosts.ask_lead(functools.partial(run.is_finished, config, named)):
-                train_in(run, config, data_dir=data_dir, named=named)
+            own = continued(run, config, command)
+            if not hosts.ask_lead(functools.partial(run.is_finished, own)):
+                train_in(run, config, data_dir=data_dir, command=command)
                 jax.clear_caches()
             scores = hosts.ask_lead(run.read_results)
         except Stopped as stop:

@@ -7,22 +7,33 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from scae_jax._errors import InputError
-from scae_jax.configs._files import SHIPPED, read, split_reference
-from scae_jax.runs._tasks import parse_config
+from scae_jax.configs._files import SHIPPED, read, shipped_name, split_reference
+from scae_jax.runs._tasks import parse_config, task_class
+from scae_jax.tasks import ScaeTask
 
 __all__ = ["defaults", "get", "names"]
+
+_PAPERS_VARIANTS: dict[str | None, str] = {
+    "configs/custom.py": "plain",
+    "configs/quickstart.py": "plain",
+    "configs/svhn.py": "paper",
+}
 
 
 def get(name: str | os.PathLike[str], *, task: Any = None) -> ConfigDict:
     """A shipped config, such as "svhn" or "mnist:paper"; or that of a file, "my.py[:variant]".
 
-    With `task`, a subclass of its task or an import path, it gains that one's fields.
+    With `task`, a subclass of its task or an import path, it gains that one's fields. For a
+    subclass of `tasks.ScaeTask`, a config with our object stage gives its variant with the paper's.
 
     >>> from scae_jax import configs
     >>> configs.get("mnist").model.parts.count, configs.get("mnist:paper").model.parts.count
     (40, 24)
     """
-    config = read(*split_reference(os.fspath(name)))
+    path, variant = split_reference(os.fspath(name))
+    if task is not None and issubclass(task_class(parse_config({"task": task}).task), ScaeTask):
+        variant = variant or _PAPERS_VARIANTS.get(shipped_name(path, ""), "")
+    config = read(path, variant)
     usual = defaults(config.get("task"))
     with config.unlocked():
         if task is not None:
@@ -40,8 +51,8 @@ def get(name: str | os.PathLike[str], *, task: Any = None) -> ConfigDict:
 def defaults(task: Any) -> ConfigDict:
     """Every field of a task, at its default. It is locked, so a mistyped field is an error.
 
-    `task` is "scae", "constellation", "em_capsules", "em_authors" or "cnn"; or a subclass of
-    `tasks.Task`, or its import path.
+    `task` is "scae", "whole_scae", "constellation", "em_capsules", "em_authors" or "cnn"; or a
+    subclass of `tasks.Task`, or its import path.
 
     >>> from scae_jax import configs
     >>> configs.defaults("em_capsules").model.conv_types

@@ -22,7 +22,7 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config.optimizer.learning_rate = 3e-5
     config.model.parts.update(count=40, pooling="released")
-    config.model.encoder.update(presence="released", most_present=4)
+    config.model.encoder.presence = "released"
     config.model.objects.count = 32
     config.loss.update(
         prior_within=2.0, prior_between=0.35, posterior_within=0.7, posterior_between=0.2

@@ -49,5 +49,5 @@ def _published(variant: str) -> ConfigDict:
         config.model.normalize_mixture = True
     else:
         config.model.parts.update(pooling="released", alpha="learned")
-        config.model.encoder.update(presence="released", most_present=4)
+        config.model.encoder.presence = "released"
     return config

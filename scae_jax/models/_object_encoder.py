@@ -19,6 +19,8 @@ from scae_jax.ops._numerics import LOG_OF_ZERO, safe_log
 from scae_jax.ops._set_block import SetBlock
 from scae_jax.ops._sharding import by_shares, partitioned
 
+_FEW = 4  # The elements that are encoded, where the mask hides all but the most present.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ObjectEncoderConfig(Settings):
@@ -31,7 +33,7 @@ class ObjectEncoderConfig(Settings):
     inducing_points: CountOrOff = 0  # Attention passes through so many learned points.
     # `bias` adds log presence to attention logits; `released` masks all but the most present.
     presence: Literal["bias", "released"] = "bias"
-    # Encodes only so many elements. Under the `released` mask this changes only the speed.
+    # Hides all but so many elements from the encoder. The `released` mask hides more already.
     most_present: CountOrAll = 0
 
 
@@ -51,10 +53,9 @@ class ObjectEncoder(nn.Module):
         self, x: Float[Array, "B M D"], presence: Float[Array, "B M"]
     ) -> Float[Array, "K B out"]:
         config = self.config
-        is_few = 0 < config.most_present < x.shape[1]
-        if is_few and (config.kind == "mlp" or config.presence != "released"):
+        is_masked = config.kind != "mlp" and config.presence == "released"
+        if 0 < config.most_present < x.shape[1] and not is_masked:
             x, presence = _most_present(x, presence, config.most_present)
-            is_few = False
         if config.kind == "mlp":
             x = (x * presence[..., None]).reshape(x.shape[0], -1)
             for layer in range(config.blocks):
@@ -64,7 +65,8 @@ class ObjectEncoder(nn.Module):
 
         bias = attention_bias(presence, config.presence)
         x = dense(x, config.hidden, "input")
-        if is_few and config.blocks and self._can_branch() and not self.is_initializing():
+        is_mostly_hidden = is_masked and x.shape[1] >= 4 * _FEW
+        if is_mostly_hidden and config.blocks and self._can_branch() and not self.is_initializing():
             x = self._few_unless_many_tie(x, presence, bias)
         else:
             for block in range(config.blocks):
@@ -78,7 +80,7 @@ class ObjectEncoder(nn.Module):
 
     def _few_unless_many_tie(self, x: Array, presence: Array, bias: Array) -> Array:
         """The blocks' results, for the elements that attention can see. The rest may be 0."""
-        count, block = self.config.most_present, _Block(self.config, self.dtype, parent=None)
+        block = _Block(self.config, self.dtype, parent=None)
         params = [self.variables["params"][f"block_{i}"] for i in range(self.config.blocks)]
         rows, unravel = ravel_pytree(params)[0].reshape(len(params), -1), ravel_pytree(params[0])[1]
 
@@ -93,12 +95,12 @@ class ObjectEncoder(nn.Module):
             return jax.lax.scan(attend, x, rows)[0]
 
         def few(x: Array, presence: Array, bias: Array) -> Array:
-            presence, chosen = jax.lax.top_k(presence, count)
+            presence, chosen = jax.lax.top_k(presence, _FEW)
             picks = jax.nn.one_hot(chosen, x.shape[1])
             x, bias = einsum("bcm,bmd->bcd", picks, x), attention_bias(presence, "released")
             return einsum("bcm,bcd->bmd", picks, all_blocks(x, presence, bias))
 
-        many_tie = (bias == 0).sum(axis=1).max() > count
+        many_tie = (bias == 0).sum(axis=1).max() > _FEW
         encoded: Array = jax.lax.cond(many_tie, all_blocks, few, x, presence, bias)
         return encoded
 

@@ -35,7 +35,8 @@ def part_pose_mixture(
 
     L_m = sum_k vote_presence N(pose_m; vote, scale^2 I) + 1e-4, and
     log_prob = sum_m presence_m log L_m. The weights are not normalised, as in the released
-    code; `normalize=True` gives equation 11 of Kosiorek et al. (2019).
+    code. `normalize=True` divides them by their sum over all objects and all their votes, and the
+    outlier's 0.01, as in equation 11 of Kosiorek et al. (2019).
 
     >>> import jax.numpy as jnp
     >>> pose, votes = jnp.zeros((1, 1, 2)), jnp.zeros((1, 2, 1, 2))  # Two exact votes.
@@ -122,7 +123,7 @@ def mixture_result(
     weight_to_normalize: Array | None,
 ) -> MixtureResult:
     if weight_to_normalize is not None:
-        log_likelihood -= jnp.log(weight_to_normalize.sum(axis=1) + _OUTLIER_WEIGHT)
+        log_likelihood -= jnp.log(weight_to_normalize.sum(axis=(1, 2)) + _OUTLIER_WEIGHT)[:, None]
     return MixtureResult(
         log_prob=(presence * log_likelihood).sum(axis=1),
         posterior=posterior.swapaxes(1, 2),

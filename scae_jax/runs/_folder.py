@@ -7,7 +7,7 @@ import itertools
 import json
 import os
 import platform
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,32 +16,28 @@ import filelock
 import scae_jax
 from scae_jax import InputError
 from scae_jax._atomic import write_bytes, write_text
+from scae_jax._code import Trust
 from scae_jax._outputs import save_figure, write_json
 from scae_jax._paths import followed, in_bucket, locate, make_folder
 from scae_jax.plots._learning import learning_curves
 from scae_jax.runs._metrics_log import read_rows
-from scae_jax.runs._migrations import former_settings, migrate_checkpoint
+from scae_jax.runs._migrations import migrate_checkpoint
 from scae_jax.runs._model_file import StoredModel
-from scae_jax.runs._record import CHECKPOINTS, FORMAT_VERSION, MODEL, RECORD, Record, fields_of
+from scae_jax.runs._record import (
+    CHECKPOINTS,
+    FORMAT_VERSION,
+    MODEL,
+    RECORD,
+    Command,
+    Record,
+    fields_of,
+    may_change,
+)
 from scae_jax.runs._report_page import report_page
 from scae_jax.tasks._base import Report, RunConfig, Task
 from scae_jax.training._checkpoints import Checkpoints
 from scae_jax.training._step import Params
 
-# Fields and sections that may differ when a run continues: they leave the model what it was.
-_MAY_CHANGE = {
-    "steps",
-    "log_every",
-    "eval_every",
-    "checkpoint_every",
-    "steps_per_dispatch",
-    "resident_megabytes",
-    "implementation",
-    "evaluation",
-    "data.path",  # The checksums watch what is there.
-    "data.labels",
-    "data.rules",  # The record's are used.
-}
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "llvmlite")
 
 
@@ -100,11 +96,12 @@ class RunFolder:
         changes = [
             f"\n  {name} was {before[name]!r}, and is now {now[name]!r}"
             for name in compared
-            if not {name, name.partition(".")[0]} & _MAY_CHANGE and before[name] != now[name]
+            if not may_change(name) and before[name] != now[name]
         ]
         if changes:
             raise InputError(
-                f"{self.path} holds a different run. Use another --workdir, or the same settings:"
+                f"{self.path} holds a different run. Use another --workdir; or resume it with "
+                "--workdir alone, or in Python with the config of runs.summarize. It differs in:"
                 + "".join(changes)
             )
         if (done := max(self.checkpoints.steps(), default=0)) > config.steps:
@@ -113,21 +110,23 @@ class RunFolder:
                 "Ask for more steps, or use another --workdir."
             )
 
-    def inherited_fields(self, config: RunConfig, named: Collection[str] = ()) -> dict[str, Any]:
-        """What a run that continues takes from its record. The command line set `named`."""
+    def continued(self, config: RunConfig, command: Command | None, trust: Trust = ()) -> RunConfig:
+        """The config to go on with. A run's first command resumes it, whatever a release says."""
         if not self._record_path.exists():
-            return {}
-        stored, asked = Record.read(self.path).fields, fields_of(config)
-        rules = {name: stored[name] for name in {"data.rules"} & stored.keys() & asked.keys()}
-        return rules | former_settings(stored, asked, named)
+            return config
+        record, asked = Record.read(self.path), fields_of(config)
+        if command and record.began_with(command, config):
+            return record.config(trust).with_fields({name: asked[name] for name in command.named})
+        rules = {"data.rules"} & record.fields.keys() & asked.keys()
+        return config.with_fields({name: record.fields[name] for name in rules})
 
     def check_same_data(self, task: Task[Any]) -> None:
         if self._record_path.exists():
             Record.read(self.path).check_same_data(task)
 
-    def is_finished(self, config: RunConfig, named: Collection[str] = ()) -> bool:
+    def is_finished(self, config: RunConfig) -> bool:
         """Whether this very run has been trained and scored here."""
-        self.check_can_continue(config.with_fields(self.inherited_fields(config, named)))
+        self.check_can_continue(config)
         return self.is_scored(config, config.steps)
 
     def is_scored(self, config: RunConfig, step: int) -> bool:
@@ -139,7 +138,12 @@ class RunFolder:
         return all(before.get(name) == value for name, value in asked.items())
 
     def write_record(
-        self, config: RunConfig, task: Task[Any], reason: str, data_dir: Path | None
+        self,
+        config: RunConfig,
+        task: Task[Any],
+        reason: str,
+        data_dir: Path | None,
+        command: Command | None,
     ) -> None:
         """`config` is as the user gave it; `task` has the implementation, chosen for `reason`.
 
@@ -147,8 +151,10 @@ class RunFolder:
         """
         devices = task.devices
         versions = {"scae-jax": scae_jax.__version__, "python": platform.python_version()}
+        first = Record.read(self.path).command if self._record_path.exists() else None
         record = {
             "config": dataclasses.asdict(config),
+            "command": first or (command and command.as_stored()),
             "versions": versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
             "devices": {
                 "platform": devices.platform,

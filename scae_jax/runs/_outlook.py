@@ -38,7 +38,8 @@ class _Recorded:
 def _on_the_same_data(config: RunConfig) -> list[_Recorded]:
     data = getattr(getattr(config, "data", None), "name", config.task)
     recorded = (_Recorded(**values) for values in json.loads(_SCORES.read_bytes()))
-    return [x for x in recorded if (x.task, x.data) == (config.task, data)]
+    kind = config.task.removeprefix("whole_")  # Either object stage does the same job.
+    return [x for x in recorded if (x.task.removeprefix("whole_"), x.data) == (kind, data)]
 
 
 def score_reached(config: RunConfig, shipped: str) -> str:
@@ -67,11 +68,11 @@ def time_ahead(config: RunConfig, start: int, seconds_per_step: float) -> str:
     if (end - start) * seconds_per_step < _LONG:
         return text
     shorter = [x for x in _on_the_same_data(config) if x.steps < end and x.role != "control"]
-    if not (shorter := [x for x in shorter if not x.flags and x.minutes <= 60]):
+    if not (shorter := [x for x in shorter if x.minutes <= 60]):
         return f"{text} An hour here is --config.steps={max(1, round(_HOUR / seconds_per_step))}."
     best = max(shorter, key=lambda x: x.merit)
     ours = ", with our extension," * (best.role == "extension")
     return (
-        f"{text} For a shorter one, --config={best.config}{ours} has reached {best}, in "
-        f"{best.minutes:.0f} minutes on one CPU core."
+        f"{text} For a shorter one, --config={' '.join([best.config, *best.flags])}{ours} has "
+        f"reached {best}, in {max(1, best.minutes):.0f} min of training on one CPU core."
     )

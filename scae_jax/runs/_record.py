@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import scae_jax
 from scae_jax._code import Code, Trust, among, unopened
 from scae_jax._errors import InputError
 from scae_jax._settings import flatten
@@ -13,6 +14,37 @@ from scae_jax.tasks import RunConfig, Task
 
 FORMAT_VERSION = 2
 RECORD, CHECKPOINTS, MODEL = "config.json", "checkpoints", "model.npz"
+
+# Fields and sections that may differ when a run continues: they leave the model what it was.
+_MAY_CHANGE = {
+    "steps",
+    "log_every",
+    "eval_every",
+    "checkpoint_every",
+    "steps_per_dispatch",
+    "resident_megabytes",
+    "implementation",
+    "evaluation",
+    "data.path",  # The checksums watch what is there.
+    "data.labels",
+    "data.rules",  # The record's are used.
+}
+
+
+def may_change(name: str) -> bool:
+    return bool({name, name.partition(".")[0]} & _MAY_CHANGE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """A command line that names a shipped config, which a later release may change."""
+
+    config: str  # Such as "configs/svhn.py:paper".
+    named: frozenset[str]  # The fields that its flags set.
+
+    def as_stored(self) -> dict[str, Any]:
+        fields = sorted(name for name in self.named if not may_change(name))
+        return {"config": self.config, "named": fields, "version": scae_jax.__version__}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +81,24 @@ class Record:
     @property
     def had_data_in_memory(self) -> bool:
         return bool(self.contents["data"].get("in_memory"))
+
+    @property
+    def command(self) -> dict[str, Any] | None:
+        """The one that began the run. Python has none, and releases before 0.3.0 kept none."""
+        if "command" not in self.contents:
+            return {"version": self.contents["versions"]["scae-jax"]}
+        command: dict[str, Any] | None = self.contents["command"]
+        return command
+
+    def began_with(self, command: Command, config: RunConfig) -> bool:
+        """Whether an earlier release began the run with this command, which now gives `config`."""
+        first, now, asked = self.command, command.as_stored(), fields_of(config)
+        if not first or first["version"] == now["version"] or command.named - self.fields.keys():
+            return False
+        if "config" in first:
+            return bool(first | {"version": now["version"]} == now)
+        is_same_kind = asked["task"].removeprefix("whole_") == self.fields["task"]
+        return bool(is_same_kind and asked.get("data.name") == self.fields.get("data.name"))
 
     def config(self, trust: Trust = ()) -> RunConfig:
         return parse_config(self.contents["config"], among(trust, self.folder))

@@ -1,18 +1,19 @@
 """Trains in a run folder: resumes, trains and scores. Every host runs all of this."""
 
 import contextlib
+import dataclasses
 import os
 import zlib
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from scae_jax._code import Trust
+from scae_jax._code import Trust, among, listed
 from scae_jax._errors import InputError
 from scae_jax._memory import release_freed_memory
+from scae_jax._settings import own_code
 from scae_jax.data._files import resolve_data_dir
 from scae_jax.ops._dispatch import check_can_run
 from scae_jax.runs._first_state import first_state
@@ -22,7 +23,7 @@ from scae_jax.runs._load import make_model
 from scae_jax.runs._loop import Goal, train_from
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._outlook import score_reached
-from scae_jax.runs._record import fields_of
+from scae_jax.runs._record import Command, fields_of
 from scae_jax.runs._run import Run
 from scae_jax.runs._signals import Stopped
 from scae_jax.runs._source import Folder, source_for
@@ -84,24 +85,23 @@ def train_in(
     goal: Goal | None = None,
     trust: Trust = (),
     profile: bool = False,
-    named: Collection[str] = (),
-    shipped: str | None = None,
+    command: Command | None = None,
 ) -> tuple[Run, np.ndarray | None]:
-    """The run at its end, and any centres that scoring found.
-
-    The command line set the fields `named`, and may have named a `shipped` config.
-    """
+    """The run at its end, and any centres that scoring found."""
     devices, directory = Devices(), resolve_data_dir(data_dir) if data is None else None
     devices.local_batch_size(config.batch_size)
     check_can_run(config.implementation, devices.platform)
     hand_lead_to_holder(folder.progress)
     with contextlib.ExitStack() as stack:
         hosts.on_lead(lambda: stack.enter_context(folder.exclusive()))
-        inherited = hosts.ask_lead(lambda: folder.inherited_fields(config, named))
-        config = with_absolute_paths(config).with_fields(inherited)
+        asked = with_absolute_paths(config)
+        config = continued(folder, asked, command, trust)
         hosts.on_lead(lambda: folder.check_can_continue(config))
-        if kept := [f"{name}={x}" for name, x in inherited.items() if name != "data.rules"]:
-            print(f"The config has changed since this run began. It keeps {', '.join(kept)}.")
+        if is_former := _recipe(config) != _recipe(asked):
+            print(
+                "The config has changed since this run began, and the run keeps its own. For the "
+                "present one, use another --workdir."
+            )
         task = hosts.together(
             lambda: make_task(config, source_for(config, data, data_dir, announce=True), devices)
         )
@@ -110,10 +110,10 @@ def train_in(
 
         if step < config.steps and not (step and goal and goal(task, state.params)):
             task, reason = choose_implementation(task, devices)
-            hosts.on_lead(lambda: folder.write_record(config, task, reason, directory))
+            hosts.on_lead(lambda: folder.write_record(config, task, reason, directory, command))
             _announce(task, folder, devices, step)
-            if shipped:
-                print(score_reached(config, shipped), flush=True)
+            if command and not is_former:
+                print(score_reached(config, command.config), flush=True)
             state, signal = train_from(state, task, folder, goal, profile)
             if signal:
                 print(f"Stopped and saved at step {state.step}. The same command continues.")
@@ -131,6 +131,19 @@ def train_in(
             centres = _score(run, folder)
         hosts.on_lead(lambda: folder.update_record(config, directory))
     return run, centres
+
+
+def continued(
+    folder: RunFolder, config: RunConfig, command: Command | None, trust: Trust = ()
+) -> RunConfig:
+    """As `RunFolder.continued`, on every host."""
+    trusted = own_code(config) + listed(trust)
+    values = hosts.ask_lead(lambda: dataclasses.asdict(folder.continued(config, command, trusted)))
+    return parse_config(values, among(trusted, folder.path))
+
+
+def _recipe(config: RunConfig) -> dict[str, Any]:
+    return fields_of(config) | {"data.rules": None}
 
 
 def with_absolute_paths(config: RunConfig) -> RunConfig:

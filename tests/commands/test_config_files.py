@@ -13,7 +13,7 @@ from tests.helpers import finish, flags, start
 
 VARIANTS = [
     "mnist.py:paper",
-    "cifar10_fast.py:plain",
+    "custom.py:plain",
     "constellation.py:baseline",
     "em_smallnorb.py:small",
     "em_mnist.py:small",
@@ -22,7 +22,8 @@ VARIANTS = [
     "em_mnist_fast.py:cnn",
     "em_mnist_fast.py:plain",
     "constellation.py:small_baseline",
-    "svhn_fast.py:control",
+    "svhn.py:control",
+    "svhn.py:released",
 ]
 
 
@@ -39,7 +40,7 @@ def test_shipped_configs_load_from_anywhere_and_survive_storage(name):
 
 
 def test_controls_differ_from_their_recipes_only_in_the_capsules():
-    recipe, control = (read_config(f"configs/svhn_fast.py{x}") for x in ("", ":control"))
+    recipe, control = (read_config(f"configs/mnist_fast.py{x}") for x in ("", ":control"))
     assert dataclasses.replace(control, loss=recipe.loss) == recipe
     assert not any(vars(control.loss).values())
 
@@ -92,7 +93,7 @@ def test_a_bad_override_is_explained(setting, message):
     [
         ("configs/mnst.py", "shipped ones are .*configs/mnist.py"),
         ("configs/mnist.py:papr", "only 'paper'"),
-        ("configs/svhn.py:paper", "no variants"),
+        ("configs/cifar10.py:paper", "no variants"),
     ],
 )
 def test_a_bad_config_name_is_explained(reference, message):

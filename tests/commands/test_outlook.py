@@ -31,15 +31,15 @@ def scores(monkeypatch):
 
 
 def test_the_longest_run_on_the_same_data_is_quoted(scores):
-    config = read_config("svhn", [])
+    config = read_config("svhn:paper", [])
     text = _outlook.score_reached(config, "configs/svhn.py")
     assert "has reached LIN-MATCH 20.0% after 5,000 steps (one seed)" in text
-    other = read_config("svhn", ["--config.data.name=cifar10"])
+    other = read_config("svhn:paper", ["--config.data.name=cifar10"])
     assert "no score on record" in _outlook.score_reached(other, "configs/svhn.py")
 
 
 def test_only_a_long_run_names_a_shorter_config(scores):
-    config = read_config("svhn", [])
+    config = read_config("svhn:paper", [])
     assert _outlook.time_ahead(config, 0, 0.002) == (
         "The first score comes at step 5,000, in about 10 s. The run ends in about 10 minutes."
     )
@@ -47,11 +47,13 @@ def test_only_a_long_run_names_a_shorter_config(scores):
     assert "next score comes at step 10,000, in about 80 minutes" in text
     assert "ends in about 98 hours" in text
     assert "--config=fast.py, with our extension, has reached LIN-MATCH 70.0%" in text
-    other = read_config("svhn", ["--config.data.name=cifar10"])
+    other = read_config("svhn:paper", ["--config.data.name=cifar10"])
     assert _outlook.time_ahead(other, 0, 1.2).endswith("An hour here is --config.steps=3000.")
 
 
-@pytest.mark.parametrize("name", ["svhn", "mnist", "cifar10", "em_smallnorb", "constellation"])
+@pytest.mark.parametrize(
+    "name", ["svhn:paper", "mnist", "cifar10", "em_smallnorb", "constellation"]
+)
 def test_the_papers_configs_have_a_shorter_one(name):
     shorter = re.search(r"--config=([\w/.:]+)", _outlook.time_ahead(read_config(name, []), 0, 9))
     assert read_config(shorter[1], []).steps < read_config(name, []).steps

@@ -185,10 +185,10 @@ def test_a_shipped_config_takes_a_subclass_of_its_task():
         config_class = Config
 
     config = configs.get("svhn", task=Mine)
-    assert (config.extra, config.model) == (0.5, configs.get("svhn").model)
+    assert (config.extra, config.model) == (0.5, configs.get("svhn:paper").model)
     assert "consistency" not in config
     with pytest.raises(InputError, match="no field 'consistency'"):
-        scae_jax.train(configs.get("svhn_fast", task=Mine), "run")
+        scae_jax.train(configs.get("mnist_fast", task=Mine), "run")
 
 
 def test_the_model_of_a_constellation_run_opens():

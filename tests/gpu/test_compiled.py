@@ -24,7 +24,7 @@ needs_compilers = pytest.mark.skipif(
     reason="needs the GPU compilers: install the cuda-compilers extra",
 )
 # For an H100: the most launches, and GB moved.
-BUDGETS = {"mnist.py": (250, 1), "svhn.py": (300, 2.2), "em_smallnorb.py": (150, 4.4)}
+BUDGETS = {"mnist.py": (250, 1), "svhn.py:paper": (300, 2.2), "em_smallnorb.py": (150, 4.4)}
 ALL_CONFIGS = sorted(path.name for path in SHIPPED.glob("[!_]*.py"))
 MULTIPROCESSORS = 132
 

@@ -5,7 +5,9 @@ import pytest
 
 from scae_jax import evaluation
 from scae_jax.evaluation._attacks import gradient_sign_attack
+from scae_jax.evaluation._clustering import cluster_scores
 from scae_jax.evaluation._objects import objects_per_image, pose_variance_explained
+from scae_jax.evaluation._rivals import rival_clusters
 from scae_jax.models import spread_loss
 from tests.helpers import assert_close
 
@@ -66,3 +68,20 @@ def test_an_attack_on_the_spread_loss_cannot_move_an_image_that_leads_by_the_mar
     labels, loss = np.zeros(2, int), functools.partial(spread_loss, margin=0.5)
     attacked = gradient_sign_attack(lambda x: x[:, 0, :, 0], images, labels, 0.1, loss=loss)
     assert_close(attacked.ravel(), np.array([0.9, 0.1, 0.5, 0.5]))
+
+
+def test_purity_is_given_only_for_more_clusters_than_classes():
+    labels, clusters = np.array([0, 0, 0, 1, 1, 1]), np.array([0, 0, 1, 2, 2, 1])
+    scores = cluster_scores(clusters, labels, 3)
+    assert (scores["lin_match"], scores["purity"]) == (4 / 6, 5 / 6)
+    assert cluster_scores(1 - labels, labels, 2) == {"lin_match": 1, "nmi": 1, "ari": 1}
+
+
+def test_the_rivals_see_through_a_change_of_polarity_only_by_hog():
+    labels, images = np.arange(120) % 2, np.zeros((120, 16, 16, 1), np.float32)
+    images[labels == 0, 6:10], images[labels == 1, :, 6:10] = 1, 1
+    images[::4], images[1::4] = 1 - images[::4], 1 - images[1::4]
+    images += np.random.default_rng(0).normal(0, 0.01, images.shape)
+    found = rival_clusters(images[:80], images[80:], 2)
+    scores = {name: cluster_scores(x, labels[80:], 2)["lin_match"] for name, x in found.items()}
+    assert scores["hog"] == scores["hog_spectral"] == 1 > 0.8 > scores["pixels"]

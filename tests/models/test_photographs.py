@@ -4,10 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from scae_jax import configs, models
+from scae_jax import models
 from scae_jax.models._photographs import Backdrop, between_corners
 from scae_jax.models._resampling import averaged, shrink, shrunk_size
-from scae_jax.runs._tasks import parse_config
 from tests.helpers import IMPLEMENTATIONS, assert_close
 
 CORNERS = np.array([[[[0.2], [0.5]], [[0.6], [0.9]]]], np.float32)
@@ -47,8 +46,10 @@ def test_the_backdrop_starts_by_ignoring_what_is_in_the_middle():
 
 
 @pytest.mark.slow
-def test_the_default_recipe_starts_with_live_parts_all_over_a_large_image():
-    model = models.Scae(parse_config(configs.get("custom")).model, "xla")
+def test_anchored_parts_start_alive_all_over_a_large_image():
+    fields = {"transparent": True, "background": "smooth", "anchored": True, "sigma": 0.0}
+    parts = models.PartConfig(count=12, channels=48, resolution=32, **fields)
+    model = models.Scae(models.ScaeConfig(parts=parts), "xla")
     images = np.random.default_rng(0).random((2, 64, 64, 3), np.float32)
     output, variables = jax.jit(model.init_with_output)(jax.random.key(0), images)
     places = np.asarray(output.parts.pose[0, :, :, 2])
@@ -62,6 +63,11 @@ def test_the_default_recipe_starts_with_live_parts_all_over_a_large_image():
 
     gradients = jax.jit(jax.grad(lambda v: model.apply(v, images).image_log_prob.sum()))(variables)
     assert min(slope("pixel_noise"), slope("backdrop")) > 0
+
+    variables["params"]["pixel_noise"]["change"] -= 0.1  # The floor must not move with it.
+    narrower = jax.jit(model.apply)(variables, images)
+    floors = [x.image_excess + x.image_log_prob for x in (output, narrower)]
+    assert_close(*floors)
 
 
 @pytest.mark.parametrize(

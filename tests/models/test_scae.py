@@ -6,6 +6,7 @@ import pytest
 from scipy import special
 
 from scae_jax import models
+from scae_jax.cli._overrides import read_config
 from scae_jax.models._layers import CapsuleMlp
 from scae_jax.models._object_encoder import AttentionPooling, ObjectEncoder
 from scae_jax.models._part_autoencoder import PartEncoder
@@ -177,11 +178,22 @@ def test_the_set_transformer_ignores_order_and_absent_elements():
     assert not np.allclose(encode(variables, x, presence), wanted, atol=1e-3)
 
 
+@pytest.mark.parametrize("ablation", ["presence=bias", "kind=mlp"])
+def test_ablations_of_the_released_encoder_see_every_part(ablation):
+    config = read_config("mnist", [f"--config.model.encoder.{ablation}"]).model.encoder
+    encoder = ObjectEncoder(dataclasses.replace(config, blocks=1, out=16), 3)
+    x, presence = pictures(40, 4)[..., 0], 0.5 + pictures(40, 1)[..., 0, 0] / 2
+    variables = random_variables(encoder, x, presence)
+    slopes = jax.jit(jax.grad(lambda x: (encoder.apply(variables, x, presence) ** 2).sum()))(x)
+    assert np.abs(slopes).max(axis=2).all()
+
+
 def test_encoding_only_the_most_present_is_exact_under_the_released_mask():
     config = models.ObjectEncoderConfig(blocks=2, hidden=6, out=4, presence="released")
-    whole, short = (ObjectEncoder(dataclasses.replace(config, most_present=n), 3) for n in (0, 2))
-    x, presence = pictures(9, 4)[..., 0], pictures(9, 1)[..., 0, 0]
+    whole, short = (ObjectEncoder(config, 3, implementation=name) for name in ("xla", "cpu"))
+    x, presence = pictures(16, 4)[..., 0], pictures(16, 1)[..., 0, 0]
     variables = random_variables(whole, x, presence)
+    assert "top_k" in str(jax.make_jaxpr(short.apply)(variables, x, presence))
 
     def with_gradients(encoder):
         def encode(variables, x, presence):
@@ -191,7 +203,7 @@ def test_encoding_only_the_most_present_is_exact_under_the_released_mask():
         return jax.jit(jax.grad(encode, argnums=1, has_aux=True))
 
     found, wanted = with_gradients(short), with_gradients(whole)
-    for tied in (0, 2, 3, 8):
+    for tied in (0, 4, 5, 8):
         presence[1, :tied] = 1
         assert_close(found(variables, x, presence), wanted(variables, x, presence))
 

@@ -49,7 +49,7 @@ def test_part_poses_against_scipy(normalize):
     density = stats.norm.pdf(a["pose"][:, None], a["votes"], a["scale"][..., None]).prod(axis=-1)
     joint = a["vote_presence"] * density
     likelihood = joint.sum(axis=1) + 1e-4
-    weights = a["vote_presence"].sum(axis=1) + 0.01 if normalize else 1
+    weights = a["vote_presence"].sum(axis=(1, 2))[:, None] + 0.01 if normalize else 1
     result = ops.part_pose_mixture(**a, normalize=normalize)
     assert_close(result.log_prob, (a["presence"] * np.log(likelihood / weights)).sum(axis=1))
     assert_close(result.posterior, (joint / likelihood[:, None]).swapaxes(1, 2))

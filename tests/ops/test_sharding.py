@@ -287,7 +287,7 @@ def test_sparsity_is_of_the_whole_batch(way):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["mnist.py", "custom.py", "svhn.py", "em_custom.py"])
+@pytest.mark.parametrize("name", ["mnist.py", "custom.py", "svhn.py:paper", "em_custom.py"])
 def test_whole_configs_trace_with_explicit_axes(name):
     config = read_config(f"configs/{name}", [])
     task = make_task(config, stand_in(config), Devices())

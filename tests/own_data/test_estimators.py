@@ -13,7 +13,7 @@ import scae_jax
 from scae_jax import EmCapsuleClassifier, InputError, ScaeClusterer
 from tests.own_data.samples import DIGITS, PIXELS
 
-TINY_SCAE = {"model.parts.count": 4, "model.parts.channels": 4, "model.encoder.blocks": 0}
+TINY_SCAE = {"model.parts.count": 4, "model.parts.channels": 4}
 
 
 @pytest.mark.slow

@@ -27,7 +27,8 @@ PAPER = ~PIXELS[:20]
 
 def arguments(task, workdir, data, settings=""):
     config = "custom" if task == "scae" else "em_custom"
-    tiny = [s for s in flags(TINY[task][1]) if not s.startswith("--config.data.")]
+    shrink = TINY["whole_scae" if task == "scae" else task][1]
+    tiny = [s for s in flags(shrink) if not s.startswith("--config.data.")]
     return [
         f"--config=configs/{config}.py",
         f"--workdir={workdir}",

@@ -44,7 +44,7 @@ class Classifier(Drawing, EmCapsuleClassifier):
 
 PLAIN = {"implementation": "xla", "data.value_range": "0..1", "data.invert": "no"}
 SCAE = {"model.parts.count": 2, "model.parts.channels": 4, "model.parts.strides": (2,)}
-SCAE |= {"model.parts.template_size": 3, "model.encoder.blocks": 0, "model.objects.count": 3}
+SCAE |= {"model.parts.template_size": 3, "model.parts.resolution": 8}
 EM = {"model.channels": 8, "model.primary_types": 2, "model.conv_types": (4,)}
 EM |= {"data.max_shift": 0, "data.standardize": False}
 

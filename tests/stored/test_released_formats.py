@@ -1,5 +1,6 @@
 """What users stored with an earlier release must open, whole, in this one."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -10,14 +11,14 @@ import pytest
 import scae_jax
 from experiments import train
 from scae_jax import InputError
-from scae_jax.cli._overrides import read_config
+from scae_jax.cli._overrides import command_of, read_config
 from scae_jax.runs import open_run
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._record import Record, fields_of
 from scae_jax.training import _orbax
 from scae_jax.training._trainer import abstract_state
 from tests.commands import runs
-from tests.helpers import assert_close, flags, tiny_arguments, tiny_config
+from tests.helpers import TINY, assert_close, flags, tiny_arguments, tiny_config
 from tests.stored.make import KINDS
 
 RUNS = [path.parent for path in sorted(Path(__file__).parent.glob("version_*/*/config.json"))]
@@ -55,16 +56,24 @@ def test_runs_continue(folder):
     assert runs.results(Path("run"))["step"] == 8
 
 
+def resumed(folder, reference, settings):
+    config, command = (read(reference, flags(settings)) for read in (read_config, command_of))
+    config = RunFolder(folder).continued(config, command)
+    RunFolder(folder).check_can_continue(config)
+    return config
+
+
 def test_a_run_keeps_what_its_config_used_to_say_unless_the_command_says_otherwise():
-    folder = RunFolder(Path(__file__).parent / "version_1/constellation")
-    today = tiny_config("constellation")
-    assert today.loss.prior_within == 0
-    assert folder.inherited_fields(today) == {"loss.prior_within": 1, "loss.prior_between": 1}
-    assert not folder.is_finished(today.with_fields({"steps": 8}))
+    folder, (path, shrink) = (
+        Path(__file__).parent / "version_1/constellation",
+        TINY["constellation"],
+    )
+    assert tiny_config("constellation").loss.prior_within == 0
+    assert resumed(folder, path, shrink).loss.prior_within == 1
     with pytest.raises(InputError, match=r"loss.prior_within was 1.0, and is now 0.0"):
-        folder.is_finished(today, named={"loss.prior_within"})
-    with pytest.raises(InputError, match=r"loss.prior_within was 1.0, and is now 2.0"):
-        folder.is_finished(today.with_fields({"loss.prior_within": 2.0}))
+        resumed(folder, path, f"{shrink} loss.prior_within=0")
+    with pytest.raises(InputError, match=r"task was 'constellation'"):
+        resumed(folder, "configs/svhn.py", "")
 
 
 @pytest.mark.parametrize("name", ["custom", "em_custom"])
@@ -72,11 +81,30 @@ def test_a_run_of_a_former_recipe_for_own_images_keeps_all_of_it(name):
     """The records are of `--config.data.name=digits --config.steps=2` in version 0.1.0."""
     Path("run").mkdir()
     shutil.copy(Path(__file__).parent / f"version_1/{name}_config.json", "run/config.json")
-    folder, stored = RunFolder("run"), Record.read(Path("run")).fields
-    today = read_config(f"configs/{name}.py", flags("data.name=digits steps=2"))
-    resumed = fields_of(today.with_fields(folder.inherited_fields(today, {"data.name", "steps"})))
-    assert fields_of(today) != stored
-    assert resumed | {"eval_every": 0} == stored | {"eval_every": 0}
+    command, stored = (f"configs/{name}.py", "data.name=digits steps=2"), Record.read(Path("run"))
+    assert fields_of(read_config(command[0], flags(command[1]))) != stored.fields
+    assert fields_of(resumed("run", *command)) == stored.fields
+
+
+def test_a_later_release_knows_a_run_by_its_first_command(monkeypatch):
+    shutil.copytree(Path(__file__).parent / "version_2/cnn", "run")
+    (path, shrink), record = TINY["cnn"], json.loads(Path("run/config.json").read_text())
+    record["command"] = command_of(path, flags(shrink)).as_stored()
+    record["config"]["optimizer"]["learning_rate"] = 0.5
+    Path("run/config.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match=r"learning_rate was 0\.5"):
+        resumed("run", path, shrink)
+    monkeypatch.setattr(scae_jax, "__version__", "9.0.0")
+    assert resumed("run", path, f"{shrink} eval_every=3").optimizer.learning_rate == 0.5
+    with pytest.raises(InputError, match=r"model\.hidden was 8"):
+        resumed("run", path, shrink.replace(" model.hidden=8", ""))
+
+
+def test_the_folder_alone_resumes_a_run():
+    shutil.copytree(Path(__file__).parent / "version_1/cnn", "run")
+    assert train.main(["--workdir=run", "--config.steps=8"]) == 0
+    assert runs.results(Path("run"))["step"] == 8
+    assert resumed("run", TINY["cnn"][0], "").steps == 8  # It is still known as an old run.
 
 
 def test_groups_move_from_the_parameters_to_the_state():

@@ -93,7 +93,8 @@ def read_cues(figure: Figure, poses: Poses) -> Cues:
     brightness = colours.mean(axis=-1, keepdims=True)
     tints = (colours - brightness) / (jnp.abs(brightness) + 0.1)
     bulk = jnp.concatenate([figure.colour, jnp.log(figure.size)[:, None]], axis=1)
-    return Cues(poses, *(x.reshape(batch, -1) for x in (textures, outline, tints)), bulk)
+    textures, outline, tints = (x.reshape(batch, -1) for x in (textures, outline, tints))
+    return Cues(poses, textures, outline, tints, bulk)
 
 
 def principal_tints(cues: Cues) -> Projection:
@@ -111,7 +112,7 @@ def in_own_frame(
 
 
 def _centred(poses: Poses) -> Poses:
-    return poses - poses.mean(axis=1, keepdims=True) * np.float32([[[[0, 0, 1]]]])
+    return poses - poses.mean(axis=1, keepdims=True) * jnp.array([[[[0.0, 0, 1]]]])
 
 
 def _rows(cues: Cues, layout: Array) -> dict[str, Rows]:

@@ -67,7 +67,7 @@ def find_figure(images: Images, habits: Habits, side: int) -> Figure:
     frame, size = _frame(strokes**3 + _TINY, trust=jnp.exp(-jnp.square(habits.narrowness.sum())))
     ink = _scaled(_fade(window) * jax.nn.relu(ink - _SHARPENING * surround))
 
-    canvas = canvas_size(*images.shape[1:3], side)
+    canvas = canvas_size(images.shape[1:3], side)
     drawing, inside = (_looked_at(x, frame, canvas) for x in (ink, jnp.ones_like(ink)))
     picture = jnp.stack([_looked_at(x, frame, canvas) for x in colours.swapaxes(0, 1)], axis=1)
     picture /= jnp.maximum(inside, 1e-3)[:, None]
@@ -87,7 +87,8 @@ def fit_habits(images: Images, side: int) -> Habits:
     return habits.replace(narrowness=narrowness, side=_side(cues))
 
 
-def canvas_size(height: int, width: int, side: int) -> tuple[int, int]:
+def canvas_size(image_size: tuple[int, ...], side: int) -> tuple[int, int]:
+    height, width = image_size
     zoom = math.ceil(side / math.sqrt(height * width))
     return shrunk_size(height * zoom, width * zoom, side)
 
@@ -161,7 +162,8 @@ def _covariance(residue: Planes, weights: Plane) -> Float[Array, "B D D"]:
 
 
 def _along(residue: Planes, direction: Float[Array, "B D"]) -> Plane:
-    return sum(residue[:, d] * direction[:, d, None, None] for d in range(residue.shape[1]))
+    terms = (residue[:, d] * direction[:, d, None, None] for d in range(residue.shape[1]))
+    return jnp.asarray(sum(terms))
 
 
 def _contrast(colours: Planes, window: Plane) -> Plane:
@@ -174,7 +176,7 @@ def _cues(colours: Planes, contrast: Plane, window: Plane) -> Float[Array, "B cu
     """Each changes sign with the contrast. Ink is unlike the rim, rare, thin and in its place."""
     rim = np.ones(window.shape, np.float32)
     rim[:, 2:-2, 2:-2] = 0
-    weights, eye = rim * jnp.sqrt(window), jnp.eye(colours.shape[1])[None]
+    weights, eye = jnp.sqrt(window) * rim, jnp.eye(colours.shape[1])[None]
     residue = _off_plane(colours, weights)
     precision = solve(_covariance(residue, weights) + 1e-4 * eye, eye)
     squares = sum(_along(residue, precision[:, d]) * residue[:, d] for d in range(len(eye[0])))
@@ -225,7 +227,7 @@ def _scaled(x: Plane) -> Plane:
 
 def _frame(mass: Plane, trust: Array) -> tuple[Float[Array, "B 2 3"], Float[Array, " B"]]:
     """The shift, zoom and slant from an upright figure of the usual size; and this one's size."""
-    y, x = centres(mass.shape[1])[None, :, None], centres(mass.shape[2])[None, None]
+    y, x = (x[None] for x in jnp.ix_(*(jnp.asarray(centres(n)) for n in mass.shape[1:])))
     down, across = _mean(y, mass), _mean(x, mass)
     y, x = y - down, x - across
     tall, leaning = _mean(y * y, mass) + _SMALLEST_SIZE**2, _mean(x * y, mass)

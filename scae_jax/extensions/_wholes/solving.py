@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from sklearn.preprocessing import normalize
 
@@ -38,7 +39,7 @@ class Solver:
         self._config, self._clusters, self._seed, self._devices = config, clusters, seed, devices
         self._fit_shapes = jax.jit(functools.partial(Describer.fit, names=config.cues))
         self._compete = devices.map(functools.partial(compete, axis_name=AXIS))
-        sizes = {"count": clusters, "deformations": config.deformations}
+        sizes: dict[str, Any] = {"count": clusters, "deformations": config.deformations}
         self._fit = devices.map(functools.partial(fit_wholes, **sizes, axis_name=AXIS))
 
     def __call__(self, cues: Cues) -> tuple[Describer, Wholes]:
@@ -104,4 +105,4 @@ def _predictable(cues: Cues, links: Links, weight: float) -> Projection:
 def _decisive(bulk: Any) -> Projection:
     """So heavy that no neighbours lie across a clear gap in colour or size."""
     scales = _DECISIVE_WEIGHT / (bulk.std(axis=0) + _FAINTEST)
-    return Projection(bulk.mean(axis=0), np.diag(scales).astype(np.float32))
+    return Projection(bulk.mean(axis=0), jnp.diag(scales))

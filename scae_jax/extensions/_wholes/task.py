@@ -54,7 +54,7 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         return WholeScae(facts["clusters"], config.model, **config.image_module_options)
 
     @functools.cached_property
-    def examples(self) -> Mapping[str, np.ndarray]:  # type: ignore[override]
+    def examples(self) -> Mapping[str, np.ndarray]:
         """Finding a figure takes as long as a step does, so it is done once for each image."""
 
         def drawings(habits: Habits, images: Array, indices: Array) -> Array:
@@ -66,7 +66,7 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
 
     def init(self, key: Array) -> Params:
         image = self.config.data.prepare(jnp.asarray(self.splits.train.images[0]), None)
-        blank = jnp.zeros((1, *canvas_size(*image.shape[:2], self._side)))
+        blank = jnp.zeros((1, *canvas_size(image.shape[:2], self._side)))
         return self.module.init(key, blank, method="redraw")["params"]
 
     def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
