@@ -21,6 +21,7 @@ _DATA = {
     "mnist": "MNIST",
     "svhn": "SVHN",
     "cifar10": "CIFAR-10",
+    "gtsrb8": "Traffic signs",
     "smallnorb": "smallNORB",
     "smallnorb_left": "smallNORB, left camera",
     "smallnorb_2000": "smallNORB, 2,000 left images",
@@ -32,7 +33,12 @@ _BESIDE = {
     "lin_pred": "LIN-PRED",
     "multi_crop_error": "several crops",
     "affine.lin_match": "affNIST stand-in",
+    "nmi": "NMI",
+    "ari": "ARI",
     "baselines.pixels.lin_match": "k-means on pixels",
+    "baselines.hog.lin_match": "k-means on HOG",
+    "baselines.pixels_spectral.lin_match": "spectral clustering on pixels",
+    "baselines.hog_spectral.lin_match": "spectral clustering on HOG",
     "baselines.pixels.accuracy": "accuracy of a linear model on pixels",
     "baselines.hog.accuracy": "on HOG",
     "f1": "F1",
@@ -132,7 +138,7 @@ def _cells(runs: Recipe) -> list[str]:
         for name, x in shared.items()
         if name in _BESIDE
     ]
-    if "objects_per_image" in shared:
+    if shared.get("objects_per_image", 1) != 1:
         beside.append(f"{shared['objects_per_image']:.1f} objects an image")
     splits = sorted({run.results["split"] for run in runs} - {"test"})
     spread = [f"{_percent(min(scores))} to {_percent(max(scores))}"] * (len(runs) > 1)

@@ -40,8 +40,18 @@ def test_the_figure_is_the_same_in_any_colours_and_light_and_at_any_place():
     found = find(images, habits_of(images, 32), 32)
     wanted = find(np.pad(INK, canvas), Habits.neutral(1), 32)
     assert likeness(found.drawing, wanted.drawing) > 0.97
-    np.testing.assert_allclose(found.colour, pen[:, 0, 0] + 0.05, atol=0.2)  # Pens are 0.3 from paper.
+    np.testing.assert_allclose(
+        found.colour, pen[:, 0, 0] + 0.05, atol=0.2
+    )  # Pens are 0.3 from paper.
     np.testing.assert_allclose((found.frame - wanted.frame)[..., 2], [[-0.2, 0.15]] * 40, atol=0.01)
+
+
+def test_the_figure_is_the_same_under_vmap():
+    def alone(image):
+        return jax.tree.map(lambda x: x[0], find_figure(image[None], Habits.neutral(1), 32))
+
+    program = jax.jit(jax.vmap(alone), compiler_options={"xla_backend_optimization_level": 2})
+    assert_close(program(INK), find(INK, Habits.neutral(1), 32), 1e-3)
 
 
 def test_the_window_narrows_only_against_clutter_that_crosses_the_rim():

@@ -12,14 +12,12 @@ def dot(pattern: str, a: ArrayLike, b: ArrayLike) -> Array:
 
 def solve(matrix: Float[Array, "B D D"], right: Float[Array, "B D E"]) -> Float[Array, "B D E"]:
     """By elimination without pivots, so the matrices must be positive definite."""
-    size = matrix.shape[1]
-    batch = max(len(matrix), len(right))
-    sides = [jnp.broadcast_to(x, (batch, *x.shape[1:])) for x in (matrix, right)]
-    rows = list(jnp.concatenate(sides, axis=2).swapaxes(0, 1))
-    for n in range(size):
-        pivot = rows[n] / rows[n][:, n : n + 1]
-        rows = [pivot if m == n else row - row[:, n : n + 1] * pivot for m, row in enumerate(rows)]
-    return jnp.stack(rows, axis=1)[..., size:]
+    rows = list(zip(matrix.swapaxes(0, 1), right.swapaxes(0, 1), strict=True))
+    for n in range(len(rows)):
+        pivot = [side / rows[n][0][:, n, None] for side in rows[n]]
+        rows = [(a - a[:, n, None] * pivot[0], b - a[:, n, None] * pivot[1]) for a, b in rows]
+        rows[n] = pivot[0], pivot[1]
+    return jnp.stack([solved for _, solved in rows], axis=1)
 
 
 def main_axis(covariance: Float[Array, "B D D"]) -> Float[Array, "B D"]:

@@ -46,7 +46,7 @@ class Projection(flax.struct.PyTreeNode):
         """The principal components, each divided by this power of its variance."""
         centre = rows.mean(axis=0)
         offsets = rows - centre[None]
-        variances, axes = jnp.linalg.eigh(dot("bi,bj->ij", offsets, offsets) / len(rows))
+        variances, axes = jnp.linalg.eigh(dot("bi,bj->ij", offsets, offsets) / rows.shape[0])
         variances = jnp.maximum(variances[-size:], 1e-5 * variances[-1] + _TINY)
         return cls(centre, axes[:, -size:] * variances[None] ** -whitening)
 
@@ -81,7 +81,7 @@ class Describer(flax.struct.PyTreeNode):
 
 
 def read_cues(figure: Figure, poses: Poses) -> Cues:
-    edges, batch = _edges(figure), len(poses)
+    edges, batch = _edges(figure), poses.shape[0]
     places = dot("bmij,nj->bmni", poses, _grid(3, 0.6)).reshape(batch, -1, 2)
     textures = jnp.sqrt(_around(edges, places, 0.09) + _TINY)
     fixed = jnp.broadcast_to(_grid(8, 0.8)[None, :, :2], (batch, 64, 2))
@@ -116,7 +116,7 @@ def _centred(poses: Poses) -> Poses:
 
 
 def _rows(cues: Cues, layout: Array) -> dict[str, Rows]:
-    poses = in_own_frame(cues.poses, layout)[1].reshape(len(cues.poses), -1)
+    poses = in_own_frame(cues.poses, layout)[1].reshape(cues.poses.shape[0], -1)
     return {"poses": poses, "textures": cues.textures, "outline": cues.outline}
 
 

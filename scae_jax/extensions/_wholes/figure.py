@@ -68,9 +68,9 @@ def find_figure(images: Images, habits: Habits, side: int) -> Figure:
     ink = _scaled(_fade(window) * jax.nn.relu(ink - _SHARPENING * surround))
 
     canvas = canvas_size(images.shape[1:3], side)
-    drawing, inside = (_looked_at(x, frame, canvas) for x in (ink, jnp.ones_like(ink)))
-    picture = jnp.stack([_looked_at(x, frame, canvas) for x in colours.swapaxes(0, 1)], axis=1)
-    picture /= jnp.maximum(inside, 1e-3)[:, None]
+    layers = jnp.concatenate([ink[:, None], colours], axis=1)
+    layers, inside = _looked_at(layers, frame, canvas)
+    drawing, picture = layers[:, 0], layers[:, 1:] / jnp.maximum(inside, 1e-3)[:, None]
     attention = (blurred(inside, 0.8) > 0.97) * _fade(_window(habits.narrowness, canvas))
     return Figure(frame, size, colour, ink, drawing, picture, attention)
 
@@ -185,7 +185,7 @@ def _cues(colours: Planes, contrast: Plane, window: Plane) -> Float[Array, "B cu
     cues = [_mean(_standard(novelty - _mean(novelty, window), window) * contrast, window)]
     cues += [jnp.tanh(_mean(x**3, window) / 2) for x in (contrast, strokes)]
     cues.append(averaged((contrast * window)[..., None], _CELLS, _CELLS))
-    return jnp.concatenate([cue.reshape(len(colours), -1) for cue in cues], axis=1)
+    return jnp.concatenate([cue.reshape(cue.shape[0], -1) for cue in cues], axis=1)
 
 
 def _side(cues: Float[Array, "N cues"]) -> Float[Array, " cues"]:
@@ -238,14 +238,25 @@ def _frame(mass: Plane, trust: Array) -> tuple[Float[Array, "B 2 3"], Float[Arra
     return jnp.concatenate(entries, axis=1).reshape(-1, 2, 3), size[:, 0, 0]
 
 
-def _looked_at(x: Plane, frame: Float[Array, "B 2 3"], size: tuple[int, int]) -> Plane:
-    """Bilinearly, by products: rows are mixed first, and then each is shifted along itself."""
+def _looked_at(
+    x: Planes, frame: Float[Array, "B 2 3"], size: tuple[int, int]
+) -> tuple[Planes, Plane]:
+    """Bilinearly, and with how much of each pixel lay inside the image.
+
+    Rows are mixed first, and then each is shifted along itself. A plane of ones would give the
+    second result, but XLA's CPU compiler gets that product wrong under vmap (jax 0.10.2).
+    """
     (zoom, slant, across), (_, _, down) = frame.transpose(1, 2, 0)[..., None, None]
 
     def weights(places: Array, extent: int) -> Array:
         sources = centres(extent).reshape(*[1] * places.ndim, extent)
         return jax.nn.relu(1 - jnp.abs(places[..., None] - sources) * extent / 2)
 
+    def inside(places: Array, extent: int) -> Array:
+        return (0.5 + (1 - jnp.abs(places)) * extent / 2).clip(0, 1)
+
     y, along = centres(size[0])[None, :, None], centres(size[1])[None, None]
-    rows = dot("bhy,byx->bhx", weights((zoom * y + down)[..., 0], x.shape[1]), x)
-    return (weights(zoom * along + slant * y + across, x.shape[2]) * rows[:, :, None]).sum(axis=-1)
+    rows, columns = zoom * y + down, zoom * along + slant * y + across
+    mixed = dot("bhy,bdyx->bdhx", weights(rows[..., 0], x.shape[2]), x)
+    looked = dot("bhwx,bdhx->bdhw", weights(columns, x.shape[3]), mixed)
+    return looked, inside(rows, x.shape[2]) * inside(columns, x.shape[3])

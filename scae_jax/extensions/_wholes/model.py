@@ -1,6 +1,7 @@
 """The SCAE's parts on a figure, under objects that each explain all of them."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
@@ -21,6 +22,7 @@ from scae_jax.models import Appearance, Objects, PartConfig, PartDecoder, PartEn
 from scae_jax.models._layers import ExampleKeys, stage
 from scae_jax.models._resampling import Images, averaged
 from scae_jax.models._scae import ScaeOutput, check_images, image_excess
+from scae_jax.ops._sharding import by_shares
 
 _CUES = "poses", "textures", "outline"
 _TEMPERATURE = 4.0  # An object takes a description's numbers as independent, and so is too sure.
@@ -87,20 +89,21 @@ class WholeScae(nn.Module):
         check_images(images)
         settings = self.config.objects
         habits = self._solved("figure", Habits.neutral, images.shape[3])
-        figure = find_figure(images, habits, self.config.parts.resolution)
+        find = functools.partial(find_figure, side=self.config.parts.resolution)
+        figure = by_shares(find, (images, habits), (0, None))
         parts, appearance, log_prob = self.redraw(figure.drawing, keys)
-        cues = read_cues(figure, parts.pose)
+        cues = by_shares(read_cues, (figure, parts.pose), (0, 0))
 
-        describer = self._solved("description", Describer.fit, cues, settings.cues)
+        describer = self._solved("description", Describer.fit, _blank(cues), settings.cues)
         described = describer(cues)
         pose, layouts = in_own_frame(parts.pose, describer.layout)
 
-        def unfitted(described: Array, layouts: Array) -> Wholes:
-            rows, layouts = (x[:1].repeat(CHUNK, axis=0) for x in (described, layouts))
-            member = jnp.zeros(CHUNK, int)
-            return fit_wholes(rows, member, layouts, self.clusters, settings.deformations)
-
-        joint, layouts = self._solved("objects", unfitted, described, layouts).explain(described)
+        unfitted = (
+            *_blank((described, log_prob.astype(int), layouts)),
+            self.clusters,
+            settings.deformations,
+        )
+        joint, layouts = self._solved("objects", fit_wholes, *unfitted).explain(described)
         votes = geometry.compose(geometry.compose(figure.frame, pose)[:, None, None], layouts)
         presence = jnp.broadcast_to(nn.softmax(joint / _TEMPERATURE)[..., None], votes.shape[:3])
         winner = jnp.broadcast_to(joint.argmax(axis=1)[:, None], parts.presence.shape)
@@ -134,3 +137,9 @@ class WholeScae(nn.Module):
         ones = serialization.to_state_dict(jax.tree.map(jnp.ones_like, form))
         node: Node = serialization.from_state_dict(form, self.param(name, lambda _: ones))
         return node
+
+
+def _blank(batch: Node) -> Node:
+    """Arrays of the same kinds, for as many examples as the solvers take at once."""
+    blank: Node = jax.tree.map(lambda x: jnp.zeros((CHUNK, *x.shape[1:]), x.dtype), batch)
+    return blank
