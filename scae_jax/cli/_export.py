@@ -2,6 +2,7 @@
 
 import scae_jax
 from scae_jax.cli._command import add_trust_flag, make_parser, output_file
+from scae_jax.cli._replacing import check_replaceable, holds_array
 
 
 def main(arguments: list[str]) -> None:
@@ -15,6 +16,7 @@ def main(arguments: list[str]) -> None:
     output = output_file(flags.output)
     model = scae_jax.load(flags.workdir, trust=flags.trust)
     if output.suffix.lower() != ".onnx":
+        check_replaceable(output, "a model", lambda contents: holds_array(contents, "about"))
         print(f"Wrote {output} ({model._stored.write(output) / 1e6:.2f} MB).")
     elif isinstance(model, scae_jax.ScaeModel | scae_jax.ClassifierModel):
         model.export_onnx(output)

@@ -18,7 +18,16 @@ if TYPE_CHECKING:
     from scae_jax.tasks import RunConfig
 
 _PREFIX = "--config."
-_BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_BARE = "\0"  # Stands for a flag without a value. No argument can hold it.
+_BOOLEANS = {
+    _BARE: True,
+    "true": True,
+    "1": True,
+    "yes": True,
+    "false": False,
+    "0": False,
+    "no": False,
+}
 
 
 def load_config(reference: str, overrides: Sequence[str] = ()) -> ConfigDict:
@@ -57,6 +66,8 @@ def _override(
     *sections, leaf = name.split(".")
     section = functools.reduce(operator.getitem, sections, config)
     example = "" if usual[name] is None else usual[name]
+    if text == _BARE and not isinstance(example, bool):
+        raise InputError(f"{name} needs a value, as in {_PREFIX}{name}={example or 'VALUE'}.")
     if path != name and not isinstance(example, tuple):
         raise InputError(f"{name} is one value, so it takes no index.")
     if path == name:
@@ -109,7 +120,7 @@ def _pairs(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
                 f"Unknown argument {flag}. Fields are set as --config.steps=100; see --help."
             )
         elif not has_value:
-            text = remaining.pop(0) if remaining and not remaining[0].startswith("--") else "true"
+            text = remaining.pop(0) if remaining and not remaining[0].startswith("--") else _BARE
         yield flag.removeprefix(_PREFIX), text
 
 

@@ -5,13 +5,14 @@ import dataclasses
 import io
 import re
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 import scae_jax
 from scae_jax import InputError
 from scae_jax._atomic import replacing, write_text
+from scae_jax.cli._replacing import check_replaceable, holds_array
 from scae_jax.data._custom import CustomDataConfig, read_collection
 from scae_jax.data._custom.backgrounds import has_background
 from scae_jax.data._custom.collection import Collection, Wanted
@@ -21,6 +22,7 @@ from scae_jax.data._custom.words import counted
 from scae_jax.runs._image_model import ImageModel
 
 _DETAILS_VERSION = 1
+_HEADINGS = "file", "prediction", "confidence"
 
 
 def write_predictions(
@@ -33,6 +35,9 @@ def write_predictions(
     **fields: Any,
 ) -> None:
     """`fields` are those of the config's `data` that say how to read the source."""
+    check_replaceable(output, "a table of predictions", _holds_predictions)
+    if details:
+        check_replaceable(details, "a file of details", lambda x: holds_array(x, "presences"))
     model = scae_jax.load(model_name, trust=trust)
     if not isinstance(model, ImageModel):
         raise InputError(f"{model_name} is of the {model.config.task} task, and takes no images.")
@@ -51,7 +56,7 @@ def write_predictions(
 
     table = io.StringIO()
     writer = csv.writer(table)
-    writer.writerow(["file", "prediction", "confidence"])
+    writer.writerow(_HEADINGS)
     for name, prediction, confidence in zip(
         collection.rows.names, predictions, confidences, strict=True
     ):
@@ -60,9 +65,15 @@ def write_predictions(
     print(f"Wrote {len(predictions):,} predictions to {output}.")
 
 
+def _holds_predictions(contents: IO[bytes]) -> bool:
+    return contents.readline(100).strip() == ",".join(_HEADINGS).encode()
+
+
 def _read(model: ImageModel, source: Path, invert: str, fields: dict[str, Any]) -> Collection:
     """The images, as like those that the model learned from as they can be made."""
     facts, (height, width, channels) = model._stored.facts, model.image_shape
+    if invert == "auto" and model.config.task == "whole_scae":  # It finds each image's own ink.
+        invert = "yes" if facts["inverted"] else "no"
     # Version 0.1.0 did not note whether a model learned from ink.
     was_mnist = model.config.data.name in ("mnist", "digits") and facts["dark_background"]
     is_ink = invert == "auto" and facts.get("ink", was_mnist and model.image_shape == (28, 28, 1))

@@ -56,6 +56,8 @@ def _centred(images: np.ndarray) -> np.ndarray:
 
 def link_neighbours(features: np.ndarray, neighbours: int) -> Links:
     """Links each row to its nearest others, and those back to it."""
+    if len(features) == 1:
+        return sparse.csr_matrix(np.ones((1, 1)))
     search = kneighbors_graph if len(features) <= _MOST_EXACT else near_neighbours
     links = search(features, min(neighbours, len(features) - 1))
     return links + links.T

@@ -104,6 +104,11 @@ class RunFolder:
                 "--workdir alone, or in Python with the config of runs.summarize. It differs in:"
                 + "".join(changes)
             )
+        if not self.checkpoints.steps() and (self.path / MODEL).exists():
+            raise InputError(
+                f"{self.path} has a trained model and no checkpoints, so training would replace "
+                f"it. Use another --workdir, with --config.init_from={self.path} to start from it."
+            )
         if (done := max(self.checkpoints.steps(), default=0)) > config.steps:
             raise InputError(
                 f"{self.path} is already at step {done}, past steps={config.steps}. "
@@ -131,7 +136,10 @@ class RunFolder:
 
     def is_scored(self, config: RunConfig, step: int) -> bool:
         """Whether the report is of this step, and was made as `config` asks."""
-        if not (self.path / "report.html").exists() or self.read_results().get("step") != step:
+        page, is_kept = self.path / "report.html", (self.path / MODEL).exists()
+        if not (page.exists() and is_kept and self.read_results().get("step") == step):
+            return False
+        if f"step {step:,}</title>".encode() not in page.read_bytes():  # It is written last.
             return False
         before = Record.read(self.path).fields
         asked = {name: x for name, x in fields_of(config).items() if name.startswith("evaluation.")}
@@ -191,7 +199,6 @@ class RunFolder:
 
     def write_report(self, task: Task[Any], report: Report, params: Params, step: int) -> None:
         page_path = self.path / "report.html"
-        followed(page_path).unlink(missing_ok=True)  # Written last, it says that all is whole.
         if (before := self.read_results().get("split")) and before != report.results.get("split"):
             kept = (self.path / "results.json").read_bytes()
             write_bytes(self.path / f"results_{before}.json", kept)
@@ -210,7 +217,7 @@ class RunFolder:
             {name: save_figure(folder / f"{name}.png", figure) for name, figure in figures},
             report.groups,
             task.facts.get("class_names", ()),
-            {"All results": report.results, "Settings": dataclasses.asdict(task.config)},
+            {"All results": report.results, "Settings": _without_folders(task.config)},
             report.verdict,
             report.captions,
             report.definitions,
@@ -219,3 +226,10 @@ class RunFolder:
         for line in report.verdict:
             print(f"Verdict: {line}")
         print(f"Open {page_path} for the scores and pictures.")
+
+
+def _without_folders(config: RunConfig) -> dict[str, Any]:
+    """People share reports, and where their files lie is their own affair."""
+    fields = fields_of(config)
+    paths = fields.keys() & {"data.path", "data.labels", "init_from"}
+    return fields | {name: Path(fields[name]).name for name in paths}

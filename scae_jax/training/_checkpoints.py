@@ -62,8 +62,8 @@ class Checkpoints:
             except _DamagedError as error:
                 _logger.warning("The checkpoint %s is damaged: %s.", path, error)
         raise InputError(
-            f"Every checkpoint in {self._folder} is damaged. Restore them from a copy, or move "
-            "them away to train from the start."
+            f"Every checkpoint in {self._folder} is damaged. Restore them from a copy, or train "
+            "in another --workdir."
         )
 
     def set_aside_after(self, step: int) -> None:

@@ -209,6 +209,15 @@ def test_incomplete_flags():
 
 
 @pytest.mark.exhaustive
+def test_two_hosts_solve_for_objects_as_good_as_ones():
+    for process in two_hosts("whole_scae", "evaluation.max_examples=0"):
+        finish(process)
+    assert train.main(tiny_arguments("whole_scae", "alone", "evaluation.max_examples=0")) == 0
+    ours, alone = (runs.results(Path(name))["lin_match"] for name in ("run", "alone"))
+    assert 0.4 < ours == pytest.approx(alone, abs=0.1)
+
+
+@pytest.mark.exhaustive
 def test_two_hosts_form_the_same_groups_as_one():
     for process in two_hosts("scae", CONSISTENT):
         finish(process)

@@ -1,5 +1,6 @@
 """Our object stage: figures, their descriptions, the objects, and how those join into classes."""
 
+import dataclasses
 import functools
 from pathlib import Path
 
@@ -178,6 +179,14 @@ def test_a_run_scores_draws_and_exports_one_and_the_same_model():
     brief = ["--config.steps=2", "--config.evaluation.max_examples=50"]
     paper_objects.main(["--parts=run", "--workdir=paper", *brief])
     assert_close(scae_jax.load("paper").params["part_encoder"], model.params["part_encoder"], 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("images", [INK[:1], INK[:3], 0 * INK[:3]], ids=["1", "3", "blank"])
+def test_too_few_images_to_learn_from_still_give_a_model(images):
+    config = dataclasses.asdict(tiny_config("whole_scae", f"clusters={len(images)} eval_every=6"))
+    config["data"]["test_share"] = 0.0
+    assert_finite(scae_jax.train(config, "run", data=images).transform(INK))
 
 
 def discs(colours, radii, is_square=False):

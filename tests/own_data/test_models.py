@@ -206,6 +206,7 @@ class Page(html.parser.HTMLParser):
 )
 def test_the_report_is_whole_and_names_stay_text(home, task, headings):
     page = Page(home / task / "report.html")
+    assert str(home) not in page.text
     assert {"Scores", "Learning curves", "Confusion matrix", "Doubtful", *headings} <= set(
         page.text
     )

@@ -17,7 +17,7 @@ from scae_jax._errors import InputError
 from scae_jax._settings import Between, Count, CountOrZero, Names, NonNegative, OwnCode, Settings
 from scae_jax.extensions._wholes.description import Describer, in_own_frame, read_cues
 from scae_jax.extensions._wholes.figure import Habits, find_figure
-from scae_jax.extensions._wholes.objects import CHUNK, Wholes, fit_wholes
+from scae_jax.extensions._wholes.objects import CHUNK, fit_wholes
 from scae_jax.models import Appearance, Objects, PartConfig, PartDecoder, PartEncoder, Parts
 from scae_jax.models._layers import ExampleKeys, stage
 from scae_jax.models._resampling import Images, averaged

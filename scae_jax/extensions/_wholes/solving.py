@@ -19,6 +19,7 @@ from scae_jax.extensions._wholes.description import (
 from scae_jax.extensions._wholes.joining import join, share_cut
 from scae_jax.extensions._wholes.model import WholeObjectConfig
 from scae_jax.extensions._wholes.objects import CHUNK, Wholes, compete, fit_wholes
+from scae_jax.training import _hosts
 from scae_jax.training._devices import Devices
 from scae_jax.training._step import AXIS
 
@@ -57,6 +58,8 @@ class Solver:
             *found, rival_cut = self._classes(rival, cues)
             if rival_cut <= max(_CLEANER * cut, _HARDLY_ANY):
                 describer, (described, member) = rival, found
+        if self._devices.hosts > 1:  # Their rounding could number the classes differently.
+            describer, described, member = _hosts.from_lead((describer, described, member))
         layouts = np.asarray(jax.jit(in_own_frame)(cues.poses, describer.layout)[1])
         wholes = self._fit(*self._shared(described, member, layouts))
         return jax.device_get(describer), self._devices.first(wholes)
