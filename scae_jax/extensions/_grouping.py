@@ -96,7 +96,7 @@ def settle(links: Links, found: np.ndarray, rounds: int) -> np.ndarray:
 def support(links: Links, found: np.ndarray) -> np.ndarray:
     """The share of each row's links that stay within its group."""
     members = _members(found)
-    return np.ravel(members.multiply(links @ members).sum(axis=1) / links.sum(axis=1))
+    return np.ravel(members.multiply(links @ members).sum(axis=1)) / np.ravel(links.sum(axis=1))
 
 
 def between(links: Links, found: np.ndarray) -> np.ndarray:

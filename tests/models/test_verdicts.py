@@ -35,7 +35,7 @@ def test_chance_knows_large_classes_and_that_matching_flatters_small_samples():
         ("scae", {"parts_present": 3, "posterior_between": 1.0, "eval/lin_match_prior": 0.3}, None),
         ("scae", {"posterior_between": 0.01}, "loss.posterior_between"),
         ("scae", {"posterior_between": 0.01, "eval/lin_match_prior": 0.12, "step": 1}, None),
-        ("scae", {"eval/lin_match_prior": 0.12}, "consistency.contrast"),
+        ("scae", {"eval/lin_match_prior": 0.12}, "custom.py"),
         ("cnn", {"eval/error": 0.9}, "optimizer.learning_rate"),
         ("cnn", {"eval/error": 0.7}, None),
     ],

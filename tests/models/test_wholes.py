@@ -129,10 +129,16 @@ def test_objects_join_along_their_links():
     assert matched_accuracy(join(links, [objects], 3, 0), truth) == 1
 
 
-def test_a_spare_class_keeps_a_large_one_whole():
-    links, objects, truth = rings([200, 200, 600])
-    assert matched_accuracy(join(links, [objects], 3, 0), truth) < 0.9
-    assert matched_accuracy(join(links, [objects], 3, 1), truth) == 1
+def test_a_large_class_stays_whole_if_it_is_an_island_or_with_a_spare_class():
+    links, objects, truth = rings([100, 100, 800])
+    assert matched_accuracy(join(links, [objects], 3, 0), truth) == 1
+
+    links, objects, truth = rings([200, 200, 500])
+    links = links.tolil()
+    for first, second in zip(range(0, 400, 20), range(200, 600, 20), strict=True):
+        links[first, second] = links[second, first] = 1
+    assert matched_accuracy(join(links.tocsr(), [objects], 3, 0), truth) < 0.9
+    assert matched_accuracy(join(links.tocsr(), [objects], 3, 2), truth) == 1
 
 
 @pytest.mark.slow
@@ -201,7 +207,7 @@ def discs(colours, radii, is_square=False):
 @pytest.mark.slow
 @pytest.mark.parametrize("difference", ["colour", "brightness", "size", "shape"])
 def test_classes_that_differ_in_one_way_alone_are_found(difference):
-    random, labels = np.random.default_rng(1), np.arange(300) % 2
+    random, labels = np.random.default_rng(1), (np.arange(300) % 4 == 0).astype(int)
     radii, white = random.uniform(6, 9, 300), np.full((300, 3), 0.9)
     images = {
         "colour": lambda: discs(np.array([[0.9, 0.2, 0.2], [0.2, 0.2, 0.9]])[labels], radii),

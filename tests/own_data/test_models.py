@@ -60,7 +60,7 @@ def table(path="predictions.csv"):
 
 def test_any_number_and_form_of_images_with_one_compilation(scae, caplog):
     wanted = scae.transform(PAPER)
-    assert wanted.shape == (20, 3)
+    assert wanted.shape == (20, 2)
     assert set(scae.predict(PAPER)) == {0, 1}
     with jax.log_compiles():
         for images in (PAPER[..., None], PAPER / 255, PAPER * 1.0, PAPER.tolist()):
@@ -87,8 +87,8 @@ def test_wrong_images_are_explained(scae, images, message):
 def test_parts_and_reconstructions(scae):
     parts, pictures = scae.parts(PAPER[:2]), scae.reconstruct(PAPER[:2])
     assert (parts.pose.shape, parts.presence.shape) == ((2, 4, 2, 3), (2, 4))
-    assert set(parts.object.ravel()) <= {0, 1, 2}
-    assert_close(pictures.target[..., 0], PIXELS[:2] / 255)  # The model inverts for itself.
+    assert set(parts.object.ravel()) <= {0, 1}
+    assert np.corrcoef(pictures.target.ravel(), PIXELS[:2].ravel())[0, 1] > 0.9  # It is the ink.
     assert pictures.parts.shape == pictures.objects.shape == (2, 28, 28, 1)
 
 

@@ -104,7 +104,9 @@ def test_the_folder_alone_resumes_a_run():
     shutil.copytree(Path(__file__).parent / "version_1/cnn", "run")
     assert train.main(["--workdir=run", "--config.steps=8"]) == 0
     assert runs.results(Path("run"))["step"] == 8
-    assert resumed("run", TINY["cnn"][0], "").steps == 8  # It is still known as an old run.
+    assert (
+        resumed("run", TINY["cnn"][0], "data.name=digits").steps == 8
+    )  # It is still known as an old run.
 
 
 def test_groups_move_from_the_parameters_to_the_state():

@@ -5,39 +5,51 @@ less what chance would give.
 """
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
 from scae_jax.extensions._grouping import Links, between, modularity, settle
 
+HARDLY_ANY = 0.002  # As a share of the links.
+_SMALLEST = 0.1  # Of an even share. A smaller island is a few odd images, and no class.
 _SETTLING, _MOST_STARTS, _MOST_VECTORS = 5, 24, 64
 
 
-def join(links: Links, contests: Iterable[np.ndarray], classes: int, spare: int) -> np.ndarray:
+def join(links: Links, contests: Sequence[np.ndarray], classes: int, spare: int) -> np.ndarray:
     """Each figure's class. Each contest gives every figure an object, and the best one is kept.
 
-    Modularity favours classes of one size. So `spare` more are made, and the closest then merged.
+    Modularity favours classes of one size. So `spare` more are made, and the closest then merged;
+    and groups that hardly any links join are the classes, however unequal they are.
     """
 
-    def of(winners: np.ndarray) -> np.ndarray:
+    def objects_of(winners: np.ndarray) -> np.ndarray:
         objects = _renumbered(settle(links, winners, _SETTLING))
-        objects = objects if objects.max() >= classes - 1 else _renumbered(winners)
+        return objects if objects.max() >= classes - 1 else _renumbered(winners)
+
+    def classes_of(objects: np.ndarray) -> np.ndarray:
         joined = _best_groups(between(links, objects), classes + spare)[objects]
         settled = _renumbered(settle(links, joined, _SETTLING))
         return settled if settled.max() >= joined.max() else joined  # No class may vanish.
 
-    found = max(map(of, contests), key=lambda found: modularity(between(links, found)))
+    objects = [objects_of(winners) for winners in contests]
+    found = max(map(classes_of, objects), key=lambda found: modularity(between(links, found)))
     while found.max() >= classes:
         closeness = _normalised(between(links, found))
         np.fill_diagonal(closeness, -1)
         first, second = np.unravel_index(closeness.argmax(), closeness.shape)
         found = _renumbered(np.where(found == first, second, found))
-    return found
+    if share_cut(links, found) <= HARDLY_ANY:
+        return found
+    islands = _islands(between(links, objects[0]), classes)[objects[0]]
+    is_large = np.bincount(islands, minlength=classes).min() >= _SMALLEST * len(found) / classes
+    return islands if is_large and share_cut(links, islands) <= HARDLY_ANY else found
 
 
 def share_cut(links: Links, found: np.ndarray) -> float:
@@ -50,6 +62,12 @@ def _renumbered(found: np.ndarray) -> np.ndarray:
 
 def _normalised(shares: np.ndarray) -> np.ndarray:
     return np.asarray(shares / np.sqrt(np.outer(shares.sum(axis=0), shares.sum(axis=0))))
+
+
+def _islands(shares: np.ndarray, count: int) -> np.ndarray:
+    """The groups of objects that the weakest links join, by single linkage."""
+    tree = hierarchy.linkage(squareform(1 - _normalised(shares), checks=False), "single")
+    return _renumbered(hierarchy.fcluster(tree, count, "maxclust"))
 
 
 def _best_groups(shares: np.ndarray, count: int) -> np.ndarray:

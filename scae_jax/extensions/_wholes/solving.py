@@ -16,7 +16,7 @@ from scae_jax.extensions._wholes.description import (
     in_own_frame,
     principal_tints,
 )
-from scae_jax.extensions._wholes.joining import join, share_cut
+from scae_jax.extensions._wholes.joining import HARDLY_ANY, join, share_cut
 from scae_jax.extensions._wholes.model import WholeObjectConfig
 from scae_jax.extensions._wholes.objects import CHUNK, Wholes, compete, fit_wholes
 from scae_jax.training import _hosts
@@ -28,7 +28,7 @@ _BASIS_EXAMPLES = 5000
 _FAINTEST = 0.02  # A smaller deviation of a colour, or of the logarithm of a size, is noise.
 _DECISIVE_WEIGHT = 1.5
 # Colour and size decide if they cut under this share of the links that shapes cut, or hardly any.
-_CLEANER, _HARDLY_ANY = 0.6, 0.002
+_CLEANER = 0.6
 
 _describe, _without_parts = jax.jit(Describer.__call__), jax.jit(Describer.without_parts)
 
@@ -56,7 +56,7 @@ class Solver:
         if self._config.colour:
             rival = describer.replace(bulk=_decisive(sample.bulk))
             *found, rival_cut = self._classes(rival, cues)
-            if rival_cut <= max(_CLEANER * cut, _HARDLY_ANY):
+            if rival_cut <= max(_CLEANER * cut, HARDLY_ANY):
                 describer, (described, member) = rival, found
         if self._devices.hosts > 1:  # Their rounding could number the classes differently.
             describer, described, member = _hosts.from_lead((describer, described, member))
