@@ -66,7 +66,10 @@ def write_predictions(
 
 
 def _holds_predictions(contents: IO[bytes]) -> bool:
-    return contents.readline(100).strip() == ",".join(_HEADINGS).encode()
+    """Or a single word or two, which is no table."""
+    start = contents.read(100)
+    is_ours = start.startswith(",".join(_HEADINGS).encode())
+    return is_ours or bool(re.fullmatch(rb"[\w .]{,50}\s*", start))
 
 
 def _read(model: ImageModel, source: Path, invert: str, fields: dict[str, Any]) -> Collection:

@@ -178,7 +178,7 @@ def test_a_run_scores_draws_and_exports_one_and_the_same_model():
     assert page.rindex("<h2>") < page.index("Learning curves")
 
     model.export_onnx("model.onnx")
-    assert_file_answers_as(model, scored.images[:6] / np.float32(255))
+    assert_file_answers_as(model, scored.images[:6])
     Path("run/model.npz").unlink()  # The checkpoint gives the same objects.
     np.testing.assert_array_equal(scae_jax.load("run").predict(scored.images), clusters)
 
@@ -187,7 +187,7 @@ def test_a_run_scores_draws_and_exports_one_and_the_same_model():
     assert_close(scae_jax.load("paper").params["part_encoder"], model.params["part_encoder"], 0)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("images", [INK[:1], INK[:3], 0 * INK[:3]], ids=["1", "3", "blank"])
 def test_too_few_images_to_learn_from_still_give_a_model(images):
     config = dataclasses.asdict(tiny_config("whole_scae", f"clusters={len(images)} eval_every=6"))
