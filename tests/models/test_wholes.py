@@ -219,6 +219,14 @@ def test_classes_that_differ_in_one_way_alone_are_found(difference):
     assert matched_accuracy(clusterer.fit_predict(images), labels) > 0.97
 
 
+@pytest.mark.slow
+def test_a_smooth_range_of_colours_does_not_decide():
+    random = np.random.default_rng(1)
+    images = random.random((300, 32, 32, 3)) * random.random((300, 1, 1, 3))
+    clusterer = ScaeClusterer(2, steps=50, batch_size=16, settings={"model.parts.channels": 8})
+    assert not clusterer.fit(images).model_.params["description"]["bulk"]["matrix"].any()
+
+
 @pytest.mark.exhaustive
 def test_the_quickstart_finds_the_digits():
     assert train.main(["--config=configs/quickstart.py", "--workdir=run"]) == 0

@@ -29,6 +29,7 @@ _FAINTEST = 0.02  # A smaller deviation of a colour, or of the logarithm of a si
 _DECISIVE_WEIGHT = 1.5
 # Colour and size decide if they cut under this share of the links that shapes cut, or hardly any.
 _CLEANER = 0.6
+_FEW = 0.02  # Where they cut more, they are only a smooth range with no gaps.
 
 _describe, _without_parts = jax.jit(Describer.__call__), jax.jit(Describer.without_parts)
 
@@ -56,7 +57,7 @@ class Solver:
         if self._config.colour:
             rival = describer.replace(bulk=_decisive(sample.bulk))
             *found, rival_cut = self._classes(rival, cues)
-            if rival_cut <= max(_CLEANER * cut, HARDLY_ANY):
+            if rival_cut <= np.clip(_CLEANER * cut, HARDLY_ANY, _FEW):
                 describer, (described, member) = rival, found
         if self._devices.hosts > 1:  # Their rounding could number the classes differently.
             describer, described, member = _hosts.from_lead((describer, described, member))

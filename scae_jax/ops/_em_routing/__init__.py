@@ -189,7 +189,7 @@ def _solve(
 
     def solve(problem: Problem) -> tuple[Array, Array]:
         pose, activation = dispatch("em_routing", ways, name, problem, axes=axes)
-        shape = (len(pose), *grid, activation.shape[-1])
+        shape = (pose.shape[0], *grid, activation.shape[-1])
         return pose.reshape(*shape, 4, 4), activation.reshape(shape)
 
     parents: tuple[Array, Array] = by_shares(solve, (problem,), axes)

@@ -29,7 +29,7 @@ class Windows:
     def of(cls, problem: Problem, *, examples_first: bool) -> Self:
         grid, size = problem.pose.shape[1:3], problem.weights.shape[:2]
         return cls(
-            len(problem.pose), grid, problem.parent_grid, size, problem.stride, examples_first
+            problem.pose.shape[0], grid, problem.parent_grid, size, problem.stride, examples_first
         )
 
     def gather(self, grid: Float[Array, "I *D H W B"]) -> Float[Array, "N *D Q"]:
