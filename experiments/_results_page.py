@@ -56,7 +56,7 @@ _HEADINGS = (
     "Seeds: each, %",
     "Beside it, %",
 )
-_SAMPLES = {"templates": "templates", "reconstructions": "reconstructions", "tsne": "embedding"}
+_SAMPLES = ("templates",)
 _COLUMNS = 3
 
 Recipe = Sequence[RunRecord]  # Its runs differ only in their seeds.
@@ -89,7 +89,7 @@ class ResultsPage:
         digits = scae_jax.data.load("digits").test
         for name, figure in scae_jax.load("mnist").figures(digits.images, digits.labels).items():
             if name in _SAMPLES:
-                save_figure(self._pictures / f"{_SAMPLES[name]}.png", figure)
+                save_figure(self._pictures / f"{name}.png", figure)
 
     def _benchmarks(self) -> dict[str, list[Recipe]]:
         def place(run: RunRecord) -> tuple[str, int, str]:
@@ -148,7 +148,7 @@ def _cells(runs: Recipe) -> list[str]:
         f"`{_short(first.recipe)}`",
         ", ".join(sorted({run.version for run in runs})),
         f"{first.results['step']:,}",
-        f"{statistics.mean(run.minutes for run in runs):.0f}",
+        str(round(statistics.mean(run.minutes for run in runs)) or "under 1"),
         f"**{_percent(statistics.mean(scores))}**" + f" ({remarks})" * bool(remarks),
         ", ".join(f"{run.seed}: {_percent(x)}" for run, x in zip(runs, scores, strict=True)),
         "; ".join(beside),
