@@ -46,7 +46,12 @@ def _checker(folder: Path) -> str:
 
 def _command(name: str, folder: Path) -> Command:
     if name == "training":  # With no implementation named, so that it holds the trial.
-        train = ["-m", "experiments.train", "--config=configs/quickstart.py", "--config.steps=200"]
+        train = [
+            "-m",
+            "experiments.train",
+            "--config=configs/quickstart.py:plain",
+            "--config.steps=200",
+        ]
         return Command([sys.executable, *train, f"--workdir={folder / 'run'}"], folder / name)
     report = folder / f"{name}.xml"
     pytest = [sys.executable, "-m", "pytest", "-m", "gpu", "--tb=short", f"--junitxml={report}"]

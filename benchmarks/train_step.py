@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> int:
     apply_preset(
         flags,
         usual={"config": ["configs/mnist.py"], "precisions": ["float32"]},
-        quick={"config": ["configs/quickstart.py"]},
+        quick={"config": ["configs/quickstart.py:plain"]},
         full={
             "config": ["configs/mnist.py", "configs/em_smallnorb.py:small"],
             "precisions": ["float32", "bfloat16"],
