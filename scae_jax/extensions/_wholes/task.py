@@ -62,7 +62,8 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
             return jnp.round(255 * figure.drawing).astype(jnp.uint8)
 
         draw = ExampleMap(drawings, Devices(jax.local_devices()), _AT_ONCE)
-        return {"drawing": run_on(draw, self._habits, self.splits.train)}
+        with jax.core.eval_context():  # The first to ask for them may be tracing.
+            return {"drawing": run_on(draw, self._habits, self.splits.train)}
 
     def init(self, key: Array) -> Params:
         image = self.config.data.prepare(jnp.asarray(self.splits.train.images[0]), None)
