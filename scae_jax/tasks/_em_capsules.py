@@ -25,6 +25,7 @@ from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask, Conf
 from scae_jax.training._step import Batch, Metrics, Params, Step
 
 _TINY = 1e-7  # Keeps the logit of a saturated activation finite.
+_MARGIN_SHIFTS = {"beta_a": -3.0, "beta_u": -0.125}  # A class then needs many children to be on.
 _POSE_EXAMPLES, _REDRAWN = 500, 12
 _CHANGES = np.linspace(-3, 3, 7)  # Of a pose's entry, in its deviations within the class.
 
@@ -77,6 +78,24 @@ class EmCapsulesTask(CapsulesTask[EmRunConfig]):
     def make_module(cls, config: EmRunConfig, facts: Mapping[str, Any]) -> nn.Module:
         return EmCapsules(len(facts["class_names"]), config.model, **config.image_module_options)
 
+    def init(self, key: Array) -> Params:
+        """The margin loss wants most classes off, so they start off.
+
+        If they start half on, the quickest way down is a cost for each child. Routing then runs
+        backwards: the class that no child chooses is the active one.
+        """
+        params = super().init(key)
+        if self._has_margin_loss:
+            output = params.get("output", {})
+            for name in _MARGIN_SHIFTS.keys() & output.keys():
+                output[name] += _MARGIN_SHIFTS[name]
+        return params
+
+    @property
+    def _has_margin_loss(self) -> bool:
+        kind = self.config.loss.kind
+        return kind == "margin" or (kind == "spread" and self.splits.dataset.is_multi_label)
+
     def _capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:
         # A subclass's own module need not take keys.
         return apply(self.module, params, inputs, *([keys] if self.config.model.dropout else []))
@@ -84,7 +103,7 @@ class EmCapsulesTask(CapsulesTask[EmRunConfig]):
     def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
         if self.config.loss.kind == "cross_entropy":
             return super().example_losses(logits, labels, step)
-        if self.config.loss.kind == "margin" or labels.ndim == 2:
+        if self._has_margin_loss:
             return margin_loss(self.scores(logits), labels)
         return spread_loss(self.scores(logits), labels, spread_margin(step / self.config.steps))
 

@@ -102,6 +102,32 @@ def test_64_images_can_be_overfitted(iterations):
     assert task.error(trainer.state.params, few) < 0.05
 
 
+@pytest.mark.parametrize(
+    ("kind", "marked"),
+    [
+        ("spread", True),
+        pytest.param("margin", False, marks=pytest.mark.slow),
+        pytest.param("spread", False, marks=pytest.mark.slow),
+        pytest.param("cross_entropy", False, marks=pytest.mark.slow),
+    ],
+)
+def test_the_active_class_is_the_one_that_gets_the_votes(kind, marked):
+    sizes = "model.channels=16 model.primary_types=4 model.conv_types=8,8 data.max_shift=0"
+    settings = f"{sizes} loss.kind={kind} steps=300 batch_size=16 log_every=100"
+    config, digits = tiny_config("em_capsules", settings), data.load("digits").train.at_most(64)
+    labels = np.eye(10, dtype=bool)[digits.labels] if marked else digits.labels
+    few, devices = data.Split(digits.images[:, 4:24, 4:24], labels), Devices(jax.devices()[:1])
+    task = make_task(config, data.Dataset(few, few, 10, ()), devices)
+    trainer = Trainer(task, config, devices)
+    list(trainer.run(initial_state(task, config)))
+
+    explain = jax.jit(lambda *inputs: task.module.apply(*inputs, method="explain"))
+    _, children, history = explain({"params": trainer.state.params}, task.centred(few.images))
+    loads = np.einsum("bnj,bn->bj", history.assignments[-1], children)
+    shares = loads / loads.sum(axis=1, keepdims=True)
+    assert np.corrcoef(shares.ravel(), history.activation[-1].ravel())[0, 1] > 0.7
+
+
 @pytest.mark.parametrize(("groups", "made"), [(2, 2), (4, 2), (6, 6), (64, 2)])
 def test_group_norm_standardises_each_image_in_groups_that_divide_its_width(groups, made):
     x = np.random.default_rng(0).normal(3, np.arange(1, 7), (2, 4, 5, 6)).astype(np.float32)
