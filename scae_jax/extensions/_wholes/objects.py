@@ -93,7 +93,8 @@ def fit_wholes(
     scatter += _PRIOR_FIGURES * scatter.sum(axis=0, keepdims=True) / counts.sum()
     covariance = scatter / (counts + _PRIOR_FIGURES)[:, None, None]
 
-    variances, axes = jnp.linalg.eigh(covariance[..., :size])
+    # One by one: on CPU devices a batch waits for threads, which the other devices may all hold.
+    variances, axes = jax.lax.map(jnp.linalg.eigh, covariance[..., :size])
     variances = jnp.maximum(variances, 0) + _SMALLEST_VARIANCE
     split = size - min(deformations, size // 2)
     bends = dot("kdr,kdp->krp", axes[..., split:], covariance[..., size:])
