@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from pathlib import Path
 
 import jax
@@ -21,7 +22,7 @@ from scae_jax.extensions._wholes.objects import CHUNK, compete, fit_wholes
 from scae_jax.runs._tasks import make_task
 from scae_jax.training import Devices
 from tests.commands import runs
-from tests.helpers import assert_close, assert_finite, finish, start, tiny_arguments, tiny_config
+from tests.helpers import assert_close, assert_finite, tiny_arguments, tiny_config
 from tests.own_data.test_onnx import assert_file_answers_as
 
 DIGITS = scae_jax.data.load("digits").test
@@ -101,22 +102,12 @@ def test_objects_are_gaussians_whose_deformations_move_their_parts():
     assert_close(joint[:, 0], normal.logpdf(rows) + 3 * np.log(2 * np.pi) + np.log(0.5), 1e-3)
 
 
-ON_EVERY_THREAD = """
-import functools, os, jax, numpy as np
-from scae_jax.extensions._wholes.objects import CHUNK, fit_wholes
-
-jax.config.update("jax_num_cpu_devices", devices := max(4, os.cpu_count()))
-rows = np.random.default_rng(0).standard_normal((devices, CHUNK, 72), np.float32)
-member, layouts = rows.argmax(axis=2) % 10, rows[..., :6].reshape(devices, -1, 1, 2, 3)
-fit = jax.pmap(functools.partial(fit_wholes, count=10, deformations=4, axis_name="d"), "d")
-for _ in range(20):
-    assert np.isfinite(fit(rows, member, layouts).variances).all()
-"""
-
-
-@pytest.mark.slow
-def test_fitting_objects_ends_when_there_is_a_cpu_device_for_every_thread():
-    finish(start("-c", ON_EVERY_THREAD), timeout=90)
+def test_objects_are_decomposed_one_by_one():
+    """LAPACK on a batch waits for free threads. With several CPU devices, it may wait for ever."""
+    rows, member = blobs(2, CHUNK)
+    fit = jax.jit(functools.partial(fit_wholes, count=3, deformations=1))
+    program = fit.lower(rows, member, rows.reshape(-1, 1, 2, 3)).as_text()
+    assert re.findall(r"@lapack_.* : \(tensor<(\w+)>", program) == ["6x6xf32"]
 
 
 def test_objects_are_the_same_on_several_devices_and_a_dead_one_is_replaced():
