@@ -82,24 +82,26 @@ def test_every_switch_changes_the_loss_that_is_computed():
     assert len(set(map(program, switches))) == len(switches)
 
 
+def trained_on_64_digits(settings, marked=False):
+    """The task, its parameters and the digits. `marked` gives their labels as multi-label data."""
+    sizes = "model.channels=16 model.primary_types=4 model.conv_types=8,8 data.max_shift=0"
+    config = tiny_config("em_capsules", f"{sizes} {settings} steps=300 batch_size=16 log_every=100")
+    digits = data.load("digits").train.at_most(64)
+    labels = np.eye(10, dtype=bool)[digits.labels] if marked else digits.labels
+    few, devices = data.Split(digits.images[:, 4:24, 4:24], labels), Devices(jax.devices()[:1])
+    task = make_task(config, data.Dataset(few, few, 10, ()), devices)
+    trainer = Trainer(task, config, devices)
+    list(trainer.run(initial_state(task, config)))
+    return task, trainer.state.params, few
+
+
 @pytest.mark.parametrize(
     "iterations",
     [pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow), 3],
 )
 def test_64_images_can_be_overfitted(iterations):
-    sizes = "model.channels=16 model.primary_types=4 model.conv_types=8,8 data.max_shift=0"
-    settings = (
-        f"{sizes} model.routing.iterations={iterations} steps=300 batch_size=16 log_every=100"
-    )
-    config, digits = tiny_config("em_capsules", settings), data.load("digits").train.at_most(64)
-    few, devices = (
-        data.Split(digits.images[:, 4:24, 4:24], digits.labels),
-        Devices(jax.devices()[:1]),
-    )
-    task = make_task(config, data.Dataset(few, few, 10, ()), devices)
-    trainer = Trainer(task, config, devices)
-    list(trainer.run(initial_state(task, config)))
-    assert task.error(trainer.state.params, few) < 0.05
+    task, params, few = trained_on_64_digits(f"model.routing.iterations={iterations}")
+    assert task.error(params, few) < 0.05
 
 
 @pytest.mark.parametrize(
@@ -112,17 +114,9 @@ def test_64_images_can_be_overfitted(iterations):
     ],
 )
 def test_the_active_class_is_the_one_that_gets_the_votes(kind, marked):
-    sizes = "model.channels=16 model.primary_types=4 model.conv_types=8,8 data.max_shift=0"
-    settings = f"{sizes} loss.kind={kind} steps=300 batch_size=16 log_every=100"
-    config, digits = tiny_config("em_capsules", settings), data.load("digits").train.at_most(64)
-    labels = np.eye(10, dtype=bool)[digits.labels] if marked else digits.labels
-    few, devices = data.Split(digits.images[:, 4:24, 4:24], labels), Devices(jax.devices()[:1])
-    task = make_task(config, data.Dataset(few, few, 10, ()), devices)
-    trainer = Trainer(task, config, devices)
-    list(trainer.run(initial_state(task, config)))
-
+    task, params, few = trained_on_64_digits(f"loss.kind={kind}", marked)
     explain = jax.jit(lambda *inputs: task.module.apply(*inputs, method="explain"))
-    _, children, history = explain({"params": trainer.state.params}, task.centred(few.images))
+    _, children, history = explain({"params": params}, task.centred(few.images))
     loads = np.einsum("bnj,bn->bj", history.assignments[-1], children)
     shares = loads / loads.sum(axis=1, keepdims=True)
     assert np.corrcoef(shares.ravel(), history.activation[-1].ravel())[0, 1] > 0.7
