@@ -21,7 +21,7 @@ from tests.commands import runs
 from tests.helpers import TINY, assert_close, flags, tiny_arguments, tiny_config
 from tests.stored.make import KINDS
 
-RUNS = [path.parent for path in sorted(Path(__file__).parent.glob("version_*/*/config.json"))]
+RUNS = [path.parent for path in sorted(Path(__file__).parent.glob("version_?/*/config.json"))]
 
 
 def named(folder):
