@@ -1,6 +1,5 @@
 """scikit-learn estimators, on the same trainer as the commands."""
 
-import dataclasses
 import numbers
 from collections.abc import Mapping
 from typing import Any, Self
@@ -22,9 +21,8 @@ from tqdm.auto import tqdm
 
 from scae_jax import configs
 from scae_jax._errors import InputError
-from scae_jax.data._custom.arrays import in_rows
-from scae_jax.data._custom.collection import Wanted
-from scae_jax.data._custom.in_memory import dataset_of
+from scae_jax.data._levels import Levels, stored_values
+from scae_jax.data._own import dataset_of
 from scae_jax.data._summary import log_notes
 from scae_jax.runs._first_state import first_state
 from scae_jax.runs._load import make_model
@@ -41,6 +39,7 @@ Seed = int | np.random.RandomState | None
 
 
 def _numbers(X: ArrayLike) -> np.ndarray:
+    X = stored_values(X, "X") if isinstance(X, Levels) else X
     try:  # Our reader names an image that holds NaN, and can skip it.
         return np.asarray(check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X"))
     except (TypeError, ValueError) as error:
@@ -72,8 +71,8 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def _presences(self, X: ArrayLike) -> np.ndarray:
         """Always an array, whatever `set_output` makes of `transform`."""
-        images = self._images(X)
-        return self.model_._transform_bytes(images)
+        check_is_fitted(self, "model_")
+        return self.model_.transform(_numbers(X))
 
     def _seed(self) -> int:
         if isinstance(self.random_state, numbers.Integral):
@@ -85,10 +84,11 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     ) -> None:
         fields |= {"steps": self.steps, "batch_size": self.batch_size, "seed": self._seed()}
         fields |= {"optimizer.learning_rate": self.learning_rate, "data.test_share": 0.0}
-        fields |= {"data.curve_share": 0.0}
         config: Any = recipe.with_fields(fields | dict(self.settings or {}))
         array = _numbers(X)
-        dataset, self._format = dataset_of(array, labels, config.data, "X")
+        dataset = dataset_of(array, labels, config.data, "X")
+        if labels is not None and dataset.num_classes < len(np.unique(labels)):
+            raise InputError("Every image of one class holds NaN. Leave that class out.")
         log_notes(dataset.notes)
 
         devices = Devices(jax.local_devices())
@@ -100,22 +100,6 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         params = trainer.state.params
         self.model_ = make_model(StoredModel.of(task, params, config.steps, task.centres(params)))
         self.n_features_in_ = array[0].size
-        self._shape = array.shape[1:]
-
-    def _images(self, X: ArrayLike) -> np.ndarray:
-        """Read in the layout and range that `fit` found, whatever these few rows look like."""
-        check_is_fitted(self, "model_")
-        array = _numbers(X)
-        if array.shape[1:] != self._shape:
-            raise InputError(
-                f"X must have rows of shape {self._shape}, as in fit, not {array.shape}."
-            )
-        (height, width, channels), config = self.model_.image_shape, self.model_._stored.config.data
-        if not config.value_range:
-            self._format.check_range(array, "X")
-        config = dataclasses.replace(config, channels=channels, skip_corrupt=False)
-        wanted = Wanted(config, (height, width))
-        return self._format.convert(in_rows(array, wanted, "X", counted=True), wanted, "X")[0]
 
 
 class ScaeClusterer(ClusterMixin, _Estimator):

@@ -123,6 +123,13 @@ def _top_k(graph: Graph, x: Value, *, k: int, axis: int = -1, **_: Any) -> list[
     return [values, graph.cast(indices, np.int32)]
 
 
+def _sort(graph: Graph, x: Value, *others: Value, dimension: int, **_: Any) -> Value:
+    if others:
+        raise unsupported("argsort")
+    count = integers([x.shape[dimension]])
+    return graph.add_many("TopK", [x, count], 2, axis=int(dimension), largest=0)[0]
+
+
 def _chain(*steps: str | tuple[str, float]) -> Callable[..., Value]:
     """Operators, each applied to the last result, and to a number if it comes with one."""
 
@@ -158,6 +165,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "rsqrt": _chain("Sqrt", "Reciprocal"),
     "select_n": _select,
     "slice": _slice,
+    "sort": _sort,
     "split": _split,
     "square": lambda graph, x, **_: graph.add("Mul", [x, x]),
     "squeeze": _reshape,

@@ -1,4 +1,4 @@
-"""Prints how some data is understood, and draws a contact sheet of it. It trains nothing.
+"""Prints how some data is understood, writes its manifest, and draws a contact sheet of it.
 
     scae-jax inspect PATH
     scae-jax inspect PATH --config=configs/em_custom.py --config.data.layout=class/group
@@ -6,10 +6,14 @@
 PATH, which comes first, is short for --config.data.path=PATH. Fields are set as for train.
 """
 
+import itertools
 from pathlib import Path
 
 from scae_jax import InputError
+from scae_jax._atomic import write_text
 from scae_jax.cli._command import make_parser, output_file
+
+CONTACT_SHEET, _SHOWN = "contact_sheet.png", 4
 
 
 def main(arguments: list[str]) -> None:
@@ -17,6 +21,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--config", default="configs/custom.py", help="default: %(default)s")
     parser.add_argument("--data_dir", help="default: $SCAE_DATA_DIR, else the user's cache")
     parser.add_argument("--output", default="contact_sheet.png", help="default: %(default)s")
+    parser.add_argument("--manifest", help="the CSV to write; default: beside the contact sheet")
     if arguments and not arguments[0].startswith("-"):
         arguments = [f"--config.data.path={arguments[0]}", *arguments[1:]]
     flags, overrides = parser.parse_known_args(arguments)
@@ -24,7 +29,7 @@ def main(arguments: list[str]) -> None:
     # Imported late, so that --help answers at once.
     from scae_jax._outputs import save_figure
     from scae_jax.cli._overrides import read_config
-    from scae_jax.data._custom.selection import CONTACT_SHEET
+    from scae_jax.data._own.manifest import as_csv
     from scae_jax.plots._contact_sheet import contact_sheet
     from scae_jax.tasks._images import ImageDataConfig, describe, divide, load_images
 
@@ -45,4 +50,24 @@ def main(arguments: list[str]) -> None:
     print(describe(settings, dataset), flush=True)
     names = dataset.class_names or range(dataset.num_classes)
     save_figure(output, contact_sheet(divide(settings, dataset), names))
+    if dataset.manifest:
+        text = as_csv(dataset.manifest)
+        manifest = _place_for(text, flags.manifest, output.parent)
+        write_text(manifest, text)
+        print(*(f"  {line}" for line in text.splitlines()[:_SHOWN]), sep="\n")
+        print(f"That begins {manifest}. Edit it and pass --config.data.manifest={manifest}.")
     print(f"Open {output} to see the images as they were read.")
+
+
+def _place_for(text: str, given: str | None, folder: Path) -> Path:
+    """Another manifest may hold a user's edits, so none is replaced."""
+
+    def is_free(path: Path) -> bool:
+        return not path.exists() or path.read_bytes() == text.encode(errors="backslashreplace")
+
+    if given is None:
+        names = (f"manifest{f'-{n}' * (n > 1)}.csv" for n in itertools.count(1))
+        return next(filter(is_free, (folder / name for name in names)))
+    if not is_free(path := output_file(given)):
+        raise InputError(f"{path} is there already, and holds something else. Name another file.")
+    return path

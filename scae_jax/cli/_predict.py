@@ -1,6 +1,6 @@
 """Writes a CSV with each image's file, its cluster or class, and a confidence from 0 to 1.
 
-Images are scaled and converted to what the model takes.
+Each image is prepared as those in training were, whatever lies beside it.
 """
 
 from pathlib import Path
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
         "--invert",
         choices=["auto", "yes", "no"],
         default="auto",
-        help="auto makes ink and paper like those that the model learned from",
+        help="whether to use negatives; auto does as the model does",
     )
     for field, meaning in _READING.items():
         parser.add_argument(f"--{field}", default="", help=meaning)

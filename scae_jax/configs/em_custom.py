@@ -16,7 +16,7 @@ from scae_jax.configs._controls import classifier_variant
 def get_config(variant: str = "") -> ConfigDict:
     config = defaults("em_capsules")
     config.update(steps=6000, batch_size=32, eval_every=500, checkpoint_every=500)
-    config.data.update(name="custom", standardize=True, max_shift=2, curve_share=0.1)
+    config.data.update(name="custom", standardize=True, max_shift=2)
     config.data.update(brightness=0.3, contrast=0.3, gamma=0.5, erase=0.5)
     config.data.distortion.update(rotation=5.0, scale=0.08, aspect=0.08, shear=0.05, elastic=0.8)
     config.optimizer.update(name="adam", learning_rate=4e-3, schedule="cosine", clip_norm=1.0)

@@ -67,7 +67,7 @@ class PhotoAugmentation(Augmentation):
             image = 255 * self.distortion.apply(image / 255, jax.random.fold_in(key, 2))
         if self.gamma:
             draw = jax.random.uniform(jax.random.fold_in(key, 4), minval=-1, maxval=1)
-            image = 255 * (image / 255) ** jnp.exp(self.gamma * draw)
+            image = 255 * jnp.maximum(image / 255, 0) ** jnp.exp(self.gamma * draw)
         shift_key, light_key = jax.random.split(key)
         view = super().prepare(image, shift_key)
         if self.erase:

@@ -1,14 +1,18 @@
 """Data sets as arrays."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self
 
 import numpy as np
 
 from scae_jax._errors import InputError
 from scae_jax.data import _storage
-from scae_jax.data._holding_out import hold_out_groups
+from scae_jax.data._config import Note
+from scae_jax.data._holding_out import copies_in, hold_out_groups, joined
+from scae_jax.data._levels import marked
+from scae_jax.data._preparation import Preparation
+from scae_jax.data._ranges import BYTES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,41 +25,51 @@ class Source:
 
 
 @dataclasses.dataclass(frozen=True)
-class Note:
-    """Something that was understood, changed or left out in reading."""
-
-    text: str
-    is_warning: bool = False
-
-    def __str__(self) -> str:
-        return "Warning: " * self.is_warning + self.text
-
-
-@dataclasses.dataclass(frozen=True)
 class Split:
-    images: np.ndarray  # [N, H, W, C], uint8.
-    labels: np.ndarray | None = None  # [N], int32; or [N, classes], bool, if multi-label.
+    images: np.ndarray  # [N, H, W, C] in 0..255: bytes, or float32 where those would lose levels.
+    # [N] int32, with -1 for none; or [N, classes] bool, if multi-label.
+    labels: np.ndarray | None = None
     attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Each [N].
 
     def __len__(self) -> int:
         return len(self.images)
 
     def take(self, selection: np.ndarray) -> Self:
+        images = _storage.take(self.images, np.arange(len(self))[selection])
         return dataclasses.replace(
             self,
-            images=_storage.take(self.images, np.arange(len(self))[selection]),
+            images=marked(images, getattr(self.images, "preparation", None)),
             labels=None if self.labels is None else self.labels[selection],
             attributes={name: values[selection] for name, values in self.attributes.items()},
         )
+
+    @property
+    def is_labelled(self) -> np.ndarray:
+        if self.labels is None or self.labels.ndim == 2:
+            return self.attributes.get("is_labelled", np.full(len(self), self.labels is not None))
+        return self.labels >= 0
+
+    def labelled(self) -> Self:
+        """Without the images that lack a label, if any has one."""
+        known = self.is_labelled
+        return self.take(known) if known.any() and not known.all() else self
+
+    def groups(self) -> np.ndarray | None:
+        """A number that is equal for images which no split may part: copies, and given groups."""
+        return joined(self.attributes.get("group"), copies_in([self.images]))
 
     def divide(self, count: int) -> tuple[Self, Self]:
         """All but `count` examples, and those. They are chosen at random, always the same.
 
         Where examples are views of a few physical objects, whole objects are taken first.
-        Groups are never divided, so with them the count is only near.
+        Groups and copies are never parted, so with them the count is only near.
         """
-        if "group" in self.attributes:
-            held = hold_out_groups(self.attributes["group"], self.labels, count / len(self))
+        groups = None if "instance" in self.attributes else self.groups()
+        if self.labels is not None and not self.is_labelled.all():
+            groups = np.arange(len(self)) if groups is None else groups
+        if groups is not None:
+            known = self.is_labelled if self.labels is not None else np.ones(len(self), bool)
+            held = hold_out_groups(groups, self.labels, count / known.sum(), known)
             if not held.any():
                 raise InputError("There are too few groups to hold any out for validation.")
             return self.take(~held), self.take(held)
@@ -81,11 +95,26 @@ class Dataset:
     num_classes: int  # 0 without labels.
     sources: tuple[Source, ...]
     class_names: tuple[int | str, ...] = ()  # Where they are not 0, 1, ...
-    inverted: bool = False  # Whether the images are negatives of their files.
     validation: Split | None = None  # Only if the data names one, beside its test set.
-    value_range: tuple[float, float] = (0, 255)  # Black and white, as they were stored.
     notes: tuple[Note, ...] = ()
+    preparation: Preparation | None = None  # None for images that were stored as they are here.
+    # For a user's data, the columns "file" or "row", "label", "split" and "group".
+    manifest: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        """The stored values that became 0 and 255; of all channels, the lowest and the highest."""
+        if self.preparation is None:
+            return BYTES
+        ranges = self.preparation.scaling or [self.preparation.units or BYTES]
+        return min(x.black for x in ranges), max(x.white for x in ranges)
 
     @property
     def is_multi_label(self) -> bool:
         return self.train.labels is not None and self.train.labels.ndim == 2
+
+    def map_splits(self, change: Callable[[Split], Split]) -> Self:
+        train = change(self.train)
+        test = train if self.test is self.train else change(self.test)
+        validation = None if self.validation is None else change(self.validation)
+        return dataclasses.replace(self, train=train, test=test, validation=validation)

@@ -4,7 +4,7 @@ import os
 
 from scae_jax._errors import InputError
 from scae_jax.data._cifar import load_cifar10
-from scae_jax.data._custom.config import CustomDataConfig
+from scae_jax.data._config import CustomDataConfig
 from scae_jax.data._dataset import Dataset
 from scae_jax.data._digits import load_digits
 from scae_jax.data._files import resolve_data_dir
@@ -22,7 +22,7 @@ _READERS = {
     "smallnorb": load_smallnorb,
 }
 NAMES = ("digits", *_READERS)
-_ALLOWED_FIELDS = ("image_size", "skip_corrupt", "test_share", "rules")
+_ALLOWED_FIELDS = ("image_size", "skip_corrupt", "test_share")
 
 
 def is_named(name: str) -> bool:

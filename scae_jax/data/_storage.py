@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,7 +13,7 @@ from scae_jax._errors import InputError
 
 LARGEST_ARRAY_BYTES = 2**36
 LARGEST_IN_MEMORY = 2**29
-_CHUNK_VALUES = 2**22
+CHUNK_VALUES = 2**22
 
 
 def check_size(shape: Sequence[int], dtype: DTypeLike, name: str) -> int:
@@ -45,7 +45,7 @@ def allocate(shape: Sequence[int], dtype: DTypeLike = np.uint8) -> np.ndarray:
 
 def chunks(array: np.ndarray, count: int | None = None) -> Iterator[slice]:
     """Slices of a few megabytes of rows like `array`'s, that cover `count` of them or all."""
-    rows = max(1, _CHUNK_VALUES // max(1, math.prod(array.shape[1:])))
+    rows = max(1, CHUNK_VALUES // max(1, math.prod(array.shape[1:])))
     return (slice(n, n + rows) for n in range(0, len(array) if count is None else count, rows))
 
 
@@ -54,10 +54,17 @@ def take(
 ) -> np.ndarray:
     """`convert(array[indices])`, a chunk at a time."""
     example = convert(array[indices[:1]])
-    result = allocate((len(indices), *example.shape[1:]), example.dtype)
-    for chunk in chunks(array, len(indices)):
-        result[chunk] = convert(array[indices[chunk]])
-    return result
+    batches = (convert(array[indices[chunk]]) for chunk in chunks(array, len(indices)))
+    return collect(batches, (len(indices), *example.shape[1:]), example.dtype)
+
+
+def collect(batches: Iterable[np.ndarray], shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
+    """The batches in one array, of which `shape` is the most that they can fill."""
+    result, count = allocate(shape, dtype), 0
+    for batch in batches:
+        result[count : count + len(batch)] = batch
+        count += len(batch)
+    return result[:count]
 
 
 def sha256(*arrays: np.ndarray) -> str:

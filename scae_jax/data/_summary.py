@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from scae_jax.data._dataset import Dataset, Note, Split
+from scae_jax.data._config import Note
+from scae_jax.data._dataset import Dataset, Split
 
 _MOST_CLASSES, _LONGEST_NAME = 30, 40
 
@@ -45,7 +46,7 @@ def _counts(split: Split, classes: int) -> np.ndarray:
         return np.zeros(classes, int)
     if split.labels.ndim == 2:
         return np.asarray(split.labels.sum(axis=0))
-    return np.bincount(split.labels, minlength=classes)
+    return np.bincount(split.labels[split.is_labelled], minlength=classes)
 
 
 def _printable(name: object) -> str:

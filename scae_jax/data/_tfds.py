@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import io
 import os
 import textwrap
 from collections.abc import Iterator
@@ -11,47 +12,45 @@ from typing import Any
 import grain
 import numpy as np
 import tensorflow_datasets as tfds
+from PIL import Image
 from tqdm.auto import tqdm
 
 from scae_jax._errors import InputError
 from scae_jax.data import _storage
-from scae_jax.data._custom import version_1
-from scae_jax.data._custom.collection import Wanted
-from scae_jax.data._custom.config import CustomDataConfig
-from scae_jax.data._custom.values import BYTES
-from scae_jax.data._custom.version_1.values import tfds_bytes
-from scae_jax.data._custom.words import TEST, TRAIN, VALIDATION, some, splits_of
+from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._dataset import Dataset, Source, Split
-from scae_jax.data._tfds_images import central_square, decode_images, stack
+from scae_jax.data._fitting import fit_and_prepare
+from scae_jax.data._own.decoding import decode, size_of
+from scae_jax.data._own.images import Spool
+from scae_jax.data._own.names import TEST, TRAIN, VALIDATION, some, splits_of
+from scae_jax.data._preparation import Preparation
+from scae_jax.data._resizing import Pixels, resized
 
 
 def load_tfds(name: str, data_dir: Path, config: CustomDataConfig) -> Dataset:
     builder = _find_prepared(name, data_dir) or _prepare(name, data_dir / "tensorflow_datasets")
-    name, info, wanted = f"tfds:{name}", builder.info, Wanted(config)
+    name, info, reading = f"tfds:{name}", builder.info, Reading(config)
     image_key = _feature_key(info, tfds.features.Image, "image")
     label_key = _feature_key(info, tfds.features.ClassLabel, "label")
     if image_key is None:
         raise InputError(f"{name} has no image among {list(info.features)}.")
-    labels = _choose_splits(builder, label_key, wanted)
+    labels = _choose_splits(builder, label_key, reading)
     counts = [info.splits[split].num_examples for split in labels]
 
-    def encoded() -> Iterator[bytes]:
-        return (example[image_key] for split in labels for example in _examples(builder, split))
-
-    feature, limits = info.features[image_key], BYTES
-    if config.rules == 1:
-        wanted.say(version_1.NOTE)
-        decoded = (tfds_bytes(feature.decode_example_np(data)) for data in encoded())
-        images = stack((central_square(x, config.image_size) for x in decoded), sum(counts), name)
-    else:
-        is_float = feature.np_dtype == np.float32
-        images, limits = decode_images(
-            encoded, sum(counts), feature.shape[-1], is_float, wanted, name
-        )
+    feature, side = info.features[image_key], config.image_size
+    encoded = (example[image_key] for split in labels for example in _examples(builder, split))
+    batches = Spool(_decoded(encoded, side, feature.np_dtype == np.float32, name))
+    if side:
+        reading.say(f"The central square of each image is scaled to {side}x{side}.")
+    channels = feature.shape[-1] if feature.shape[-1] in (1, 3) else 0
+    height, width = next(iter(batches)).values.shape[1:3]
+    start = Preparation((height, width, channels), crops=bool(side))
+    is_train = np.arange(sum(counts)) < counts[0]
+    images, preparation = fit_and_prepare(batches, is_train, start, reading)
     read = dict(zip(labels, map(Split, np.split(images, counts[:1]), labels.values()), strict=True))
     train, *others = read.values()
     if not others:
-        wanted.say(f"{name} has no labelled test split: a tenth is held out as one.")
+        reading.say(f"{name} has no labelled test split: a tenth is held out as one.")
     train, test = (train, others[0]) if others else train.divide(max(1, len(train) // 10))
 
     sources = tuple(
@@ -59,15 +58,37 @@ def load_tfds(name: str, data_dir: Path, config: CustomDataConfig) -> Dataset:
         for key, split in read.items()
     )
     classes = 0 if train.labels is None else info.features[label_key].num_classes
-    return Dataset(train, test, classes, sources, value_range=limits, notes=tuple(wanted.notes))
+    return Dataset(
+        train, test, classes, sources, notes=tuple(reading.notes), preparation=preparation
+    )
+
+
+def _decoded(encoded: Iterator[bytes], side: int, is_float: bool, name: str) -> Iterator[Pixels]:
+    first = None
+    for row, data in enumerate(encoded):
+        try:
+            own = size_of(data)
+            size, first = (side, side) if side else own, first or own
+            if is_float:  # TFDS stores the four bytes of a float as RGBA.
+                values = np.array(Image.open(io.BytesIO(data))).view(np.float32)
+                yield Pixels(resized(values[None], size, crop=True))
+            else:
+                yield decode(data, size, crop=True, upright=False)
+        except Exception as error:  # Each decoder fails in its own way.
+            raise InputError(f"Cannot decode image {row} of {name}: {error}.") from None
+        if not side and own != first:
+            raise InputError(
+                f"The images of {name} differ in size ({first} and {own}). Choose one with "
+                "--config.data.image_size=32."
+            )
 
 
 def _choose_splits(
-    builder: Any, label_key: str | None, wanted: Wanted
+    builder: Any, label_key: str | None, reading: Reading
 ) -> dict[str, np.ndarray | None]:
     """The labels of the split to train on, and of the one to score if there is one."""
     splits = list(builder.info.splits)
-    kinds = splits_of(splits) if wanted.config.rules > 1 else {}
+    kinds = splits_of(splits)
 
     def called(kind: str) -> list[str]:
         return [kind] if kind in splits else [name for name in splits if kinds.get(name) == kind]
@@ -80,7 +101,7 @@ def _choose_splits(
             chosen[split] = labels
             break
     unused = [split for split in splits if split not in chosen]
-    wanted.say(f"The splits read are {some(chosen)}{f', and not {some(unused)}' * bool(unused)}.")
+    reading.say(f"The splits read are {some(chosen)}{f', and not {some(unused)}' * bool(unused)}.")
     return chosen
 
 

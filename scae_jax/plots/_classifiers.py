@@ -58,7 +58,8 @@ def mistakes(images: np.ndarray, names: Sequence[tuple[object, object]]) -> Figu
     figure = Figure((1.5 * _COLUMNS, 1.8 * rows), layout="constrained")
     for position, (image, pair) in enumerate(zip(images, names, strict=True), 1):
         axes = figure.add_subplot(rows, _COLUMNS, position, xticks=[], yticks=[])
-        axes.imshow(image if image.shape[-1] == 3 else image[..., 0], "gray", vmin=0, vmax=255)
+        shown = (image if image.shape[-1] == 3 else image[..., 0]).clip(0, 255) / 255
+        axes.imshow(shown, "gray", vmin=0, vmax=1)
         true, predicted = (literal(name) for name in pair)
         axes.set_title(f"{true},\ntaken for {predicted}", size=8)
     return figure

@@ -62,6 +62,6 @@ def _grid(images: np.ndarray, members: list[np.ndarray], columns: int) -> np.nda
     cells = np.full(shape, _GAP_GREY, np.uint8)
     for row, own in enumerate(members):
         for column, index in enumerate(own[:columns]):
-            image = images[index, ::step, ::step].repeat(tall, axis=0)
+            image = images[index, ::step, ::step].repeat(tall, axis=0).clip(0, 255)
             cells[row, :-gap, column, :-gap] = image if channels == 3 else image.mean(2)[..., None]
     return cells.reshape(len(members) * shape[1], -1, 3)

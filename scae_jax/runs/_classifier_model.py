@@ -27,7 +27,7 @@ class ClassifierModel(ImageModel):
 
     def poses(self, images: ArrayLike) -> np.ndarray:
         """[N, classes, 4, 4], or of `model.pose_size`: the pose of each class capsule."""
-        return np.asarray(self._run(self._poses, self._as_bytes(images)))
+        return np.asarray(self._run(self._poses, self._levels(images)))
 
     def decode(self, poses: ArrayLike, classes: ArrayLike) -> np.ndarray:
         """[N, h, w, C] pictures in 0..1, of `poses` as they came or as you changed them.

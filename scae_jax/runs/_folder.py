@@ -19,6 +19,7 @@ from scae_jax._atomic import write_bytes, write_text
 from scae_jax._code import Trust
 from scae_jax._outputs import save_figure, write_json
 from scae_jax._paths import followed, in_bucket, locate, make_folder
+from scae_jax.data._own.manifest import as_csv
 from scae_jax.plots._learning import learning_curves
 from scae_jax.runs._metrics_log import read_rows
 from scae_jax.runs._migrations import migrate_checkpoint
@@ -26,7 +27,9 @@ from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._record import (
     CHECKPOINTS,
     FORMAT_VERSION,
+    MANIFEST,
     MODEL,
+    PATHS,
     RECORD,
     Command,
     Record,
@@ -122,12 +125,10 @@ class RunFolder:
         record, asked = Record.read(self.path), fields_of(config)
         if command and record.began_with(command, config):
             return record.config(trust).with_fields({name: asked[name] for name in command.named})
-        rules = {"data.rules"} & record.fields.keys() & asked.keys()
-        return config.with_fields({name: record.fields[name] for name in rules})
+        return config
 
-    def check_same_data(self, task: Task[Any]) -> None:
-        if self._record_path.exists():
-            Record.read(self.path).check_same_data(task)
+    def record(self) -> Record | None:
+        return Record.read(self.path) if self._record_path.exists() else None
 
     def is_finished(self, config: RunConfig) -> bool:
         """Whether this very run has been trained and scored here."""
@@ -178,6 +179,9 @@ class RunFolder:
                 **task.facts,
             },
         }
+        # One that is there may have been edited, to be passed back.
+        if task.dataset and task.dataset.manifest and not (self.path / MANIFEST).exists():
+            write_text(self.path / MANIFEST, as_csv(task.dataset.manifest))
         write_json(self._record_path, record, FORMAT_VERSION)
 
     def update_record(self, config: RunConfig, data_dir: Path | None) -> None:
@@ -231,5 +235,5 @@ class RunFolder:
 def _without_folders(config: RunConfig) -> dict[str, Any]:
     """People share reports, and where their files lie is their own affair."""
     fields = fields_of(config)
-    paths = fields.keys() & {"data.path", "data.labels", "init_from"}
+    paths = fields.keys() & {*PATHS, "init_from"}
     return fields | {name: Path(fields[name]).name for name in paths}

@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import json
 import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +18,10 @@ from scae_jax._atomic import write_bytes
 from scae_jax._errors import InputError
 from scae_jax._paths import locate
 from scae_jax.data import _storage
-from scae_jax.data._custom.values import BYTES, UNIT, Extent, Range, range_beside, usual_range
-from scae_jax.data._custom.version_1.values import array_range
+from scae_jax.data._levels import Levels, stored_values
+from scae_jax.data._preparation import Preparation
+from scae_jax.data._ranges import Range
+from scae_jax.data._resizing import Pixels
 from scae_jax.runs._model import Model, shapes_of
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.tasks._base import apply
@@ -31,11 +33,15 @@ _ONNX_VERSION = 1
 
 
 class ImageModel(Model, abc.ABC):
-    """Images are [N, H, W] or [N, H, W, C] of `image_shape`, in any range that training reads."""
+    """It takes images as its training data stored them, or as [N, H, W] or [N, H, W, C]."""
 
     def __init__(self, stored: StoredModel) -> None:
-        if not {"image_shape", "class_names", "inverted", "dark_background"} <= stored.facts.keys():
-            raise InputError("The model is damaged: it does not say what images it takes.")
+        try:
+            self._preparation = Preparation.from_json(stored.facts["preparation"])
+        except (KeyError, TypeError, ValueError):
+            raise InputError(
+                "The model is damaged: it does not say what images it takes."
+            ) from None
         super().__init__(stored)
         self._maps: dict[str, ExampleMap] = {}
         module, blank = self._module, np.zeros((1, *self.image_shape), np.uint8)
@@ -45,28 +51,29 @@ class ImageModel(Model, abc.ABC):
 
     @property
     def image_shape(self) -> tuple[int, ...]:
-        """Height, width and channels, as the training data stored them."""
-        return tuple(self._stored.facts["image_shape"])
+        """Height, width and channels, to which every input is brought."""
+        return self._preparation.image_shape
+
+    def without_redrawing(self) -> Self:
+        """A model that learned from clean drawings, but takes any other picture as it is."""
+        if self._preparation.polarity != "ink":
+            return self
+        return self._preparing(polarity="kept")
 
     def apply(  # type: ignore[override]
         self, params: Params, images: ArrayLike, *, implementation: str | None = "xla"
     ) -> Any:
-        """The module's output for floats in 0..1. It is pure, so any JAX transformation takes it.
+        """The module's output for what `transform` takes. It is pure, so `jit` and `grad` take it.
 
         `implementation=None` picks the platform's kernels. They are faster, but cannot be exported,
         and have only reverse-mode gradients.
         """
-        array = self._with_channels(images if isinstance(images, jax.Array) else np.asarray(images))
-        if not jnp.issubdtype(array.dtype, jnp.floating):
-            raise InputError(f"apply takes floats in 0..1, not {array.dtype}. Divide bytes by 255.")
-        if not isinstance(array, jax.core.Tracer):
-            extent = Extent.of(np.asarray(array, np.float32))
-            if not extent.fits(UNIT):
-                raise InputError(f"images have values {extent}. Scale them to 0..1 first.")
-        module = self._module
-        if hasattr(module, "implementation"):
-            module = module.clone(implementation=implementation)
-        return apply(module, params, self._inputs(255 * jnp.asarray(array, jnp.float32)))
+        if not isinstance(images, jax.core.Tracer):
+            return self._apply(params, self._levels(images), implementation)
+        array = self._arranged(images, self._preparation)
+        if array.shape[1:3] != self.image_shape[:2] or array.shape[3] == 4 != self.image_shape[2]:
+            raise InputError(f"Under a transformation, images must be {list(self.image_shape)}.")
+        return self._apply(params, self._preparation(Pixels(array)), implementation)
 
     def predict(self, images: ArrayLike) -> np.ndarray:
         """Each image's cluster or class."""
@@ -74,10 +81,10 @@ class ImageModel(Model, abc.ABC):
 
     def transform(self, images: ArrayLike) -> np.ndarray:
         """[N, K]: the presence of each object or class capsule."""
-        return self._transform_bytes(self._as_bytes(images))
+        return self._transform_levels(self._levels(images))
 
     def export_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Writes an ONNX model of floats in 0..1, once it agrees with this one in onnxruntime."""
+        """Writes an ONNX model, once it agrees with this one in onnxruntime."""
         try:
             from scae_jax._onnx import to_onnx
         except ModuleNotFoundError as error:
@@ -88,10 +95,13 @@ class ImageModel(Model, abc.ABC):
         exact = self._with(config=dataclasses.replace(self._stored.config, precision="float32"))
 
         def outputs(image: Array) -> dict[str, Array]:
-            output = exact.apply(self._stored.params, image[None])
+            output = exact._apply(
+                self._stored.params, self._preparation(Pixels(image[None])), "xla"
+            )
             return {name: x[0] for name, x in self._onnx_outputs(output).items()}
 
-        noise = np.random.default_rng(0).random((4, *self.image_shape), np.float32)
+        levels = np.random.default_rng(0).uniform(0, 255, (4, *self.image_shape))
+        noise = self._preparation.undone(levels).astype(np.float32)
         about = {"format_version": _ONNX_VERSION, "class_names": self._stored.facts["class_names"]}
         metadata = {name: json.dumps(value) for name, value in about.items()}
         write_bytes(locate(path), to_onnx(outputs, noise, metadata))
@@ -108,21 +118,23 @@ class ImageModel(Model, abc.ABC):
 
     @abc.abstractmethod
     def _details(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        """All that it sees in these bytes besides the presences, by name."""
+        """All that it sees in these levels besides the presences, by name."""
 
-    def _inputs(self, images: Any) -> Array:
-        images = 255 - images if self._stored.facts["inverted"] else images
-        return jax.vmap(lambda image: self._stored.config.data.prepare(image, None))(images)
+    def _inputs(self, levels: Any) -> Array:
+        return jax.vmap(lambda image: self._stored.config.data.prepare(image, None))(levels)
 
-    def _transform_bytes(self, images: np.ndarray) -> np.ndarray:
-        return np.asarray(self._run(self._presences, images))
+    def _apply(self, params: Params, levels: Any, implementation: str | None) -> Any:
+        module = self._module
+        if hasattr(module, "implementation"):
+            module = module.clone(implementation=implementation)
+        return apply(module, params, self._inputs(jnp.asarray(levels)))
 
-    def _range_for(self, extent: Extent) -> Range | None:
-        """Black and white in an input with these values, given what the model was trained on."""
-        data, trained = self._stored.config.data, self._stored.facts.get("value_range")
-        if data.name == "custom" and (trained is None or data.rules == 1):
-            return array_range(extent)  # It may have learned from images that were read too dark.
-        return range_beside(extent, Range(*trained or BYTES), bool(data.value_range))
+    def _transform_levels(self, levels: np.ndarray) -> np.ndarray:
+        return np.asarray(self._run(self._presences, levels))
+
+    def _preparing(self, **changes: Any) -> Self:
+        preparation = dataclasses.asdict(dataclasses.replace(self._preparation, **changes))
+        return self._with(facts=self._stored.facts | {"preparation": preparation})
 
     def _run(self, read: Callable[[Any], Any], images: np.ndarray) -> Any:
         """`read` of the module's output. Batches have one size, so each `read` compiles once."""
@@ -135,28 +147,28 @@ class ImageModel(Model, abc.ABC):
         run = functools.partial(self._maps[read.__name__], self._stored.params)
         if len(images):
             return run(images)
-        return jax.tree.map(lambda x: x[:0], run(np.zeros((1, *self.image_shape), np.uint8)))
+        return jax.tree.map(lambda x: x[:0], run(np.zeros((1, *self.image_shape), np.float32)))
 
-    def _with_channels(self, images: Any) -> Any:
-        shape = images.shape
-        images = images[..., None] if images.ndim == 3 else images
-        if images.shape[1:] != self.image_shape:
-            hint = " For one image, pass image[None]." * (shape[:2] == self.image_shape[:2])
-            sides = ", ".join(map(str, self.image_shape))
-            raise InputError(f"images must have the shape [N, {sides}], not {list(shape)}.{hint}")
-        return images
+    def _levels(self, images: ArrayLike) -> np.ndarray:
+        array, preparation = stored_values(images, "images"), self._preparation
+        if isinstance(images, Levels) and array.shape[1:] == self.image_shape:
+            preparation = dataclasses.replace(preparation, layout=None)
+        array = self._arranged(array, preparation)
+        if not all(np.isfinite(array[chunk]).all() for chunk in _storage.chunks(array)):
+            raise InputError("images must be numbers without NaN or infinity.")
+        return self._levels_of(preparation.batches(array), len(array))
 
-    def _as_bytes(self, given: ArrayLike) -> np.ndarray:
-        images: np.ndarray = self._with_channels(np.asarray(given))
-        if not len(images):
-            return images
-        is_finite = (np.isfinite(images[chunk]).all() for chunk in _storage.chunks(images))
-        if images.dtype.kind not in "buif" or (images.dtype.kind == "f" and not all(is_finite)):
-            raise InputError(f"images must be numbers without NaN. These are {images.dtype}.")
-        extent = Extent.of(images)
-        is_unit = extent.storage == "float" and usual_range(extent) == UNIT
-        if (limits := UNIT if is_unit else self._range_for(extent)) is None:
-            raise InputError(f"images have values {extent}. Scale them to 0..1 or 0..255 first.")
-        if images.dtype == np.uint8 and limits == BYTES:
-            return images
-        return _storage.take(images, np.arange(len(images)), limits.to_bytes)
+    def _levels_of(
+        self, batches: Iterable[Pixels], count: int, given: Range | None = None
+    ) -> np.ndarray:
+        """Always float32, so that each function compiles once."""
+        levels = (self._preparation(pixels, given, check=True) for pixels in batches)
+        return _storage.collect(levels, (count, *self.image_shape), np.float32)
+
+    def _arranged(self, images: Any, preparation: Preparation) -> Any:
+        layout = preparation.layout_of(images.shape, "images")
+        if "N" not in layout.axes:
+            raise InputError(
+                f"images has the shape of one, {list(images.shape)}. Pass image[None]."
+            )
+        return layout.arrange(images)

@@ -11,7 +11,7 @@ from scae_jax._paths import locate
 from scae_jax.runs._classifier_model import ClassifierModel
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._model import Model
-from scae_jax.runs._model_file import StoredModel
+from scae_jax.runs._model_file import StoredModel, portable
 from scae_jax.runs._record import MODEL, RECORD, Record
 from scae_jax.runs._run import open_run
 from scae_jax.runs._scae_model import ScaeModel
@@ -59,7 +59,8 @@ def read_shipped(name: str) -> StoredModel:
 
 
 def _of_run(folder: Path, trust: Trust) -> StoredModel:
-    Record.read(folder).config(trust)  # So that code which is not trusted does not pass for damage.
+    record = Record.read(folder)
+    config = record.config(trust)  # So that code which is not trusted does not pass for damage.
     latest = RunFolder(folder).checkpoints.steps()[-1:]
     if (folder / MODEL).is_file():
         try:
@@ -70,5 +71,13 @@ def _of_run(folder: Path, trust: Trust) -> StoredModel:
             if not latest:
                 raise
             _logger.warning("%s is damaged, so the checkpoint is used instead.", folder / MODEL)
-    run = open_run(folder, trust=trust)  # Without a model file, centres must come from the data.
+    try:
+        run = open_run(folder, trust=trust)
+    except InputError as error:
+        if not latest or config.task not in ("scae", "em_capsules", "em_authors", "cnn"):
+            raise
+        _logger.warning("The checkpoint alone is opened, without its data. %s", error)
+        step, params = RunFolder(folder).checkpoints.latest_params()
+        params.pop("consistency_head", None)
+        return StoredModel(portable(config), step, params, None, record.facts)
     return StoredModel.of(run.task, run.params, run.step, run.task.centres(run.params))

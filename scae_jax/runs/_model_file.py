@@ -17,13 +17,14 @@ from scae_jax._atomic import replacing
 from scae_jax._code import Trust, among
 from scae_jax._errors import InputError
 from scae_jax._paths import explaining_bucket, in_bucket
-from scae_jax.data._custom import CustomDataConfig
-from scae_jax.data._custom.array_files import open_arrays
+from scae_jax.data._config import PATH_FIELDS, CustomDataConfig
+from scae_jax.data._own.array_files import open_arrays
+from scae_jax.runs._migrations import migrate_config, migrate_facts
 from scae_jax.runs._tasks import parse_config
 from scae_jax.tasks._base import Task
 from scae_jax.training._step import Params
 
-FORMAT_VERSION = 2  # It may name a task or a stage of the user's. Version 1 reads the same way.
+FORMAT_VERSION = 3
 _FORMAT = "scae-jax model"
 
 
@@ -39,12 +40,8 @@ class StoredModel:
     def of(
         cls, task: Task[Any], params: Params, step: int, centres: np.ndarray | None
     ) -> "StoredModel":
-        # Where its data and its first parameters lay, and on what it ran, are no part of a model.
-        blank: dict[str, Any] = {"implementation": "auto", "init_from": "", "freeze": ()}
-        if isinstance(data := getattr(task.config, "data", None), CustomDataConfig):
-            blank["data"] = dataclasses.replace(data, path="", labels="", include="", exclude="")
-        config = dataclasses.replace(task.config, **blank)
-        return cls(config, step, jax.device_get(task.exported(params)), centres, task.facts)
+        params = jax.device_get(task.exported(params))
+        return cls(portable(task.config), step, params, centres, task.facts)
 
     def write(self, path: Path) -> int:
         """Returns the size of the file."""
@@ -68,9 +65,11 @@ class StoredModel:
             about = json.loads(arrays.pop("about").tobytes())
             if about.pop("format") != _FORMAT:
                 raise ValueError
-            if about.pop("format_version") > FORMAT_VERSION:
+            if (version := about.pop("format_version")) > FORMAT_VERSION:
                 raise InputError(f"{path} is from a newer scae-jax. Upgrade to open it.")
             del about["made_by"]
+            migrate_facts(about, about["config"], version)
+            migrate_config(about["config"], version)
             nested = unflatten_dict(arrays, sep="/")
             config, step = parse_config(about.pop("config"), among(trust, path)), about.pop("step")
             return cls(config, step, nested["params"], nested.get("centres"), about)
@@ -78,6 +77,15 @@ class StoredModel:
             raise
         except (ValueError, KeyError, TypeError, AttributeError):
             raise InputError(f"{path} is not a model that scae-jax exported.") from None
+
+
+def portable(config: Any) -> Any:
+    """Where its data and its first parameters lay, and on what it ran, are no part of a model."""
+    blank: dict[str, Any] = {"implementation": "auto", "init_from": "", "freeze": ()}
+    if isinstance(getattr(config, "data", None), CustomDataConfig):
+        places: dict[str, Any] = dict.fromkeys((*PATH_FIELDS, "include", "exclude"), "")
+        blank["data"] = dataclasses.replace(config.data, **places)
+    return dataclasses.replace(config, **blank)
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:

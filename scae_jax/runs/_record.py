@@ -9,11 +9,16 @@ import scae_jax
 from scae_jax._code import Code, Trust, among, unopened
 from scae_jax._errors import InputError
 from scae_jax._settings import flatten
+from scae_jax.data import Dataset
+from scae_jax.data._config import PATH_FIELDS
+from scae_jax.data._holding_out import copies_in
+from scae_jax.runs._migrations import migrate_config, migrate_facts
 from scae_jax.runs._tasks import TASKS, parse_config
 from scae_jax.tasks import RunConfig, Task
 
-FORMAT_VERSION = 2
-RECORD, CHECKPOINTS, MODEL = "config.json", "checkpoints", "model.npz"
+FORMAT_VERSION = 3
+RECORD, CHECKPOINTS, MODEL, MANIFEST = "config.json", "checkpoints", "model.npz", "manifest.csv"
+PATHS = tuple(f"data.{field}" for field in PATH_FIELDS)
 
 # Fields and sections that may differ when a run continues: they leave the model what it was.
 _MAY_CHANGE = {
@@ -25,9 +30,7 @@ _MAY_CHANGE = {
     "resident_megabytes",
     "implementation",
     "evaluation",
-    "data.path",  # The checksums watch what is there.
-    "data.labels",
-    "data.rules",  # The record's are used.
+    *PATHS,  # The checksums watch what is there.
 }
 
 
@@ -64,8 +67,8 @@ class Record:
             if stored["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{folder} is from a newer scae-jax. Upgrade to open it.")
             config = stored["config"]
-            if stored["format_version"] == 1 and config["task"] != "constellation":
-                config["data"].setdefault("rules", 1)  # Version 0.1.0 had no others.
+            migrate_facts(stored["data"], config, stored["format_version"])
+            migrate_config(config, stored["format_version"])
             is_ours = config["task"] in TASKS  # Then fields that are newer than it are known.
             fields = fields_of(parse_config(config, unopened) if is_ours else config)
             checksums = [file["sha256"] for file in stored["data"]["files"]]
@@ -103,14 +106,38 @@ class Record:
     def config(self, trust: Trust = ()) -> RunConfig:
         return parse_config(self.contents["config"], among(trust, self.folder))
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        ours = "directory", "in_memory", "files"
+        return {name: x for name, x in self.contents["data"].items() if name not in ours}
+
+    @property
+    def is_of_this_release(self) -> bool:
+        return bool(self.contents["versions"]["scae-jax"] == scae_jax.__version__)
+
+    def had(self, dataset: Dataset) -> bool:
+        """Whether the run was trained on these very images, classes and splits."""
+        names, before = list(dataset.class_names), self.facts.get("class_names")
+        is_same = self.checksums == [source.sha256 for source in dataset.sources]
+        is_divided = self.fields.get("data.validation_size") or self.fields.get("data.curve_share")
+        if is_same and is_divided and self.contents["format_version"] < 3:  # It parted copies.
+            is_same = len(set(copies_in([dataset.train.images]))) == len(dataset.train)
+        return is_same and (not names or not before or names == before)
+
     def check_same_data(self, task: Task[Any]) -> None:
         if self.checksums != [source.sha256 for source in task.sources]:
-            on_disk = self.fields.get("data.path") or self.data_dir
-            raise InputError(
-                f"The data differs from what {self.folder} was trained on, which was read from "
-                f"{'memory' if self.had_data_in_memory else on_disk}. Use that data, or train in "
-                "another --workdir."
-            )
+            raise self.other_data()
+
+    def other_data(self, cause: object = "") -> InputError:
+        place = (
+            "memory" if self.had_data_in_memory else self.fields.get("data.path") or self.data_dir
+        )
+        doubt = "" if self.is_of_this_release else ", or an earlier release read it in another way"
+        return InputError(
+            f"The data differs from what {self.folder} was trained on, which was read from {place}"
+            f"{doubt}. Use that data; or train in another --workdir, with "
+            f"--config.init_from={self.folder} to start from this run's model.\n{cause}".strip()
+        )
 
 
 def fields_of(config: RunConfig | dict[str, Any]) -> dict[str, Any]:

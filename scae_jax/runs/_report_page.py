@@ -4,6 +4,7 @@ import base64
 import html
 import io
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -127,11 +128,12 @@ def _members(split: Split, class_names: Sequence[object]) -> str:
     members = []
     for row, image in enumerate(split.images):
         png, pixels = io.BytesIO(), image if image.shape[-1] == 3 else image[..., 0]
-        Image.fromarray(np.asarray(pixels)).save(png, "PNG")
+        Image.fromarray(np.asarray(pixels).clip(0, 255).astype(np.uint8)).save(png, "PNG")
         file = str(split.attributes["file"][row]) if "file" in split.attributes else ""
+        file = file.rpartition("/")[2] if Path(file).is_absolute() or ".." in file else file
         caption = (
             file.rpartition("/")[2]
-            if split.labels is None
+            if split.labels is None or not split.is_labelled[row]
             else _named(split.labels[row], class_names)
         )
         picture = _image(png.getvalue(), file or caption)

@@ -82,7 +82,7 @@ def open_run(
         config = config.with_fields({"data.path": os.fspath(data_dir)})
     if data_dir is None and record.data_dir and Path(record.data_dir).is_dir():
         data_dir = record.data_dir
-    task = make_task(config, source_for(config, data, data_dir, announce=False), Devices())
+    task = make_task(config, source_for(config, data, data_dir, record, trains=False), Devices())
     record.check_same_data(task)
     state = folder.checkpoints.restore_latest(abstract_state(task, config))
     return Run(task, state.params, int(state.step))

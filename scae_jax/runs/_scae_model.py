@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 from scae_jax._errors import InputError
 from scae_jax.data._dataset import sample_rows
-from scae_jax.evaluation._clustering import nearest_centre
+from scae_jax.evaluation._clustering import fit_centres, nearest_centre
 from scae_jax.models._segmentation import owners
 from scae_jax.runs._image_model import ImageModel
 from scae_jax.runs._model_file import StoredModel
+from scae_jax.tasks._clustering import USUAL_CLUSTERS
 from scae_jax.tasks._scae_figures import Seen, cluster_figures, part_figures
 from scae_jax.training._step import Params
 
@@ -55,20 +56,41 @@ class ScaeModel(ImageModel):
     def __init__(self, stored: StoredModel) -> None:
         super().__init__(stored)
         objects = stored.facts.get("clusters") or stored.config.model.objects.count
-        if stored.centres is None or stored.centres.shape[1:] != (objects,):
-            raise InputError("The model is damaged: it lacks its cluster centres.")
+        self._objects: int = objects
+        if stored.centres is not None and stored.centres.shape[1:] != (objects,):
+            raise InputError("The model is damaged: its cluster centres do not fit its objects.")
 
     @property
     def centres(self) -> np.ndarray:
         """[clusters, K]: each cluster's mean presences."""
+        if self._stored.centres is None:
+            raise InputError(
+                "This model has no cluster centres for its parameters. Fit them first, with "
+                "model = model.replace(images=training_images)."
+            )
         return np.array(self._stored.centres)
 
-    def replace(self, *, params: Params | None = None, centres: ArrayLike | None = None) -> Self:
-        """The centres stay as they are unless given. After fine-tuning, fit them again."""
-        model = self if params is None else super().replace(params=params)
-        if centres is None:
+    def replace(
+        self,
+        *,
+        params: Params | None = None,
+        centres: ArrayLike | None = None,
+        images: ArrayLike | None = None,
+    ) -> Self:
+        """Other parameters need other centres: give them, or `images` to fit them on."""
+        model, facts = (
+            self if params is None else super().replace(params=params),
+            self._stored.facts,
+        )
+        if centres is None and "clusters" in facts:  # Its objects are its clusters.
             return model
-        array, objects = np.array(centres, np.float32), self.centres.shape[1]
+        if centres is None and images is not None:
+            count = self._stored.config.clusters or len(facts["class_names"]) or USUAL_CLUSTERS
+            centres = fit_centres(model.transform(images), count)
+        if centres is None:
+            is_same = jax.tree.map(np.array_equal, model._stored.params, self._stored.params)
+            return model if jax.tree.all(is_same) else model._with(centres=None)
+        array, objects = np.array(centres, np.float32), self._objects
         if array.shape[1:] != (objects,) or not array.size:
             raise InputError(
                 f"centres must have the shape [clusters, {objects}], not {list(array.shape)}."
@@ -76,23 +98,23 @@ class ScaeModel(ImageModel):
         return model._with(centres=array)
 
     def parts(self, images: ArrayLike) -> Parts:
-        return Parts(*self._run(self._parts, self._as_bytes(images)))
+        return Parts(*self._run(self._parts, self._levels(images)))
 
     def reconstruct(self, images: ArrayLike) -> Reconstructions:
-        return Reconstructions(*self._run(self._pictures, self._as_bytes(images)))
+        return Reconstructions(*self._run(self._pictures, self._levels(images)))
 
     def segment(self, images: ArrayLike) -> Segmentation:
-        return Segmentation(*self._run(self._owners, self._as_bytes(images)))
+        return Segmentation(*self._run(self._owners, self._levels(images)))
 
     def figures(self, images: ArrayLike, labels: ArrayLike | None = None) -> dict[str, Figure]:
         """Those of a run's report, by name. `labels` are numbers of classes, from 0."""
-        pixels = self._as_bytes(images)
+        pixels = self._levels(images)
         presences, shown = (
-            self._transform_bytes(pixels),
+            self._transform_levels(pixels),
             pixels[sample_rows(len(pixels), Seen.most(pixels, _DRAWN))],
         )
         seen = self._run(self._seen, shown).replace(input=np.asarray(self._inputs(shown)))
-        look = jax.jit(self.apply)(self.params, shown[:1] / np.float32(255)).appearance
+        look = jax.jit(self._apply, static_argnums=2)(self.params, shown[:1], "xla").appearance
         known = None if labels is None else np.asarray(labels)
         names = () if known is None else range(known.max() + 1)
         clusters = self._decide(presences)[0]

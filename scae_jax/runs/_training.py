@@ -23,7 +23,7 @@ from scae_jax.runs._load import make_model
 from scae_jax.runs._loop import Goal, train_from
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._outlook import score_reached
-from scae_jax.runs._record import Command, fields_of
+from scae_jax.runs._record import PATHS, Command, fields_of
 from scae_jax.runs._run import Run
 from scae_jax.runs._signals import Stopped
 from scae_jax.runs._source import Folder, source_for
@@ -97,13 +97,13 @@ def train_in(
         asked = with_absolute_paths(config)
         config = continued(folder, asked, command, trust)
         hosts.on_lead(lambda: folder.check_can_continue(config))
-        if is_former := _recipe(config) != _recipe(asked):
+        if is_former := fields_of(config) != fields_of(asked):
             print(
                 "The config has changed since this run began, and the run keeps its own. For the "
                 "present one, use another --workdir."
             )
         task = hosts.together(
-            lambda: make_task(config, source_for(config, data, data_dir, announce=True), devices)
+            lambda: make_task(config, source_for(config, data, data_dir, folder.record()), devices)
         )
         state = _starting_state(task, folder, trust)
         step = int(state.step)
@@ -142,14 +142,10 @@ def continued(
     return parse_config(values, among(trusted, folder.path))
 
 
-def _recipe(config: RunConfig) -> dict[str, Any]:
-    return fields_of(config) | {"data.rules": None}
-
-
 def with_absolute_paths(config: RunConfig) -> RunConfig:
     """So that the run opens from any folder."""
     fields = fields_of(config)
-    paths = {name: fields[name] for name in ("data.path", "data.labels") if fields.get(name)}
+    paths = {name: fields[name] for name in PATHS if fields.get(name)}
     return config.with_fields(
         {name: str(Path(x).expanduser().absolute()) for name, x in paths.items()}
     )
@@ -164,13 +160,14 @@ def _score(run: Run, folder: RunFolder) -> np.ndarray | None:
 
 
 def _starting_state(task: Task[Any], folder: RunFolder, trust: Trust) -> TrainState:
-    settings = fields_of(task.config) | {"data.path": ""}
+    settings = fields_of(task.config) | dict.fromkeys(PATHS, "")
     fingerprint = zlib.crc32(repr((settings, [s.sha256 for s in task.sources])).encode())
     if np.ptp(hosts.gather(np.uint32(fingerprint))):
         raise InputError("The hosts differ in their settings or their data. Give all the same.")
 
     def restore_or_begin() -> TrainState:
-        folder.check_same_data(task)
+        if record := folder.record():
+            record.check_same_data(task)
         if not folder.checkpoints.steps():
             return first_state(task, trust)
         state = folder.checkpoints.restore_latest(abstract_state(task, task.config))

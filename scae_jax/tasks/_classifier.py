@@ -77,7 +77,7 @@ class ClassifierTask(Task[Config]):
                 f"{config.data.path or config.data.name} lacks them. Put each class in its own "
                 "folder or list the labels in a CSV; or cluster with configs/custom.py."
             )
-        self.splits.train = self.familiar(self.splits.train)
+        self.splits.train = self.familiar(self.splits.train.labelled())
         self._score_views = self.map(self._view_scores)
 
     def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
@@ -166,11 +166,15 @@ class ClassifierTask(Task[Config]):
         rivals = {_RIVALS[name]: x for name, x in baselines.items()}
         summary.append("Accuracy of " + "; of ".join(f"{k}: {v:.1%}" for k, v in rivals.items()))
         verdict = _verdicts.against(results["accuracy"], rivals, len(scored), "The predictions")
-        results["verdict"] = [verdict]
+        results["verdict"] = [verdict, *self.splits.leaks(split, scored)]
+        if split == "train":
+            results["verdict"].append(
+                "Nothing is held out, so these are the images that it learned."
+            )
         drawn = itertools.chain(
             self.figures(params, scored, labelling.decide(scores)), self._mistakes(scored, scores)
         )
-        return Report(results, summary, drawn, groups, None, [verdict], self.captions())
+        return Report(results, summary, drawn, groups, None, results["verdict"], self.captions())
 
     def captions(self) -> dict[str, str]:
         """What the report says under its figures, by their names."""

@@ -29,7 +29,7 @@ from scae_jax.tasks._scae_figures import Seen, cluster_figures, part_figures
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Params, example_keys
 
-_USUAL_CLUSTERS = 10
+USUAL_CLUSTERS = 10
 _RENDERED, _OBJECT_EXAMPLES, _RIVAL_EXAMPLES, _STABILITY_EXAMPLES = 48, 2000, 10_000, 1000
 
 Features = dict[str, np.ndarray]
@@ -67,7 +67,7 @@ class ClusteringTask(Task[Config]):
         self.splits = ImageSplits(config.data, source)
         self.dataset = self.splits.dataset
         self.sources, self.facts = self.dataset.sources, self.splits.facts
-        self.clusters = config.clusters or self.splits.dataset.num_classes or _USUAL_CLUSTERS
+        self.clusters = config.clusters or self.splits.dataset.num_classes or USUAL_CLUSTERS
         if len(self.splits.train) < self.clusters:
             raise InputError(
                 f"{self.clusters} clusters need as many images to train on, and there are "
@@ -110,7 +110,7 @@ class ClusteringTask(Task[Config]):
         fitted, scored = self.splits.for_monitoring()
         params = self.solved(params, fitted)
         results = {"squared_error": run_on(self._see, params, scored, _RENDERED).squared_error}
-        if scored.labels is not None:
+        if scored.is_labelled.any():
             features = [run_on(self._encode, params, split) for split in (fitted, scored)]
             for kind in self._kinds:
                 scores = self._score(fitted, features[0][kind], scored, features[1][kind])
@@ -162,7 +162,11 @@ class ClusteringTask(Task[Config]):
             "parts_present": seen.presence.sum(axis=1).mean(),
             "posterior_between": entropy(features["posterior"].sum(axis=0)),
         }
-        results["verdict"] = [verdict, *self.diagnose(last).values()]
+        results["verdict"] = [
+            verdict,
+            *self.splits.leaks(split, scored),
+            *self.diagnose(last).values(),
+        ]
         titles = [f"Cluster {number}" for number in range(len(centres))]
         return Report(
             results,
@@ -192,9 +196,13 @@ class ClusteringTask(Task[Config]):
     def _score(
         self, train: Split, train_features: np.ndarray, scored: Split, features: np.ndarray
     ) -> dict[str, float]:
-        train_labels, labels = np.asarray(train.labels), np.asarray(scored.labels)
+        known, labels = train.is_labelled, np.asarray(scored.labels)
         clusters = nearest_centre(features, self.centres_of(train_features))[0]
-        probed = lin_pred(train_features, train_labels, features, labels)
+        probed = 0.0
+        if known.any():
+            probed = lin_pred(
+                train_features[known], np.asarray(train.labels)[known], features, labels
+            )
         return cluster_scores(clusters, labels, self.clusters) | {"lin_pred": probed}
 
     def _all_scores(

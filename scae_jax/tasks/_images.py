@@ -9,11 +9,11 @@ from scae_jax import data
 from scae_jax._errors import InputError
 from scae_jax._settings import Between, CountOrOff
 from scae_jax.data._augmentation import Augmentation
-from scae_jax.data._custom import CustomDataConfig, load_custom
-from scae_jax.data._custom.backgrounds import has_background
-from scae_jax.data._custom.ink import is_ink
-from scae_jax.data._holding_out import hold_out, hold_out_groups
+from scae_jax.data._config import CustomDataConfig
+from scae_jax.data._fitting import preparation_of_levels
+from scae_jax.data._holding_out import copies_in, hold_out, hold_out_groups
 from scae_jax.data._named import load_named
+from scae_jax.data._own import load_own
 from scae_jax.data._summary import summarise
 from scae_jax.evaluation._several_labels import labels_per_image
 from scae_jax.tasks._base import DataSource, Group
@@ -34,8 +34,8 @@ class ImageDataConfig(CustomDataConfig, Augmentation):
 def load_images(config: ImageDataConfig, source: DataSource) -> data.Dataset:
     if isinstance(source, data.Dataset):
         return source
-    if config.path:
-        return load_custom(config, quietly=True)
+    if config.path or config.manifest:
+        return load_own(config)
     if config.name == "custom":
         raise InputError("Say where the images are, with --config.data.path=PATH.")
     return load_named(config.name, source, config)
@@ -60,15 +60,20 @@ def divide(config: ImageDataConfig, dataset: data.Dataset) -> dict[str, data.Spl
 
 
 def _for_curves(train: data.Split, share: float) -> np.ndarray:
-    labels = np.asarray(train.labels)
-    if "group" in train.attributes:
-        return hold_out_groups(train.attributes["group"], labels, share)
-    return hold_out(labels, share)
+    labels, groups = np.asarray(train.labels), train.groups()
+    if groups is None and train.is_labelled.all():
+        return hold_out(labels, share)
+    groups = np.arange(len(train)) if groups is None else groups
+    return hold_out_groups(groups, labels, share, train.is_labelled)
 
 
 def describe(config: ImageDataConfig, dataset: data.Dataset) -> str:
     """What was understood of the data, and how a run uses it."""
-    lines = [summarise(dataset, divide(config, dataset))]
+    splits = divide(config, dataset)
+    lines = [summarise(dataset, splits)]
+    for name in ("validation", "test") if dataset.manifest else ():
+        found = leaks(splits["train"], splits[name], name) if name in splits else []
+        lines += [f"Warning: {line}" for line in found]
     if dataset.validation is not None:
         unused = " data.validation_size is not used." * bool(config.validation_size)
         lines.append(f"Scores are on validation, until you run evaluate --split=test.{unused}")
@@ -81,6 +86,22 @@ def describe(config: ImageDataConfig, dataset: data.Dataset) -> str:
             f"Images are padded or cropped to {config.canvas}x{config.canvas} (data.canvas)."
         )
     return "\n".join(lines)
+
+
+def leaks(train: data.Split, scored: data.Split, name: str) -> list[str]:
+    """In words, what training has seen of the scored images."""
+    seen = {"an exact copy": copies_in([train.images, scored.images])[len(train) :] < len(train)}
+    if "group" in scored.attributes:
+        trained = set(train.attributes["group"]) - {""}
+        seen["another of their group"] = np.array(
+            [x in trained for x in scored.attributes["group"]]
+        )
+    return [
+        f"The split LEAKS, which flatters the score: {rows.sum():,} of the {len(scored):,} {name} "
+        f"images have {what} among the training images."
+        for what, rows in seen.items()
+        if rows.any()
+    ]
 
 
 class ImageSplits:
@@ -99,19 +120,24 @@ class ImageSplits:
         self._held_out = {"test": splits["test"]} if "test" in splits else {"train": whole}
         if "validation" in splits:
             self._held_out["validation"] = splits["validation"]
+        self._held_out = {name: split.labelled() for name, split in self._held_out.items()}
         self._watched = splits.get("validation", splits.get("curve"))
 
     @property
     def facts(self) -> dict[str, object]:
         marks = np.asarray(self.train.labels)
-        return ({"labels_per_image": labels_per_image(marks)} if marks.ndim == 2 else {}) | {
+        preparation = self.dataset.preparation or preparation_of_levels(self.train.images)
+        facts: dict[str, object] = {
             "image_shape": list(self.train.images.shape[1:]),
             "class_names": self.class_names,
-            "inverted": self.dataset.inverted,
-            "dark_background": has_background(self.train.images, "dark"),
-            "ink": is_ink(self.train.images),
-            "value_range": list(self.dataset.value_range),
+            "preparation": dataclasses.asdict(preparation),
         }
+        if marks.ndim == 2:
+            facts["labels_per_image"] = labels_per_image(marks[self.train.is_labelled])
+        return facts
+
+    def leaks(self, name: str, scored: data.Split) -> list[str]:
+        return [] if name == "train" else leaks(self.train, scored, name)
 
     @property
     def has_held_out_curves(self) -> bool:
@@ -130,7 +156,7 @@ class ImageSplits:
         if len(sample) < 2:
             return sample, sample
         fitted, scored = (sample.take(np.arange(first, len(sample), 2)) for first in (0, 1))
-        return fitted, (self._watched or scored).at_most(_MONITOR_EXAMPLES)
+        return fitted, (self._watched or scored).labelled().at_most(_MONITOR_EXAMPLES)
 
 
 def groups_of(

@@ -94,6 +94,7 @@ class ScaeTask(ClusteringTask[Config]):
     ) -> dict[str, Any]:
         together = np.concatenate([x[self._headline] for x in (train_features, features)])
         labels = np.concatenate([np.asarray(train.labels), np.asarray(scored.labels)])
+        together, labels = together[labels >= 0], labels[labels >= 0]
         return super()._all_scores(train, train_features, scored, features) | {
             "lin_match_all_splits": evaluation.lin_match(together, together, labels, self.clusters)
         }

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax.traverse_util import unflatten_dict
 
 from scae_jax._errors import InputError
 from scae_jax._paths import children, copy_files, in_bucket
@@ -56,9 +57,17 @@ class Checkpoints:
 
     def restore_latest(self, like: TrainState) -> TrainState:
         """The newest state that is not damaged."""
+        path, arrays = self._latest()
+        return _as_state(arrays, like, path)
+
+    def latest_params(self) -> tuple[int, dict[str, Any]]:
+        path, arrays = self._latest()
+        return int(path.name), unflatten_dict(arrays, sep=".")["params"]
+
+    def _latest(self) -> tuple[Path, Arrays]:
         for path in (self._folder / str(step) for step in reversed(self.steps())):
             try:
-                return _as_state(self._read(path), like, path)
+                return path, self._read(path)
             except _DamagedError as error:
                 _logger.warning("The checkpoint %s is damaged: %s.", path, error)
         raise InputError(

@@ -82,7 +82,6 @@ if __name__ == "__main__":
         images = rewritten(root, encode, dtype, channels).train.images
         assert images.shape == (10, 28, 28, 3 if channels == 3 else 1)
         assert np.abs(images - np.array([x for x, _ in pairs()[:10]], int)).mean() <= tolerance
-    assert data.load("tfds:tfrecord", root, rules=1).train.images.max() == 1
     assert data.load("tfds:tfrecord", root, value_range="0..5").train.images.max() == 51
 
     with pytest.raises(InputError, match="image_size"):

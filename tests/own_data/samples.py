@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -67,3 +68,9 @@ def labels(dataset):
 
 def said(dataset):
     return "\n".join(map(str, dataset.notes))
+
+
+def advice(error):
+    """The fields of each reading that a refusal lists."""
+    found = re.findall(r"^  data\.(\w+)=(\S+)", str(error.value), re.M)
+    return [{name: int(x) if name == "channels" else x.strip("'")} for name, x in found]

@@ -64,7 +64,8 @@ def read(*arguments, **fields):
         tracemalloc.stop()
         assert peak < MOST_BYTES
     for split in splits(dataset).values():
-        assert (split.images.dtype, split.images.ndim, split.images.size > 0) == (np.uint8, 4, True)
+        assert (split.images.ndim, split.images.size > 0) == (4, True)
+        assert np.isfinite(split.images).all()
         assert split.images.shape[1:] == dataset.train.images.shape[1:]
         assert split.labels is None or len(split.labels) == len(split)
         assert split.labels is None or split.labels.max() < dataset.num_classes

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.io
 
 from scae_jax import InputError
-from tests.own_data.samples import PIXELS, assert_digits, labels, load, said, sizes, splits
+from tests.own_data.samples import PIXELS, advice, assert_digits, labels, load, said, sizes, splits
 
 X, Y = PIXELS[:8], np.arange(8) % 2
 FORMS = {
@@ -37,7 +38,9 @@ def test_every_form_reads_alike(form):
 def test_flattened_colour_in_either_order(axes):
     color = np.stack([X, X // 2, ~X], axis=-1)
     np.save("x.npy", color.transpose(axes).reshape(8, -1))
-    np.testing.assert_array_equal(load("x.npy").train.images, color)
+    with pytest.raises(InputError, match="several ways") as error:
+        load("x.npy")
+    np.testing.assert_array_equal(load("x.npy", **advice(error)[axes[1] > 1]).train.images, color)
 
 
 @pytest.mark.parametrize(
@@ -77,14 +80,12 @@ def test_nan_is_named_and_can_be_skipped():
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"images": (X - X.mean()) / X.std()}, "has values from -0.4.* Scale them"),
         ({"images": X[0]}, r"shape \[28, 28\]"),
         ({"images": X[:0]}, "is empty"),
         ({"images": np.full((2, 9, 9), np.nan)}, "No image can be used"),
         ({"images": X, "labels": Y[:5]}, "for 8 images"),
-        ({"images": X, "labels": Y / 2}, "whole number or a name"),
         ({"images": X, "labels": Y.astype(object)}, r"astype\(str\)"),
-        ({"one": X, "other": X}, "Name the pictures"),
+        ({"one": X, "other": X}, "image_column=other"),
     ],
 )
 def test_what_cannot_be_read_says_why(arrays, message):
@@ -168,7 +169,8 @@ def test_splits_in_arrays_of_their_own(arrays):
     ("arrays", "wanted"),
     [
         ({"filenames": [f"{n % 2}.png" for n in range(8)]}, 0),
-        ({"labels": [f"{n}.png" for n in range(8)]}, 0),
+        ({"label": [f"{n}.png" for n in range(8)]}, 0),
+        ({"label": np.arange(8) + 0.5}, 0),
         ({"ids": Y}, 0),
         ({"serial": np.arange(8)}, 0),
         ({"x": Y, "y": Y}, 0),
@@ -209,6 +211,7 @@ PHOTO = np.kron(X[0], np.ones((4, 4), np.uint8))
         (np.dstack(X)[:, :, None], "h, w, c, n", (8, 28, 28, 1)),
         (X.reshape(8, -1)[:, :200], "NW", (8, 1, 200, 1)),
         (X[:, :20].reshape(8, -1), "20x28", (8, 20, 28, 1)),
+        (X[:, :20, :, None].repeat(7, 3), "NHWC", (8, 20, 28, 7)),
         (X.reshape(1, 8, 28, 28)[:, :, :8, :8], "NCHW", (1, 8, 8, 8)),
     ],
 )
@@ -219,14 +222,13 @@ def test_a_shape_that_is_not_plain_must_be_named(array, shape, wanted):
     images = load("x.npy", shape=shape).train.images
     assert images.shape == wanted
     first = array[..., 0] if shape[-1] in "Nn" else array[0] if "C" in shape[:2] else array
-    if shape != "NCHW":
+    if shape not in ("NCHW", "NHWC"):
         assert images[0, ..., 0].tobytes() in np.atleast_3d(first)[..., 0].tobytes()
 
 
 @pytest.mark.parametrize("axis", [1, 3])
-@pytest.mark.parametrize("width", [28, 20])
-def test_many_bands(axis, width):
-    bands = [np.roll(X[..., :width], n) for n in range(7)]
+def test_many_bands(axis):
+    bands = [np.roll(X, n) for n in range(7)]
     np.save("x.npy", np.stack(bands, axis))
     np.testing.assert_array_equal(load("x.npy").train.images, np.stack(bands, -1))
 
@@ -253,3 +255,21 @@ def test_a_name_may_list_several_labels_as_a_cell_does():
     assert dataset.test.labels.tolist() == [[True, True, False]]
     whole = load("x.npz", label_separator="none")
     assert whole.class_names == ("cat", "cat;dog", "dog", "hot dog")
+
+
+def test_feature_maps_are_no_pictures_with_an_opacity():
+    maps = np.random.default_rng(0).normal(-1, 1, (8, 64, 4, 4)).clip(0, 1)
+    np.savez("x.npz", x=maps, y=Y)
+    assert load("x.npz").train.images.shape == (8, 4, 4, 64)
+
+
+def test_matlab_files_are_read_and_others_name_the_line_that_converts_them():
+    scipy.io.savemat("x.mat", {"X": np.dstack(X)[:, :, None], "y": Y[:, None]})
+    with pytest.raises(InputError, match="shape=HWCN"):
+        load("x.mat")
+    assert_digits(dataset := load("x.mat", shape="HWCN"))
+    assert labels(dataset) == Y.tolist()
+    for name, line in {"x.h5": r"h5py.File\('x.h5'\)", "x.zip": "zipfile -e 'x.zip'"}.items():
+        Path(name).touch()
+        with pytest.raises(InputError, match=line):
+            load(name)

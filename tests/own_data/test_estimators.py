@@ -29,8 +29,7 @@ def test_clustering_in_a_pipeline_on_flattened_rows():
     features = fitted.transform(rows * 1.1 - 0.05)  # As a scaler leaves rows that it never saw.
     names = [f"scaeclusterer{k}" for k in range(features.shape[1])]
     assert fitted.get_feature_names_out().tolist() == names
-    with pytest.raises(InputError, match=r"values in 0\.\.1"):
-        fitted.predict(rows * 255)
+    np.testing.assert_array_equal(fitted.predict(rows * 255), fitted.labels_)
     with pytest.raises(NotFittedError):
         clusterer.predict(rows)
 

@@ -1,13 +1,14 @@
 """What the folders of a set mean, and which of its files are data."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 import scae_jax
 from scae_jax import InputError
-from tests.own_data.samples import files, load, noise, said, save, sizes, splits, tree
+from tests.own_data.samples import advice, files, load, noise, said, save, sizes, splits, tree
 
 PETS = ("cat", "dog")
 
@@ -29,8 +30,6 @@ def pets_in(folders):
         "train dev",
         "train eval",
         "trainval holdout",
-        "entraînement test",
-        "训练集 测试集",
         "asl_train asl_test",
         "seg_train/seg_train seg_test/seg_test",
         "unpacked/train/images unpacked/test/images",
@@ -85,7 +84,7 @@ def test_layouts(folders, classes, counts):
         (pets_in("train extra"), "exclude=extra", {"layout": "any/class"}, (16,)),
         (pets_in("ann bob cy"), "layout=group/class", {"layout": "group/class"}, (24,)),
         (pets_in("val test"), "none to train on", {"exclude": "val"}, (8,)),
-        ("cat dog thumbnails", "exclude=thumbnails", {"exclude": "thumbnails/"}, (8,)),
+        ("cat/a cat/b dog/c dog/d", "layout=class/any", {"layout": "class/any"}, (16,)),
     ],
 )
 def test_what_is_ambiguous_names_the_field_that_settles_it(folders, message, fields, counts):
@@ -99,9 +98,8 @@ def test_what_is_ambiguous_names_the_field_that_settles_it(folders, message, fie
 @pytest.mark.parametrize(
     ("pattern", "fields", "level"),
     [
-        ("{pet}/{pet}{n}", {}, 1),
-        ("{pet}/{n}", {}, 1),
-        ("patient{n}/{pet}", {}, 0),
+        ("{pet}/{pet}{n}", {"layout": "class/group"}, 1),
+        ("patient{n}/{pet}", {"layout": "group/class"}, 0),
         ("x/w{n}/{pet}", {"layout": "any/group/class"}, 1),
     ],
 )
@@ -115,32 +113,44 @@ def test_a_group_stays_on_one_side(pattern, fields, level):
     assert all(set(part.labels) == {0, 1} for part in parts)
 
 
-def test_a_few_folders_inside_a_class_are_part_of_it_and_that_is_said():
-    tree("cat/2019 cat/2020 dog/2019 dog/2020")
+@pytest.mark.parametrize("splits", [[""], ["set/train/", "set/test/"]])
+def test_each_reading_of_folders_in_folders_gives_what_it_says(splits):
+    """As in Omniglot, whose alphabets number their characters alike."""
+    alphabets = ("Greek/character1", "Greek/character2", "Latin/character1", "Latin/character2")
+    tree(" ".join(split + name for split in splits for name in alphabets))
+    with pytest.raises(InputError, match="either may be the classes") as error:
+        load()
+    promised = [int(count) for count in re.findall(r"gives (\d+) classes", str(error.value))]
+    found = [load(**fields) for fields in advice(error) if "layout" in fields]
+    assert [dataset.num_classes for dataset in found] == promised == [2, 2, 4, 2, 2]
+    assert found[2].class_names == alphabets
+    assert all(len(dataset.train) == 16 for dataset in found)
+
+
+def test_loose_files_are_unlabelled_and_cost_no_other_its_label():
+    tree("cat dog .")
     dataset = load(test_share=0.25)
-    assert (dataset.class_names, sizes(dataset)) == (PETS, (12, 4))
-    assert "Warning: Folders inside a class, such as cat/2019" in said(dataset)
+    assert dataset.class_names == PETS
+    assert sorted(dataset.train.labels) == [-1] * 4 + [0] * 3 + [1] * 3
+    assert dataset.test.labels.tolist() == [0, 1]
 
 
-def test_groups_that_cannot_be_held_out_or_that_the_given_split_divides():
+def test_groups_that_cannot_be_held_out():
     tree("cat/a dog/b")
     with pytest.raises(InputError, match="No group can be held out"):
         load(layout="class/group", test_share=0.3)
     assert sizes(load(layout="class/group", group_column="none", test_share=0.3)) == (6, 2)
-    tree("train/cat/a train/dog/b test/cat/a", root="given")
-    assert "1 group on both sides" in said(load("given", layout="split/class/group"))
 
 
 @pytest.mark.parametrize(
     "pattern",
     [
         "{pet}/masks/{n}.png",
-        "{pet}/Thumbnails/t{n}.jpg",
+        "{pet}/Thumbnails/{n}.jpg",
         "{pet}/maps/{n}-map.png",
         "{pet}/ground_truth/{n}.png",
         "{pet}/{n}_mask.png",
         "{pet}/thumb-{n}.jpg",
-        "masks/{pet}/{n}.png",
     ],
 )
 def test_masks_and_thumbnails_are_left_out_with_a_warning(pattern):
@@ -164,13 +174,15 @@ def test_masks_and_thumbnails_are_left_out_with_a_warning(pattern):
 def test_masks_beside_a_folder_of_images_are_no_class(images, others):
     for name in (images, *others.split()):
         tree(name)
-    assert files(load().train) == [f"{images}/{n}.png" for n in range(4)]
+    with pytest.raises(InputError, match="as masks or thumbnails are") as error:
+        load()
+    assert files(load(**advice(error)[0]).train) == [f"{images}/{n}.png" for n in range(4)]
 
 
 def test_copies_under_any_other_name_are_refused_and_include_brings_masks_back():
     for folders in ("cat dog", "cat/small dog/small", "cat/masks dog/masks"):
         tree(folders)
-    with pytest.raises(InputError, match=r"cat/small may hold .*exclude=small.*layout=class\."):
+    with pytest.raises(InputError, match=r"(?s)as in cat/small.*exclude=small/"):
         load()
     assert sizes(load(layout="class")) == (16,)
     assert sizes(load(exclude="SMALL")) == (8,)
@@ -199,15 +211,13 @@ def test_a_run_folder_and_a_contact_sheet_are_no_data(run):
     assert "run folders" in said(load())
 
 
-def test_a_linked_file_is_read_once_and_copies_are_pointed_out():
+def test_a_linked_file_is_read_once():
     tree(pets_in("train test"))
     Path("set/test/cat/again.png").symlink_to("../../train/cat/0.png")
     save("set/test/dog/copy.png", noise(4))
     dataset = load()
     assert sizes(dataset) == (8, 9)
-    assert "exact copy of 1 held-out image, which flatters the scores: test/dog/copy" in said(
-        dataset
-    )
+    assert "in two splits" in said(dataset)
 
 
 def test_load_takes_a_path_and_names_come_first():

@@ -21,8 +21,8 @@ def multi_label():
     return "set/list.csv"
 
 
-def test_it_prints_the_summary_and_writes_only_the_sheet(capsys):
-    tree("train/cat train/cat train/dog val/cat test/dog train/cat/masks")
+def test_it_prints_the_summary_and_writes_only_the_sheet_and_the_manifest(capsys):
+    tree("train/cat train/cat train/dog val/cat test/dog")
     inspect_data.main(["set", "--config.data.image_size=5"])
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert lines[:5] == [
@@ -32,9 +32,9 @@ def test_it_prints_the_summary_and_writes_only_the_sheet(capsys):
         "dog 4 0 4",
         "all images 12 4 4",
     ]
-    for fact in ("Left out 4 images", "6x6 pixels are scaled to fit 5x5", "0..255 is taken"):
+    for fact in ("6x6 pixels are scaled to fit 5x5", "0..255 is black"):
         assert any(fact in line for line in lines)
-    assert {path.name for path in Path().iterdir()} == {"set", "contact_sheet.png"}
+    assert {path.name for path in Path().iterdir()} == {"set", "contact_sheet.png", "manifest.csv"}
     assert Image.open("contact_sheet.png").width > 500
     with pytest.raises(InputError, match="would be read as data"):
         inspect_data.main(["set", "--output=set/train/a.png"])
@@ -58,7 +58,9 @@ def test_a_given_validation_set_is_what_training_watches():
 
 def test_images_for_the_curves_are_whole_groups_that_training_never_sees():
     tree(" ".join(f"{kind}/{kind}{n}" for kind in ("cat", "dog") for n in range(5)))
-    found = ImageSplits(ImageDataConfig(path="set", test_share=0.2, curve_share=0.25), None)
+    found = ImageSplits(
+        ImageDataConfig(path="set", layout="class/group", test_share=0.2, curve_share=0.25), None
+    )
     parts = found.train, found.for_monitoring()[1], found.held_out(None)[1]
     assert [len(part) for part in parts] == [24, 8, 8]
     assert len({name for part in parts for name in part.attributes["group"]}) == 6 + 2 + 2

@@ -64,7 +64,7 @@ def test_any_number_and_form_of_images_with_one_compilation(scae, caplog):
     assert set(scae.predict(PAPER)) == {0, 1}
     with jax.log_compiles():
         for images in (PAPER[..., None], PAPER / 255, PAPER * 1.0, PAPER.tolist()):
-            np.testing.assert_array_equal(scae.transform(images), wanted)
+            assert_close(scae.transform(images), wanted)
         assert_close(scae.transform(np.tile(PAPER, (4, 1, 1)))[60:], wanted)
         assert scae.predict(PAPER[:0]).shape == (0,)
     assert "Compiling" not in caplog.text
@@ -74,8 +74,7 @@ def test_any_number_and_form_of_images_with_one_compilation(scae, caplog):
     ("images", "message"),
     [
         (PAPER[0], r"image\[None\]"),
-        (PAPER[:, 1:], r"\[N, 28, 28, 1\]"),
-        (PAPER - 128.0, r"from -128 to 127\. Scale them"),
+        (PAPER[:, :3], r"\[N, 28, 28, 1\]"),
         (PAPER * np.nan, "NaN"),
     ],
 )
@@ -97,7 +96,7 @@ def test_an_export_is_one_plain_file_that_answers_alike(home, task, monkeypatch)
     export.main([f"--workdir={home / task}", "--output=out/digits.npz"])
     with np.load("out/digits.npz", allow_pickle=False) as arrays:
         about = dict(arrays)["about"].tobytes().decode()
-    assert json.loads(about)["format_version"] == 2
+    assert json.loads(about)["format_version"] == 3
     assert str(home) not in about
     monkeypatch.setattr(_load, "_SHIPPED", Path("out"))
     np.testing.assert_array_equal(
@@ -113,7 +112,7 @@ def test_a_run_that_has_not_ended_opens_from_its_checkpoint(home, scae):
 def test_what_is_not_a_model(home):
     with np.load(home / "scae" / "model.npz") as file:
         arrays = dict(file)
-    newer = arrays["about"].tobytes().replace(b'"format_version": 2', b'"format_version": 9')
+    newer = arrays["about"].tobytes().replace(b'"format_version": 3', b'"format_version": 9')
     np.savez("newer.npz", **arrays | {"about": np.frombuffer(newer, np.uint8)})
     np.savez("partial.npz", **{name: x for name, x in arrays.items() if "templates" not in name})
     np.savez("data.npz", images=PAPER)
@@ -238,11 +237,11 @@ def test_too_little_data_says_why(task, message):
         train.main(arguments(task, "run", ""))
 
 
-def test_predictions_read_any_range_and_a_single_image(home, scae, capsys):
+def test_predictions_read_any_range_and_a_single_image(home, scae):
     binary = PAPER // 128
     inputs = {
-        "12 bits": (np.uint16(np.rint(PAPER * (4095 / 255))), PAPER, []),
-        "0 and 1": (binary, binary * 255, []),
+        "12 bits": (np.uint16(np.rint(PAPER * (4095 / 255))), PAPER, ["--value_range=0..4095"]),
+        "truths": (binary > 0, binary * 255, []),
         "given": (PAPER - 500.0, PAPER, ["--value_range=-500..-245"]),
         "one": (PAPER[3], PAPER[3:4], []),
     }
@@ -251,4 +250,3 @@ def test_predictions_read_any_range_and_a_single_image(home, scae, capsys):
         predict.main([f"--model={home / 'scae'}", f"--input={name}.npy", *options])
         found = [float(row["confidence"]) for row in table()]
         assert found == pytest.approx(scae._decide(scae.transform(clean))[1], abs=1e-4)
-    assert "0..4095 is taken as black to white" in capsys.readouterr().out

@@ -1,12 +1,14 @@
 """`predict` gives a digit the cluster of its clean form, whatever its ink and its paper."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image
 
 import scae_jax
 from experiments import predict
-from scae_jax.data._custom.ink import as_white_on_black, is_ink
+from scae_jax.data._ink import white_on_black
+from tests.helpers import assert_close
 from tests.own_data.samples import save
 from tests.own_data.test_models import table
 
@@ -63,19 +65,27 @@ def test_every_form_in_one_folder_gets_the_clusters_of_the_clean_one():
 
 @pytest.mark.parametrize("name", ["level 200", "chalk", "shaded"])
 def test_redrawing_gives_back_the_strokes(name):
-    images, changed = as_white_on_black(np.stack([FORMS[name](x) for x in CLEAN[:20]]))
-    assert changed == 20
+    images = white_on_black(np.stack([FORMS[name](x) for x in CLEAN[:20]]))
     assert np.abs(images / 255 - CLEAN[:20] / 255).mean() < 0.2 * CLEAN.mean() / 255
 
 
 def test_clean_images_and_empty_paper_stay_as_they_are():
-    images, changed = as_white_on_black(CLEAN)
-    assert (changed, np.array_equal(images, CLEAN)) == (0, True)
-    np.testing.assert_array_equal(as_white_on_black(~CLEAN)[0], CLEAN)
-    assert not as_white_on_black(drawn(0 * CLEAN[0], 0, 200, SHADE, grain=1)[None])[0].any()
+    for images in (CLEAN, ~CLEAN):
+        np.testing.assert_array_equal(white_on_black(images), CLEAN)
+    assert not white_on_black(drawn(0 * CLEAN[0], 0, 200, SHADE, grain=1)[None]).any()
 
 
-def test_only_a_model_of_clean_drawings_gets_its_inputs_redrawn():
-    assert is_ink(CLEAN)
-    assert not is_ink(CLEAN // np.uint8(np.arange(len(CLEAN)) % 2 + 1)[:, None, None, None])
-    assert not is_ink(np.maximum(CLEAN, 20))
+def test_python_and_the_exports_read_ink_as_the_command_does():
+    model, pencil = scae_jax.load("mnist"), np.stack([FORMS["pencil"](x) for x in CLEAN[:32]])
+    wanted, floats = model.predict(CLEAN[:32]), pencil / np.float32(255)
+    for images in (
+        pencil,
+        floats,
+        2 * floats - 1,
+        np.stack([FORMS["chalk"](x) for x in CLEAN[:32]]),
+    ):
+        assert np.mean(model.predict(images) == wanted) > 0.9
+    assert np.mean(model.without_redrawing().predict(pencil) == wanted) < 0.5
+    model.export_onnx("model.onnx")
+    (found,) = onnxruntime.InferenceSession("model.onnx").run(["presences"], {"images": floats})
+    assert_close(found, model.transform(pencil), 2e-3)

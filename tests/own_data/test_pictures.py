@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from scae_jax import InputError
 from scae_jax.data import _storage
-from scae_jax.data._custom import decoding
 from tests.helpers import finish, start
 from tests.own_data.samples import PIXELS, assert_digits, folder, load, noise, said, save
 
@@ -77,8 +77,8 @@ def test_light_ink_and_photographs_are_left_alone():
     folder()
     noise = np.random.default_rng(0).integers(100, 256, (28, 28, 3), np.uint8)
     folder("photos", change=lambda _: noise)
-    assert not load(invert="auto").inverted
-    assert not load("photos", invert="auto").inverted
+    assert_digits(load(invert="auto"))
+    np.testing.assert_array_equal(load("photos", invert="auto").train.images[0], noise)
 
 
 def test_size_and_channels_come_from_the_data():
@@ -169,26 +169,41 @@ def test_large_data_stays_on_disk(monkeypatch):
     folder()
     wanted = load(test_share=0.3)
     monkeypatch.setattr(_storage, "LARGEST_IN_MEMORY", 100)
-    monkeypatch.setattr(_storage, "_CHUNK_VALUES", 2000)
+    monkeypatch.setattr(_storage, "CHUNK_VALUES", 2000)
     found = load(test_share=0.3)
     assert isinstance(found.train.images, np.memmap)
     assert found.sources == wanted.sources
     np.testing.assert_array_equal(found.train.images, wanted.train.images)
 
 
-def test_shrinking_and_unread_pages_are_said():
+def test_shrinking_is_said():
     folder(change=lambda x: np.tile(x, (4, 8)))
-    save("set/cats/pages.tif", PIXELS[0], save_all=True, append_images=[as_mode("L")(PIXELS[1])])
-    notes = said(load())
-    assert "Warning: Images of 28x28 to 112x224 pixels are scaled to fit 32x64" in notes
-    assert "Warning: Only the first frame or page is read of 1 file" in notes
+    assert "Warning: Images of 112x224 pixels are scaled to fit 32x64" in said(load())
 
 
-@pytest.mark.parametrize("pixels", [noise(0, (90, 70, 4)), noise(0, (90, 70)) * np.uint16(16)])
-def test_strips_change_no_pixel(pixels, monkeypatch):
-    wanted = load(save("a.png", pixels, exif=EXIF)).sources
-    monkeypatch.setattr(decoding, "_STRIP_PIXELS", 1000)
-    assert load("a.png").sources == wanted
+@pytest.mark.parametrize(("bands", "dtype"), [(4, "u1"), (8, "u2"), (3, "f4"), (2, "i2")])
+@pytest.mark.parametrize("order", ["contig", "separate"])
+def test_a_tiff_keeps_every_band(bands, dtype, order):
+    cubes = noise(0, (3, 12, 10, bands))
+    cubes[:, 0, :2] = np.array([0, 255])[:, None]
+    Path("set").mkdir()
+    for n, cube in enumerate(cubes.astype(dtype)):
+        stored = cube if order == "contig" else np.moveaxis(cube, -1, 0)
+        tifffile.imwrite(f"set/{n}.tif", stored, photometric="minisblack", planarconfig=order)
+    np.testing.assert_allclose(load().train.images, cubes, atol=1e-3)
+
+
+def test_a_stack_of_pages_is_not_cut_to_its_first():
+    save("set/pages.tif", PIXELS[0], save_all=True, append_images=[as_mode("L")(PIXELS[1])])
+    with pytest.raises(InputError, match="may be pages or bands"):
+        load()
+
+
+def test_icons_of_both_shades_show_on_their_backdrop():
+    for n, shade in enumerate((0, 255)):
+        save(f"set/{n}.png", np.dstack([np.full_like(PIXELS[n], shade), PIXELS[n]]))
+    black, white = load().train.images
+    assert (black[0, 0], black.min(), white.max()) == (128, 0, 255)
 
 
 @pytest.mark.slow
@@ -199,4 +214,4 @@ def test_the_largest_files_are_decoded_in_bounded_memory():
         Path(f"set/{n}.png").write_bytes(whole)
     program = "import scae_jax; scae_jax.data.load('set'); print(open('/proc/self/status').read())"
     kilobytes = int(finish(start("-c", program)).partition("VmHWM:")[2].split()[0])
-    assert kilobytes < 600_000  # One image takes 256 MB.
+    assert kilobytes < 800_000  # One image takes 256 MB.

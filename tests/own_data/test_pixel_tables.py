@@ -74,14 +74,14 @@ def test_other_shapes_come_from_the_headings_or_the_field():
 
 def test_a_row_without_a_label_is_named():
     dataset = read(["label", *NAMES], lambda n, x: ["n/a" if n == 3 else Y[n], *x])
-    assert "none for the image at index 3" in said(dataset)
+    assert "No label is given for 1 image (3)" in said(dataset)
 
 
 def test_a_label_at_either_end_must_be_named():
     def both(n, x):
         return [Y[n], *x[:-1], n % 2]
 
-    with pytest.raises(InputError, match=r"label_column=1 or data\.label_column=785"):
+    with pytest.raises(InputError, match=r"(?s)label_column=1 .*label_column=785"):
         read([], both)
     assert labels(read([], both, label_column="785")) == [0, 1] * 4
 
@@ -90,3 +90,12 @@ def test_a_label_at_either_end_must_be_named():
 def test_a_bad_row_is_named(spoil):
     with pytest.raises(InputError, match="Line 5 "):
         read(["label", *NAMES], lambda n, x: [Y[n], *(spoil(x) if n == 3 else x)])
+
+
+def test_signals_with_their_label_first():
+    for name, rows in {"Pump_TRAIN.tsv": range(6), "Pump_TEST.tsv": range(6, 8)}.items():
+        lines = ("\t".join(map(str, [Y[n], *X[n, 300:396] / 255])) for n in rows)
+        Path(name).write_text("\n".join(lines))
+    dataset = load(".", shape="NW", label_column="1")
+    assert (dataset.train.images.shape, labels(dataset)) == ((6, 1, 96, 1), Y[:6])
+    assert sizes(load("Pump_TRAIN.tsv", shape="NW")) == (6,)

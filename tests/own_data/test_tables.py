@@ -43,12 +43,7 @@ def test_every_form_reads_alike(form, encoding):
 
 def test_labels_that_look_alike_are_pointed_out(caplog):
     assert read(CLEAN.replace("dog", "Cat.")).num_classes == 2
-    assert "'cat' and 'Cat.'" in caplog.text
-
-
-def test_a_missing_label_is_named(caplog):
-    assert read(CLEAN.replace("dog", "")).train.labels is None
-    assert "Line 3" in caplog.text
+    assert "'Cat.' and 'cat'" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -56,8 +51,8 @@ def test_a_missing_label_is_named(caplog):
     [
         (CLEAN.replace("01", "91"), "utf-8", "91.png: there is no such file"),
         (CLEAN + ",cat\n", "utf-8", "Line 5 .* names no file"),
-        ("a,b,c\né a/00.png,1,2\n", "utf-8", "Head one of them 'label'"),
-        ("1,2,3\n", "utf-8", "no column of image files"),
+        ("a,b,c\n", "utf-8", "there is no such file"),
+        ("file,label\n", "utf-8", "no rows"),
         (CLEAN, "cp1252", "CSV UTF-8"),
     ],
 )

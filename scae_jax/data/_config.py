@@ -1,0 +1,101 @@
+"""The fields that say how to read users' own data, and the notes of one reading."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Literal
+
+from scae_jax._errors import InputError
+from scae_jax._settings import Between, CountOrAuto, Settings, ZeroMeans
+from scae_jax.data._layouts import parse_shape
+from scae_jax.data._preparation import Preparation
+from scae_jax.data._ranges import parse_range
+
+NONE = "none"  # In a field that names a column: there is no such column, whatever it looks like.
+PATH_FIELDS = "path", "labels", "manifest"
+_MOST_NAMED = 5
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CustomDataConfig(Settings):
+    path: str = ""  # Your own images, which are read in place of a named data set.
+    # A .npy of labels for the images of another, or a table of labels for a folder.
+    labels: str = ""
+    # A manifest, as inspect writes it. It alone then says which images are read, and as what.
+    manifest: str = ""
+    # Images are scaled to a square of this side. Auto follows the data.
+    image_size: Annotated[int, Between(0, 8000), ZeroMeans("auto")] = 0
+    channels: CountOrAuto = 0  # Auto follows the data: files are read in colour if any has some.
+    # Whether to use negatives. Auto inverts dark ink on light paper.
+    invert: Literal["auto", "yes", "no"] = "no"
+    skip_corrupt: bool = False  # Leaves out unreadable images, which otherwise stop the run.
+    # The share of each class that is held out, if the data has no test set.
+    test_share: Annotated[float, Between(0, 0.9)] = 0.1
+    # Only files that match are read. Patterns are as in .gitignore, with commas between.
+    include: str = ""
+    exclude: str = ""  # Files that match these patterns are left out.
+    # What each level of folders means, as in "split/class/group". Empty follows the data.
+    layout: str = ""
+    # Where the images are: a heading, a column's number from 1, or an array's name.
+    image_column: str = ""
+    label_column: str = ""  # Likewise for labels. "none" says that there are none.
+    split_column: str = ""  # Likewise for what says train, validation or test.
+    # Likewise for the object, patient or writer, whose images stay in one split.
+    group_column: str = ""
+    label_separator: str = ""  # What stands between several labels in one cell.
+    # An array's axes, as in "NCHW", or the size of a flat row's image, as in "20x30".
+    shape: str = ""
+    value_range: str = ""  # The values of black and white, as in "0..4095". Empty follows the data.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse_shape(self.shape)
+        parse_range(self.value_range)
+
+
+@dataclasses.dataclass(frozen=True)
+class Note:
+    """Something that was understood, changed or left out in reading."""
+
+    text: str
+    is_warning: bool = False
+
+    def __str__(self) -> str:
+        return "Warning: " * self.is_warning + self.text
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    config: CustomDataConfig
+    needs_labels: bool = True  # Else only the images are sought, and nothing about them is refused.
+    prefix: str = "data."  # Before a field's name, where this user sets it.
+    is_counted: bool = False  # Whether an array's first axis is known to count its images.
+    model: Preparation | None = None  # One that is known, and is not to be fitted.
+    notes: list[Note] = dataclasses.field(default_factory=list)
+
+    def field(self, name: str, value: object = None) -> str:
+        return self.prefix + name + ("" if value is None else f"={value}")
+
+    def say(self, text: str) -> None:
+        self.notes.append(Note(text))
+
+    def warn(self, text: str) -> None:
+        self.notes.append(Note(text, is_warning=True))
+
+    def ambiguous(self, doubt: str, readings: Iterable[tuple[str, object, str]]) -> InputError:
+        """Each reading is a field, its value, and what that means."""
+        lines = (f"\n  {self.field(name, value)} {meaning}" for name, value, meaning in readings)
+        return InputError(f"{doubt} Say which is meant:{''.join(lines)}")
+
+    def settle(self, problems: Mapping[int, str], total: int, *, final: bool = True) -> None:
+        """Stops at images that cannot be used; or, if they are to be skipped, counts them."""
+        listed = "".join(f"\n  {problem}" for problem in list(problems.values())[:_MOST_NAMED])
+        listed += f"\n  and {len(problems) - _MOST_NAMED:,} more" * (len(problems) > _MOST_NAMED)
+        if len(problems) == total:
+            raise InputError(f"No image can be used:{listed}")
+        if problems and not self.config.skip_corrupt:
+            raise InputError(
+                "Some images cannot be used. Mend or remove them, or skip them with "
+                f"{self.field('skip_corrupt')}:{listed}"
+            )
+        if problems and final:
+            self.warn(f"Skipped {len(problems):,} of {total:,} images:{listed}")

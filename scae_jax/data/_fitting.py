@@ -1,0 +1,150 @@
+"""Fits a preparation to the training images, and applies it to all."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from scae_jax.data import _storage
+from scae_jax.data._config import Reading
+from scae_jax.data._dataset import sample_rows
+from scae_jax.data._ink import border, is_clean, is_dark_on_light
+from scae_jax.data._preparation import Polarity, Preparation
+from scae_jax.data._ranges import BYTES, Kind, Range, extent_of, kind_of, parse_range, usual_range
+from scae_jax.data._resizing import Pixels
+
+_GREY_TOLERANCE = 3 / 255  # Lossy formats tint grey pixels a little.
+_WELL_USED = 0.25  # Of a range, by each channel. With less, the channels are scaled each alone.
+_SAMPLE, _ALMOST_BLACK = 500, 64
+
+
+def fit_and_prepare(
+    batches: Iterable[Pixels], is_train: np.ndarray, start: Preparation, reading: Reading
+) -> tuple[np.ndarray, Preparation]:
+    """`batches` is gone through again and again. In `start`, 0 channels follow the images."""
+
+    def trained() -> Iterator[Pixels]:
+        first = 0
+        for values, opacity in batches:
+            rows, first = is_train[first : first + len(values)], first + len(values)
+            if rows.any():
+                yield Pixels(values[rows], None if opacity is None else opacity[rows])
+
+    fitted = _with_ranges(_with_channels(start, trained()), trained(), reading)
+    fitted = dataclasses.replace(fitted, backdrop=_backdrop(fitted, trained()))
+    images = prepare_all(batches, len(is_train), fitted)
+    rows = np.flatnonzero(is_train)
+    sample = images[rows[:: max(1, len(rows) // _SAMPLE)]]
+    if not fitted.scaling and (lightest := np.median(sample.max(axis=(1, 2, 3)))) < _ALMOST_BLACK:
+        reading.warn(
+            f"Most images are almost black: they reach {lightest:.0f} of 255. If they should not "
+            f"be, say which values are black and white with {reading.field('value_range')}."
+        )
+    is_inverted = reading.config.invert == "yes"
+    if reading.config.invert == "auto" and is_dark_on_light(sample):
+        reading.say(
+            "The images are dark on light, so they are inverted; data.invert=no stops this."
+        )
+        is_inverted = True
+    fitted = _with_paper(fitted, images, rows, "inverted" if is_inverted else "kept")
+    return images if fitted.polarity == "kept" else prepare_all(
+        batches, len(images), fitted
+    ), fitted
+
+
+def _with_paper(
+    preparation: Preparation, images: np.ndarray, rows: np.ndarray, polarity: Polarity = "kept"
+) -> Preparation:
+    """A model that has seen nothing but clean drawings gets any other input redrawn as one."""
+    is_ink = images.shape[-1] == 1 and images.shape[1] > 1 and not preparation.scaling
+    found = dataclasses.replace(preparation, polarity=polarity)
+    drawings = (found.polarised(images[rows[x]]) for x in _storage.chunks(images, len(rows)))
+    is_ink = is_ink and all(is_clean(chunk).all() for chunk in drawings)
+    return dataclasses.replace(found, polarity="ink") if is_ink else found
+
+
+def preparation_of_levels(images: np.ndarray) -> Preparation:
+    """For training images that are in 0..255 as they come."""
+    plain = Preparation((images.shape[1], images.shape[2], images.shape[3]))
+    backdrop = _backdrop(plain, [Pixels(images[sample_rows(len(images), _SAMPLE)])])
+    return _with_paper(
+        dataclasses.replace(plain, backdrop=backdrop), images, np.arange(len(images))
+    )
+
+
+def _with_channels(start: Preparation, batches: Iterable[Pixels]) -> Preparation:
+    height, width, channels = start.image_shape
+    for values, _ in () if channels else batches:
+        colours = values.astype(np.float32)
+        tint = np.abs(colours - colours[..., values.shape[-1] // 2, None]).max()
+        full = 255 if values.dtype == np.uint8 else np.abs(colours).max()
+        if values.shape[-1] != 3 or tint > _GREY_TOLERANCE * full:
+            channels = max(channels, values.shape[-1])
+    return dataclasses.replace(start, image_shape=(height, width, channels or 1))
+
+
+def _with_ranges(start: Preparation, batches: Iterable[Pixels], reading: Reading) -> Preparation:
+    """Bytes beside deeper files are still bytes, so the deeper ones decide."""
+    height, _, channels = start.image_shape
+    ends: dict[Kind, list[np.ndarray]] = {}
+    for values, _ in batches:
+        both = np.stack([values.min(axis=(1, 2)), values.max(axis=(1, 2))], -1).astype(float)
+        if values.shape[-1] != channels:
+            both = np.stack([both[..., 0].min(1), both[..., 1].max(1)], -1)[:, None]
+        ends.setdefault(kind_of(values), []).append(np.broadcast_to(both, (len(both), channels, 2)))
+    kind = max(ends, key=lambda kind: (kind != "bytes", sum(map(len, ends[kind]))))
+    lows, highs = np.concatenate(ends[kind]).T
+    stored = f"The values are {kind} from {lows.min():.5g} to {highs.max():.5g}"
+    if given := parse_range(reading.config.value_range):
+        reading.say(f"{stored}, and {given} is black to white. Any beyond it are clipped.")
+        return dataclasses.replace(start, kind=kind, units=given, is_given=True)
+
+    extents = [extent_of(*pair) for pair in zip(lows, highs, strict=True)]
+    whole = Range(min(x.black for x in extents), max(x.white for x in extents))
+    whole = Range(0, highs.max()) if kind == "bytes" else whole
+    faintest = highs.max(axis=0).min(initial=np.inf, where=highs.max(axis=0) > 0)
+    is_picture = kind == "bytes" or (channels <= 3 and height > 1)
+    units = usual_range(kind, whole, faintest) if is_picture else None
+    spans = [white - black for black, white in extents if white > black]
+    least = _WELL_USED * (units.white - units.black) if units else np.inf
+    if units and (kind == "bytes" or units == BYTES or min(spans, default=least) >= least):
+        reading.say(f"{stored}, and {units} is black to white.")
+        return dataclasses.replace(start, kind=kind, units=units)
+    reading.say(f"{stored}. Each channel is scaled by its own range in the training images.")
+    scaling = tuple(
+        Range(low, high if high > low else low + (abs(low) or 1)) for low, high in extents
+    )
+    return dataclasses.replace(start, kind=kind, units=units, scaling=scaling)
+
+
+def _backdrop(preparation: Preparation, batches: Iterable[Pixels]) -> float:
+    """One on which every drawing shows. If none is transparent, it is like their own grounds."""
+    lights, covers, grounds = [], [], list[float]()
+    for values, opacity in batches:
+        if opacity is not None and (shows := opacity.min(axis=(1, 2, 3)) < 1).any():
+            lights += preparation(Pixels(values[shows])).mean(axis=(1, 2, 3)).tolist()
+            covers += opacity[shows].mean(axis=(1, 2, 3)).tolist()
+        elif len(grounds) < _SAMPLE:
+            grounds += border(preparation(Pixels(values[:_SAMPLE]))).mean(axis=(1, 2)).tolist()
+    shades = [light / cover for light, cover in zip(lights, covers, strict=True) if cover]
+    if not shades:
+        return 255 * bool(grounds and np.median(grounds) > 127)
+    has_black, has_white = min(shades) < 25, max(shades) > 230
+    if has_black or has_white:
+        return 128 if has_black and has_white else 255 * has_black
+    return 255 * (sum(lights) < 255 / 3 * sum(covers))
+
+
+def prepare_all(batches: Iterable[Pixels], count: int, preparation: Preparation) -> np.ndarray:
+    """As bytes, if that loses nothing but the fractions of redrawn ink."""
+    plain = dataclasses.replace(preparation, polarity="kept")
+
+    def is_whole(levels: np.ndarray) -> bool:
+        return levels.dtype == np.uint8 or np.abs(levels - levels.round().clip(0, 255)).max() < 1e-3
+
+    are_bytes = not preparation.scaling and (
+        preparation.kind == "bytes" or all(is_whole(plain(x)) for x in batches)
+    )
+    levels = (x.round() if are_bytes else x for x in map(preparation, batches))
+    dtype = np.uint8 if are_bytes else np.float32
+    return _storage.collect(levels, (count, *preparation.image_shape), dtype)

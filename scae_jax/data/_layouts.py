@@ -1,0 +1,118 @@
+"""Which axes of an array are examples, rows, columns and channels."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from scae_jax._errors import InputError
+
+_MOST_COLOURS = 4
+_MNIST_PIXELS = 784
+
+
+class Layout(NamedTuple):
+    axes: str  # Such as "NCHW". Those that it lacks have the size 1.
+    sizes: tuple[int, ...]  # Of the axes but N. A flat row is folded to these.
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        sizes = dict(zip(self.axes.replace("N", ""), self.sizes, strict=True))
+        return sizes.get("H", 1), sizes["W"], sizes.get("C", 1)
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        is_flat = self.axes[0] == "N" and shape[1:] == (math.prod(self.sizes),)
+        return is_flat or (len(shape) == len(self.axes) and named(self.axes, shape) == self)
+
+    def arrange(self, array: np.ndarray) -> np.ndarray:
+        """A view as [N, H, W, C]."""
+        array = array.reshape(len(array), *self.sizes) if array.ndim < len(self.axes) else array
+        every = self.axes + "".join(axis for axis in "NHWC" if axis not in self.axes)
+        return array[(..., *[None] * (4 - array.ndim))].transpose([every.index(x) for x in "NHWC"])
+
+
+def named(axes: str, shape: tuple[int, ...]) -> Layout:
+    return Layout(axes, tuple(size for axis, size in zip(axes, shape, strict=True) if axis != "N"))
+
+
+def parse_shape(text: str) -> str | Layout:
+    """The letters of the axes, or the layout of an image of given sizes. Empty if neither."""
+    letters = re.sub(r"[\s,()\[\]]", "", text.upper())
+    if not text or ("W" in letters and sorted(letters) == sorted(set(letters) & set("NHWC"))):
+        return letters
+    texts = re.split(r"\s*[xX*,\s]\s*", text.strip("()[] "))
+    if len(texts) in (2, 3) and all(re.fullmatch("[1-9][0-9]{0,8}", size) for size in texts):
+        sizes = tuple(map(int, texts))
+        is_planar = len(sizes) == 3 and sizes[0] <= _MOST_COLOURS < sizes[2]
+        return Layout("NCHW" if is_planar else "NHWC"[: len(sizes) + 1], sizes)
+    raise InputError(
+        "shape must name an array's axes, as in NHWC or HW, or the size of one image, as in 20x30 "
+        f"or 20x30x3, not {text!r}."
+    )
+
+
+def given_layout(shape: tuple[int, ...], text: str, name: str) -> Layout:
+    given = parse_shape(text)
+    if isinstance(given, str):
+        if len(given) == len(shape):
+            return named(given, shape)
+    elif shape == given.sizes:
+        return Layout(given.axes[1:], shape)
+    elif given.fits(shape):
+        return given
+    elif shape[1:] == (*given.sizes, 1):
+        return named("NHWC", shape)
+    raise InputError(f"{name} has the shape {list(shape)}, which cannot be {text}.")
+
+
+def usual_layout(shape: tuple[int, ...], name: str, field: str, *, counted: bool) -> Layout:
+    """The one convention that fits. `counted` says that the first axis is known to be N."""
+    readings, others = _readings(shape, counted)
+    if len(readings) == 1 and not others:
+        return given_layout(shape, next(iter(readings)), name)
+    lines = [f"\n  {field}={text} for {meaning}" for text, meaning in (readings | others).items()]
+    if not lines:
+        raise InputError(f"{name} has the shape {list(shape)}, but needs 1 to 4 axes.")
+    raise InputError(
+        f"{name} has the shape {list(shape)}, which can be read in several ways. Say which:"
+        + "".join(lines)
+    )
+
+
+def _readings(shape: tuple[int, ...], counted: bool) -> tuple[dict[str, str], dict[str, str]]:
+    """The conventions that fit, and the other readings that are as likely."""
+
+    def described(*texts: str) -> dict[str, str]:
+        layouts = {text: given_layout(shape, text, "") for text in texts}
+        return {
+            text: f"{math.prod(shape) // math.prod(x.sizes):,} of "
+            + "x".join(map(str, x.image_shape))
+            + " (height, width, channels)"
+            for text, x in layouts.items()
+        }
+
+    match shape:
+        case (_, a, b, c):
+            is_last = c == 1 or (a == b > 1) or (c <= _MOST_COLOURS < min(b, b if a == 1 else a))
+            is_first = c > 1 and (b == c or a <= _MOST_COLOURS < min(b, c))
+            if is_last != is_first and (counted or not shape[0] == a > _MOST_COLOURS >= b):
+                return described("NHWC" if is_last else "NCHW"), {}
+            return {}, described("NHWC", "NCHW", *["HWCN"] * (not counted))
+        case (count, a, b):
+            is_plain = b > _MOST_COLOURS and (a == 1 or a > _MOST_COLOURS)
+            if is_plain and (counted or not (count == a != b or count == 3)):
+                return described("NHW"), {}
+            return {}, described("NHW", "NWC", "NCW", *["HWN", "HWC", "CHW"] * (not counted))
+        case (count, values):
+            side, third = math.isqrt(values), math.isqrt(values // 3)
+            square = [f"{side}x{side}"] * (side**2 == values > 1)
+            may_be_one = not counted and values != _MNIST_PIXELS and 0.5 <= count / values <= 2
+            if square and not may_be_one:
+                return described(*square), {}
+            coloured = [f"{third}x{third}x3", f"3x{third}x{third}"] * (3 * third**2 == values)
+            found = described(*square, *coloured, "NW", *["HW"] * (not counted))
+            return {}, found | {"HEIGHTxWIDTH": "rows that are flattened images of that size"}
+        case (_,):
+            return {}, described("W")
+    return {}, {}

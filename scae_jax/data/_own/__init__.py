@@ -1,0 +1,88 @@
+"""Users' own data: a source becomes one manifest, whose images are decoded and then prepared."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scae_jax.data import _storage
+from scae_jax.data._config import CustomDataConfig, Reading
+from scae_jax.data._dataset import Dataset, Source, Split
+from scae_jax.data._fitting import fit_and_prepare, prepare_all
+from scae_jax.data._holding_out import copies_in
+from scae_jax.data._levels import stored_values
+from scae_jax.data._own.archives import in_memory
+from scae_jax.data._own.images import read_images
+from scae_jax.data._own.labels import number_classes
+from scae_jax.data._own.manifest import Listing, as_columns, each_file_once
+from scae_jax.data._own.names import TEST, TRAIN, VALIDATION, some
+from scae_jax.data._own.sources import list_manifest, list_source
+from scae_jax.data._own.splitting import splits_of_entries, without_unscorable
+from scae_jax.data._preparation import Preparation
+
+
+def load_own(
+    config: CustomDataConfig, manifest: Any = None, preparation: Preparation | None = None
+) -> Dataset:
+    """`manifest` is a file or columns, in place of the config's. A `preparation` is kept."""
+    path, reading = Path(config.path).expanduser(), Reading(config, model=preparation)
+    manifest = config.manifest or None if manifest is None else manifest
+    if manifest is None:
+        listing = each_file_once(list_source(path, reading), reading)
+    else:
+        listing = list_manifest(path, manifest, reading)
+        share = 0.0 if all(entry.split for entry in listing.entries) else config.test_share
+        config = dataclasses.replace(config, test_share=share)
+        reading = dataclasses.replace(reading, config=config, is_counted=True)
+    return _dataset(listing, reading, path)
+
+
+def dataset_of(
+    images: ArrayLike, labels: ArrayLike | None, config: CustomDataConfig, name: str
+) -> Dataset:
+    """Of arrays that a program holds."""
+    reading = Reading(config, is_counted=True)
+    return _dataset(in_memory(stored_values(images, name), labels, reading), reading, Path(name))
+
+
+def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
+    listing = dataclasses.replace(listing, entries=without_unscorable(listing.entries, reading))
+    entries, batches, start = read_images(listing, reading, str(path))
+    names, labels = number_classes(entries, reading)
+    copies = copies_in(
+        x.values if x.opacity is None else np.concatenate([x.values, x.opacity], -1)
+        for x in batches
+    )
+    splits = splits_of_entries(entries, labels, copies, reading)
+    is_train, is_test, is_validation = (splits == name for name in (TRAIN, TEST, VALIDATION))
+    if preparation := reading.model:
+        images = prepare_all(batches, len(entries), preparation)
+    else:
+        images, preparation = fit_and_prepare(batches, is_train, start, reading)
+
+    attributes = {"file": np.array([entry.name for entry in entries])}
+    if any(entry.group for entry in entries):
+        attributes["group"] = np.array([entry.group for entry in entries], object)
+    if labels is not None and labels.ndim == 2:
+        attributes["is_labelled"] = np.array([entry.labels is not None for entry in entries])
+    elif labels is not None and len(unseen := np.setdiff1d(labels, [-1, *labels[is_train]])):
+        reading.warn(f"These classes have no image to train on: {some(names[n] for n in unseen)}.")
+    train = test = everything = Split(images, labels, attributes)
+    if is_test.any():
+        train, test = everything.take(is_train), everything.take(is_test).labelled()
+    validation = everything.take(is_validation) if is_validation.any() else None
+    extras = [x for x in (labels, None if validation is None else is_validation) if x is not None]
+    entries = [entry._replace(split=str(x)) for entry, x in zip(entries, splits, strict=True)]
+    return Dataset(
+        train,
+        test,
+        len(names),
+        (Source(path.name, _storage.sha256(images, is_test, *extras), None),),
+        names,
+        validation,
+        tuple(reading.notes),
+        preparation,
+        as_columns(entries, "row" if listing.root is None else "file"),
+    )

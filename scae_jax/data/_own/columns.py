@@ -1,0 +1,157 @@
+"""Which columns of a table, or arrays of an archive, hold the labels, splits and groups."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scae_jax._errors import InputError
+from scae_jax.data._config import NONE, Reading
+from scae_jax.data._own import labels
+from scae_jax.data._own.decoding import is_picture
+from scae_jax.data._own.manifest import Entry, Labels
+from scae_jax.data._own.names import TRAIN, plain, some, splits_of, take_split, words
+
+FILES = re.compile(r"(image|img|file|photo|picture)_?(file)?(name|path|id)?s?|path|name|id")
+LABELS = re.compile(r"(label|class|category|target)(name|id)?|labels|classes|targets|tags?")
+_GROUPS = "group", "patient", "subject", "participant", "writer", "object"  # The widest first.
+_NO_LABELS = re.compile(
+    r"|unnamed\d*|index|ids?|paths|notes?|comments?|caption|text|description|width|height|size"
+    r"|(center|centre)?[xy](min|max|\d)?"
+)
+
+
+class Column(NamedTuple):
+    heading: str
+    number: int  # From 1.
+    cells: Sequence[str]
+
+    def __str__(self) -> str:
+        return self.heading or str(self.number)
+
+
+def named_column(columns: Sequence[Column], text: str, field: str, name: str) -> Column:
+    for is_meant in (
+        lambda column: column.heading == text.strip(),
+        lambda column: str(column.number) == text.strip(),
+        lambda column: plain(column.heading) == plain(text) != "",
+    ):
+        if found := list(filter(is_meant, columns)):
+            return found[0]
+    known = some([repr(str(column)) for column in columns] or ["no others"], 12)
+    raise InputError(f"{field} is {text!r}, but {name} has no such column. It has {known}.")
+
+
+def read_columns(
+    names: Sequence[str], columns: Sequence[Column], reading: Reading, source: str
+) -> list[Entry]:
+    """`columns` are all but that of the images, which have these `names`."""
+    if not reading.needs_labels:
+        return list(map(Entry, names))
+    roles: dict[str, list[Column]] = {}
+    for role in ("label", "split", "group"):
+        if text := getattr(reading.config, f"{role}_column"):
+            is_one = any(column.heading == text for column in columns)
+            texts = [] if text == NONE else [text] if is_one else text.split(",")
+            field = reading.field(f"{role}_column")
+            roles[role] = [named_column(columns, x, field, source) for x in texts]
+
+    def free() -> list[Column]:
+        taken = {column.number for own in roles.values() for column in own}
+        return [x for x in columns if x.number not in taken and any(x.cells)]
+
+    headed = [column for column in free() if LABELS.fullmatch(plain(column.heading))]
+    headed = headed or [x for x in columns if len(columns) == 1 and plain(x.heading) == "y"]
+    if "split" not in roles:
+        roles["split"] = _split_columns([x for x in free() if x not in headed], reading, source)
+    if "group" not in roles:
+        groups = {
+            plain(column.heading).removesuffix("id").removesuffix("s"): column for column in free()
+        }
+        roles["group"] = [groups[word] for word in _GROUPS if word in groups][:1]
+    if "label" not in roles:
+        roles["label"] = _label_columns(headed, free(), reading, source)
+    for role, own in roles.items():
+        if own:
+            reading.say(f"In {source}, the {role}s are in {some(map(repr, map(str, own)))}.")
+    if unused := free():
+        reading.say(f"In {source}, {some(map(repr, map(str, unused)), 6)} is not used.")
+
+    blank = [""] * len(names)
+    found = _labels(roles["label"], reading, source) or [None] * len(names)
+    splits = _splits(roles["split"], names, reading, source) or blank
+    cells = roles["group"][0].cells if roles["group"] else blank
+    group_names = ["" if labels.is_missing(cell) else cell for cell in cells]
+    return list(map(Entry, names, found, splits, group_names))
+
+
+def _split_columns(columns: list[Column], reading: Reading, source: str) -> list[Column]:
+    def names_splits(column: Column) -> bool:
+        distinct = set(column.cells) - {""}
+        return len(distinct) < 9 and all(take_split(cell)[0] for cell in distinct)
+
+    found = [x for x in columns if plain(x.heading) == "split"] or list(
+        filter(names_splits, columns)
+    )
+    if len(found) > 1:
+        readings = [("split_column", column, "") for column in found]
+        raise reading.ambiguous(f"Several columns of {source} name splits.", readings)
+    flags = [x for x in columns if words(x.heading)[:1] == ["is"] and take_split(x.heading)[0]]
+    return found or flags
+
+
+def _splits(
+    columns: list[Column], names: Sequence[str], reading: Reading, source: str
+) -> list[str]:
+    if not columns:
+        return []
+    flags = splits_of(column.heading for column in columns if labels.are_marks(column.cells))
+    if len(flags) == len(columns):
+        rest = "test" if TRAIN in flags.values() else TRAIN
+        marked = labels.from_marks({column.heading: column.cells for column in columns}, source)
+        return [flags[own[0]] if own else rest for own in marked]
+    known = splits_of(columns[0].cells)
+    for name, cell in zip(names, columns[0].cells, strict=True):
+        if cell not in known:
+            raise InputError(
+                f"{source} gives {name} the split {cell!r}. Write train, validation or test, or "
+                f"set {reading.field('split_column', NONE)}."
+            )
+    return [known[cell] for cell in columns[0].cells]
+
+
+def _label_columns(
+    headed: list[Column], free: list[Column], reading: Reading, source: str
+) -> list[Column]:
+    """That with a usual heading; else the only one that can hold classes; else one for each."""
+    found = list(filter(_may_be_labels, headed))
+    if not found:
+        free = [x for x in free if not _NO_LABELS.fullmatch(plain(x.heading)) or not x.heading]
+        found = [x for x in free if _may_be_labels(x) and len(set(x.cells)) < len(x.cells)]
+        if len(found) > 1 and all(x.heading and labels.are_marks(x.cells) for x in found):
+            return found
+    if len(found) < 2:
+        return found
+    if len({*zip(*(x.cells for x in found), strict=True)}) == min(len(set(x.cells)) for x in found):
+        # Numbers and names of the same classes.
+        return [min(found, key=lambda column: labels.as_number(column.cells[0]) is not None)]
+    readings: list[tuple[str, object, str]] = [
+        ("label_column", x, f"for {some(dict.fromkeys(x.cells))}") for x in found[:12]
+    ]
+    readings += [("label_column", f"{found[0]},{found[1]}", "for the labels of several columns")]
+    readings += [("label_column", NONE, "for no labels")]
+    raise reading.ambiguous(f"Several columns of {source} may hold the labels.", readings)
+
+
+def _may_be_labels(column: Column) -> bool:
+    """Neither files nor measurements."""
+    distinct = set(column.cells)
+    fractions = [x for x in map(labels.as_number, distinct) if x is not None and not x.is_integer()]
+    return 2 * len(fractions) < len(column.cells) and not all(map(is_picture, distinct))
+
+
+def _labels(columns: list[Column], reading: Reading, source: str) -> list[Labels]:
+    if len(columns) > 1 and all(labels.are_marks(column.cells) for column in columns):
+        return labels.from_marks({str(column): column.cells for column in columns}, source)
+    each = [labels.from_cells(column.cells, column.heading, reading) for column in columns]
+    known = ([own for own in row if own is not None] for row in zip(*each, strict=True))
+    return [tuple(dict.fromkeys(sum(row, ()))) if row else None for row in known]
