@@ -31,6 +31,7 @@ def main(arguments: list[str]) -> None:
     from scae_jax.cli._overrides import read_config
     from scae_jax.data._own.manifest import as_csv
     from scae_jax.plots._contact_sheet import contact_sheet
+    from scae_jax.plots._names import key_to
     from scae_jax.tasks._images import ImageDataConfig, describe, divide, load_images
 
     settings = getattr(read_config(flags.config, overrides), "data", None)
@@ -56,7 +57,7 @@ def main(arguments: list[str]) -> None:
         write_text(manifest, text)
         print(*(f"  {line}" for line in text.splitlines()[:_SHOWN]), sep="\n")
         print(f"That begins {manifest}. Edit it and pass --config.data.manifest={manifest}.")
-    print(f"Open {output} to see the images as they were read.")
+    print(f"Open {output} to see the images as they were read.", *key_to(names))
 
 
 def _place_for(text: str, given: str | None, folder: Path) -> Path:

@@ -88,18 +88,23 @@ def _with_ranges(start: Preparation, batches: Iterable[Pixels], reading: Reading
     height, _, channels = start.image_shape
     ends: dict[Kind, list[np.ndarray]] = {}
     for values, _ in batches:
-        both = np.stack([values.min(axis=(1, 2)), values.max(axis=(1, 2))], -1).astype(float)
-        if values.shape[-1] != channels:
-            both = np.stack([both[..., 0].min(1), both[..., 1].max(1)], -1)[:, None]
-        ends.setdefault(kind_of(values), []).append(np.broadcast_to(both, (len(both), channels, 2)))
-    kind = max(ends, key=lambda kind: (kind != "bytes", sum(map(len, ends[kind]))))
-    lows, highs = np.concatenate(ends[kind]).T
+        rows = values.reshape(len(values), -1, channels if values.shape[-1] == channels else 1)
+        if values.dtype == np.uint8:
+            own = np.stack([rows.min(axis=1), rows.max(axis=1)]).repeat(2, axis=0)
+        else:
+            own = np.quantile(rows, [0, 0.01, 0.99, 1], axis=1, method="nearest")
+        ends.setdefault(kind_of(values), []).append(
+            np.broadcast_to(own.T, (channels, len(rows), 4))
+        )
+    kind = max(ends, key=lambda kind: (kind != "bytes", sum(x.size for x in ends[kind])))
+    by_channel = np.concatenate(ends[kind], axis=1).astype(float)
+    lows, highs = by_channel[..., 0], by_channel[..., 3]
     stored = f"The values are {kind} from {lows.min():.5g} to {highs.max():.5g}"
     if given := parse_range(reading.config.value_range):
         reading.say(f"{stored}, and {given} is black to white. Any beyond it are clipped.")
         return dataclasses.replace(start, kind=kind, units=given, is_given=True)
 
-    extents = [extent_of(*pair) for pair in zip(lows, highs, strict=True)]
+    extents = list(map(extent_of, by_channel))
     whole = Range(min(x.black for x in extents), max(x.white for x in extents))
     whole = Range(0, highs.max()) if kind == "bytes" else whole
     faintest = highs.max(axis=0).min(initial=np.inf, where=highs.max(axis=0) > 0)

@@ -11,7 +11,7 @@ from scae_jax._errors import InputError
 Kind = Literal["bytes", "integers", "floats"]
 OVERSHOOT = 0.25  # Of a usual range, by interpolation or noise.
 FEW_LEVELS = 16
-_OUTLYING = 4  # Times as far as all but a hundredth of the examples reach.
+_OUTLYING = 4  # Times as far as the rest reach.
 
 
 class Range(NamedTuple):
@@ -43,9 +43,14 @@ def parse_range(text: str) -> Range | None:
     return Range(black, white)
 
 
-def extent_of(lows: np.ndarray, highs: np.ndarray) -> Range:
-    """From each example's extremes. A few with a saturated pixel or a glitch do not count."""
-    low, high = np.quantile(lows, 0.01, method="higher"), np.quantile(highs, 0.99, method="lower")
+def extent_of(ends: np.ndarray) -> Range:
+    """From [N, 4]: each example's lowest value, its percentiles 1 and 99, and its highest.
+
+    A saturated pixel or a glitch in a few examples does not count.
+    """
+    lows, highs = ends[:, 0], ends[:, 3]
+    low = min(np.quantile(lows, 0.01, method="higher"), ends[:, 1].min())
+    high = max(np.quantile(highs, 0.99, method="lower"), ends[:, 2].max())
     reach = (_OUTLYING - 1) * (high - low) or math.inf
     return Range(float(lows[lows >= low - reach].min()), float(highs[highs <= high + reach].max()))
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
-from scae_jax.plots._names import literal, name_ticks
+from scae_jax.plots._names import legible, literal, name_ticks
 
 
 def presence_by_class(
@@ -29,7 +29,7 @@ def presence_by_class(
         figure.colorbar(axes.imshow(table[:, order], aspect="auto", vmin=0))
         axes.set(xlabel="Object capsule", ylabel="Class")
         axes.set_xticks(range(len(order)), map(str, order), fontsize=7)
-        name_ticks(axes.yaxis, [names[label] for label in classes])
+        name_ticks(axes.yaxis, [legible(names)[label] for label in classes])
     return figure
 
 
@@ -52,7 +52,11 @@ def embedding(
     for group in np.unique(groups):
         x, y = points[groups == group].T
         axes.scatter(
-            x, y, s=np.clip(6000 / len(points), 7, 30), linewidths=0, label=literal(names[group])
+            x,
+            y,
+            s=np.clip(6000 / len(points), 7, 30),
+            linewidths=0,
+            label=literal(legible(names)[group]),
         )
     if len(np.unique(groups)) <= 10:
         figure.legend(title=legend, loc="outside right center", markerscale=2.5)

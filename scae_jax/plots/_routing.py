@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from scae_jax.plots._names import literal
+from scae_jax.plots._names import legible, literal
 
 
 def vote_distances(
@@ -41,7 +41,7 @@ def vote_distances(
         )
         if iteration == 0:
             axes.set_title(
-                (literal(names[index]) if names else f"Class {index}")
+                (literal(legible(names)[index]) if names else f"Class {index}")
                 + " (true)" * int(index == label)
             )
         if position == 0:

@@ -12,6 +12,7 @@ from PIL import Image
 
 from scae_jax._settings import flatten
 from scae_jax.data import Split
+from scae_jax.plots._names import key_to
 from scae_jax.tasks._base import Group
 
 _LEADING = "parts", "objects"
@@ -85,7 +86,7 @@ def report_page(
         caption = f"{meaning} {(captions or {}).get(name, '')}".strip()
         return f"<h2>{_text(heading)}</h2><p>{_text(caption)}</p>{_image(figures[name], heading)}"
 
-    lines = "\n".join(summary)
+    lines = "\n".join([*summary, *key_to(class_names)])
     terms = "".join(f"<dt>{_text(k)}<dd>{_text(v)}" for k, v in (definitions or {}).items())
     sections = [f"<h1>{_text(title)}</h1>"]
     sections += [f'<p class="verdict">{_text(line)}</p>' for line in verdict]

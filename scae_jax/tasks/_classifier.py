@@ -18,6 +18,7 @@ from scae_jax.data._augmentation import PhotoAugmentation
 from scae_jax.data._viewpoints import is_familiar
 from scae_jax.evaluation._linear_baselines import hog, pixels
 from scae_jax.plots._classifiers import mistakes
+from scae_jax.plots._names import legible
 from scae_jax.tasks import _verdicts
 from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
@@ -201,7 +202,7 @@ class ClassifierTask(Task[Config]):
 
     def _mistakes(self, scored: Split, scores: np.ndarray) -> Iterator[tuple[str, Figure]]:
         """Those in which a wrong class most outscores a true one."""
-        labelling, names = self._labelling, np.array(self.splits.class_names, str)
+        labelling, names = self._labelling, np.array(legible(self.splits.class_names), str)
         true, chosen = (
             labelling.marks(np.asarray(x), self.classes)
             for x in (scored.labels, labelling.decide(scores))

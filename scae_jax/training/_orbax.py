@@ -7,11 +7,13 @@ runs in a helper process, which knows of no other host.
 import atexit
 import contextlib
 import functools
+import logging
 import multiprocessing
 import shutil
 import signal
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -59,7 +61,30 @@ def _require_room(folder: Path, size: int) -> None:
 def _load(path: Path) -> Any:
     # Without these, it would look for the devices that an array was saved from.
     like = {name: np.empty(x.shape, x.dtype) for name, x in ocp.metadata(path).metadata.items()}
-    return ocp.load(path, like)
+    with _without_echoes():
+        return ocp.load(path, like)
+
+
+@contextlib.contextmanager
+def _without_echoes() -> Iterator[None]:
+    """When one read fails, each of the others prints a traceback as it finds its event loop closed.
+
+    They go on after the error is raised, so the filters are then left in place.
+    """
+    usual, log = sys.excepthook, logging.getLogger("asyncio")
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return "exception was never retrieved" not in record.getMessage()
+
+    def report(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+        if str(error) != "Event loop is closed":
+            usual(kind, error, trace)
+
+    sys.excepthook = report
+    log.addFilter(is_news)
+    yield
+    sys.excepthook = usual
+    log.removeFilter(is_news)
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:

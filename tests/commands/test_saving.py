@@ -205,3 +205,12 @@ def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_room():
     launcher = [*without_network(), "--mount"]
     output = finish(start("-m", "tests.commands.on_a_small_disk", launcher=launcher))
     assert "Traceback" not in output
+
+
+@pytest.mark.slow
+def test_a_damaged_checkpoint_takes_two_lines_to_report():
+    shutil.copytree(RELEASED.with_name("scae"), "run")
+    for path in Path("run/checkpoints/6/state/ocdbt.process_0/d").iterdir():
+        path.write_bytes(path.read_bytes()[:100])
+    output = finish(start("-m", "scae_jax", "evaluate", "--workdir=run"), status=2)
+    assert [line.split()[0] for line in output.splitlines()] == ["The", "Error:"]

@@ -31,7 +31,7 @@ def load(path="set", **settings):
 
 def assert_digits(dataset, count=8, tolerance=0):
     assert dataset.train.images.shape == (count, 28, 28, 1)
-    assert np.abs(dataset.train.images[..., 0].astype(int) - PIXELS[:count]).mean() <= tolerance
+    assert np.abs(dataset.train.images[..., 0].astype(float) - PIXELS[:count]).mean() <= tolerance
 
 
 def noise(number, shape=(6, 6)):

@@ -1,5 +1,6 @@
 """The summary of what was understood, before training and by itself."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -71,3 +72,13 @@ def test_images_for_the_curves_are_whole_groups_that_training_never_sees():
 def test_multi_label_data_is_clustered():
     assert train.main(arguments("scae", "run", multi_label(), "clusters=2")) == 0
     assert runs.results(Path("run"))["lin_match"] is None
+
+
+def test_names_are_never_drawn_as_boxes(capsys):
+    """One letter is in fonts for Chinese, if any is installed, and the other in none."""
+    tree("猫 \U0010fffd dog")
+    inspect_data.main(["set"])
+    assert "#2 is \U0010fffd" in capsys.readouterr().out
+    dataset = load()
+    with warnings.catch_warnings(action="error"):  # Matplotlib warns of each glyph that it lacks.
+        contact_sheet(splits(dataset), dataset.class_names).savefig("sheet.png")

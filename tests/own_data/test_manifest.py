@@ -10,6 +10,7 @@ import pytest
 import scae_jax
 from experiments import inspect_data, train
 from scae_jax import InputError
+from scae_jax.cli._overrides import read_config
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits
 from tests.commands import runs
 from tests.helpers import tiny_arguments, tiny_config
@@ -131,8 +132,8 @@ def test_the_verdict_says_that_a_given_split_leaks():
 
 def test_the_classifier_for_own_images_trains_on_every_training_image():
     tree("train/cat train/dog test/cat", count=20)
-    config = scae_jax.configs.get("em_custom").data.to_dict() | {"path": "set"}
-    assert len(ImageSplits(ImageDataConfig.from_dict(config), None).train) == 40
+    config = read_config("configs/em_custom.py", ["--config.data.path=set"])
+    assert len(ImageSplits(config.data, None).train) == 40
 
 
 def test_a_run_keeps_its_manifest_and_knows_when_its_data_changes(monkeypatch):

@@ -103,7 +103,7 @@ def test_layers_that_a_stage_of_ones_own_may_use():
 
 @pytest.mark.parametrize(
     ("function", "message"),
-    [(jnp.sort, "JAX's sort"), (lambda x: x[x[:, 0, 0].argmax()], "depend on the image")],
+    [(jnp.argsort, "JAX's argsort"), (lambda x: x[x[:, 0, 0].argmax()], "depend on the image")],
 )
 def test_what_cannot_be_written_is_named(function, message):
     with pytest.raises(InputError, match=message):

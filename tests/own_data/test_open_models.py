@@ -95,6 +95,17 @@ def test_new_centres_give_new_clusters():
     np.testing.assert_array_equal(own.replace(params=model.params).centres, own.centres)
 
 
+def test_other_parameters_never_predict_with_the_former_centres():
+    model, images = loaded("scae"), scae_jax.data.load("digits").test.images[:40]
+    model.replace(params=jax.tree.map(lambda x: 1.5 * x, model.params)).save("tuned.npz")
+    tuned = scae_jax.load("tuned.npz")
+    with pytest.raises(InputError, match=r"replace\(images="):
+        tuned.predict(images)
+    fitted, presences = tuned.replace(images=images), tuned.transform(images)
+    members = fitted.predict(images) == 0
+    assert_close(fitted.centres[0], presences[members].mean(axis=0), 1e-3)
+
+
 @pytest.mark.slow
 def test_class_poses_are_those_of_the_module():
     model = loaded("em_capsules")
@@ -107,9 +118,8 @@ def test_class_poses_are_those_of_the_module():
 @pytest.mark.parametrize(
     ("kind", "mistake", "message"),
     [
-        ("cnn", lambda m, x: m.apply(m.params, (x * 255).astype("uint8")), "Divide bytes by 255"),
-        ("cnn", lambda m, x: m.apply(m.params, jnp.asarray(x * 255)), r"Scale them to 0\.\.1"),
-        ("cnn", lambda m, x: m.apply(m.params, x[:, 1:]), "must have the shape"),
+        ("cnn", lambda m, x: m.apply(m.params, x[:, :3]), "must have the shape"),
+        ("cnn", lambda m, x: jax.jit(m.apply)(m.params, x[:, 1:]), "Under a transformation"),
         ("cnn", lambda m, x: m.poses(x), "only capsules have poses"),
         ("cnn", lambda m, x: m.replace(params={"params": m.params}), r"\['conv_0'\].* is absent"),
         ("cnn", lambda m, x: m.replace(params=m.params | {"x": x[0, 0, 0, 0]}), r"\['x'\] is \[\]"),

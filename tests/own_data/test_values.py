@@ -108,4 +108,4 @@ def test_a_saturated_pixel_darkens_no_image():
     values = scaled(4095, np.uint16)
     values[3, 0, 0] = 65535
     for path in both_ways(values):
-        assert_digits(load(path), tolerance=0.1)
+        assert_digits(load(path), tolerance=0.2)

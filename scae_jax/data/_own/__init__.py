@@ -19,7 +19,7 @@ from scae_jax.data._own.labels import number_classes
 from scae_jax.data._own.manifest import Listing, as_columns, each_file_once
 from scae_jax.data._own.names import TEST, TRAIN, VALIDATION, some
 from scae_jax.data._own.sources import list_manifest, list_source
-from scae_jax.data._own.splitting import splits_of_entries, without_unscorable
+from scae_jax.data._own.splitting import scorable, splits_of_entries
 from scae_jax.data._preparation import Preparation
 
 
@@ -48,7 +48,8 @@ def dataset_of(
 
 
 def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
-    listing = dataclasses.replace(listing, entries=without_unscorable(listing.entries, reading))
+    entries = [listing.entries[row] for row in scorable(listing.entries, reading)]
+    listing = dataclasses.replace(listing, entries=entries)
     entries, batches, start = read_images(listing, reading, str(path))
     names, labels = number_classes(entries, reading)
     copies = copies_in(
@@ -56,11 +57,15 @@ def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
         for x in batches
     )
     splits = splits_of_entries(entries, labels, copies, reading)
-    is_train, is_test, is_validation = (splits == name for name in (TRAIN, TEST, VALIDATION))
     if preparation := reading.model:
         images = prepare_all(batches, len(entries), preparation)
     else:
-        images, preparation = fit_and_prepare(batches, is_train, start, reading)
+        images, preparation = fit_and_prepare(batches, splits == TRAIN, start, reading)
+    entries = [entry._replace(split=str(x)) for entry, x in zip(entries, splits, strict=True)]
+    if labels is not None and len(rows := scorable(entries, reading)) < len(entries):
+        images, labels, splits = _storage.take(images, rows), labels[rows], splits[rows]
+        entries = [entries[row] for row in rows]
+    is_train, is_test, is_validation = (splits == name for name in (TRAIN, TEST, VALIDATION))
 
     attributes = {"file": np.array([entry.name for entry in entries])}
     if any(entry.group for entry in entries):
@@ -71,10 +76,9 @@ def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
         reading.warn(f"These classes have no image to train on: {some(names[n] for n in unseen)}.")
     train = test = everything = Split(images, labels, attributes)
     if is_test.any():
-        train, test = everything.take(is_train), everything.take(is_test).labelled()
+        train, test = everything.take(is_train), everything.take(is_test)
     validation = everything.take(is_validation) if is_validation.any() else None
     extras = [x for x in (labels, None if validation is None else is_validation) if x is not None]
-    entries = [entry._replace(split=str(x)) for entry, x in zip(entries, splits, strict=True)]
     return Dataset(
         train,
         test,

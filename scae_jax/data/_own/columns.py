@@ -137,7 +137,9 @@ def _label_columns(
     readings: list[tuple[str, object, str]] = [
         ("label_column", x, f"for {some(dict.fromkeys(x.cells))}") for x in found[:12]
     ]
-    readings += [("label_column", f"{found[0]},{found[1]}", "for the labels of several columns")]
+    marks = [column for column in found if labels.are_marks(column.cells)]
+    several = ",".join(map(str, marks if len(marks) > 1 else found[:2]))
+    readings += [("label_column", several, "for the labels of several columns")]
     readings += [("label_column", NONE, "for no labels")]
     raise reading.ambiguous(f"Several columns of {source} may hold the labels.", readings)
 

@@ -91,10 +91,11 @@ def as_csv(columns: Mapping[str, Iterable[object]]) -> str:
 
 def from_table(table: Table) -> tuple[str, list[Entry]]:
     """Whether it lists each "file" or "row", and its entries. Every cell is taken as it stands."""
-    columns = {
-        plain(heading): [x[1:] if _FORMULA.match(x) and x[0] == "'" else x for x in table.cells(n)]
-        for n, heading in enumerate(table.headings)
-    }
+
+    def unescaped(cell: str) -> str:
+        return cell.removeprefix("'") if table.lines is not None and _FORMULA.match(cell) else cell
+
+    columns = {plain(x): list(map(unescaped, table.cells(n))) for n, x in enumerate(table.headings)}
     key = next((name for name in ("file", "row") if name in columns), None)
     if key is None:
         raise InputError(

@@ -9,15 +9,14 @@ from scae_jax.data._own.manifest import Entry
 from scae_jax.data._own.names import TEST, TRAIN, VALIDATION, counted, some
 
 
-def without_unscorable(entries: list[Entry], reading: Reading) -> list[Entry]:
-    """Competitions withhold the labels of their test images."""
-    if not any(entry.labels and entry.split in (TRAIN, "") for entry in entries):
-        return entries
-    left = [x.name for x in entries if x.labels is None and x.split in (VALIDATION, TEST)]
-    if left:
+def scorable(entries: list[Entry], reading: Reading) -> np.ndarray:
+    """The rows of all but held-out images without labels, such as a competition's test images."""
+    is_left = np.array([x.labels is None and x.split in (VALIDATION, TEST) for x in entries], bool)
+    is_left &= any(entry.labels and entry.split in (TRAIN, "") for entry in entries)
+    if left := [entries[row].name for row in np.flatnonzero(is_left)]:
         images = counted(len(left), "held-out image")
         reading.warn(f"Left out {images}, which cannot be scored without labels: {some(left)}.")
-    return [x for x in entries if x.labels is not None or x.split in (TRAIN, "")]
+    return np.flatnonzero(~is_left)
 
 
 def splits_of_entries(

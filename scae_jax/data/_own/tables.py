@@ -157,13 +157,14 @@ def _parse(lines: dict[int, str], delimiter: str, width: int, name: str) -> tupl
 def _delimiter(lines: list[str]) -> str:
     """The one that divides the most lines alike; of equals, the first in a line."""
 
-    def merit(delimiter: str) -> tuple[int, int]:
-        widths = [len(_split(line, delimiter)) for line in lines]
-        counts = collections.Counter(width for width in widths if width > 1)
-        return max(counts.values(), default=0), -lines[0].find(delimiter)
+    def merit(delimiter: str) -> tuple[int, int, int]:
+        widths = [width for line in lines if (width := len(_split(line, delimiter))) > 1]
+        alike = max(collections.Counter(widths).values(), default=0)
+        return len(widths), alike, -lines[0].find(delimiter)
 
     best = max("\t;,|", key=merit)
-    return best if 2 * merit(best)[0] >= len(lines) else " "
+    is_headed = lines[0].count(best) and " " not in lines[0]
+    return best if 2 * merit(best)[0] >= len(lines) or is_headed else " "
 
 
 def _split(line: str, delimiter: str) -> list[str]:
