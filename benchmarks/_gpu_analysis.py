@@ -16,8 +16,8 @@ from benchmarks._kernel_floors import floor as kernel_floor
 from benchmarks._roofline import Roofline
 from benchmarks._stand_ins import stand_in
 from benchmarks._steps import least_work
-from scae_jax.ops._cuda import nvrtc
-from scae_jax.ops._cuda.call import cuda_kernel_p
+from scae_jax.kernels.cuda.runtime import nvrtc
+from scae_jax.kernels.cuda.runtime.call import cuda_kernel_p
 from scae_jax.runs._tasks import make_task
 from scae_jax.tasks._base import RunConfig
 from scae_jax.training._devices import Devices

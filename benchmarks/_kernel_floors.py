@@ -9,9 +9,9 @@ from typing import Any
 from benchmarks._gpus import Gpu
 from benchmarks._sass import Listing
 from scae_jax import InputError
-from scae_jax.ops._cuda import nvrtc
-from scae_jax.ops._cuda.call import divide_up
-from scae_jax.ops._cuda.program import THREADS, WARP
+from scae_jax.kernels.cuda.runtime import nvrtc
+from scae_jax.kernels.cuda.runtime.call import divide_up
+from scae_jax.kernels.cuda.runtime.program import THREADS, WARP
 
 _SCHEDULERS = 4  # Of a multiprocessor. Each issues one instruction of one warp in a cycle.
 _FOLLOWED = 8  # Warps, from all over the grid.

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks._results import DISAGREES, Row, describe_machine, failure, present
 from benchmarks._roofline import Roofline
 from scae_jax import InputError
-from scae_jax.ops._dispatch import IMPLEMENTATIONS, check_can_run
+from scae_jax.kernels.dispatch import IMPLEMENTATIONS, check_can_run
 from scae_jax.training._devices import Devices
 
 _TOLERANCE = 5e-3  # Of an array's norm. Bilinear gradients jump where rounding moves a cell.

@@ -56,7 +56,7 @@ def apply_preset(flags: argparse.Namespace, **presets: dict[str, Any]) -> None:
 def describe_machine() -> dict[str, Any]:
     import jax
 
-    from scae_jax.ops._native.call import usable_cores
+    from scae_jax.kernels.cpu.native.call import usable_cores
 
     device = jax.local_devices()[0]
     name = device.device_kind

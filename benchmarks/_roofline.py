@@ -8,7 +8,7 @@ import math
 import re
 from typing import Any, Self
 
-from scae_jax.ops._native.call import usable_cores
+from scae_jax.kernels.cpu.native.call import usable_cores
 
 # Of the fastest variant: TFLOP/s in float32 and on 16-bit matrices, TB/s, and MB on the chip.
 # A TPU's first and last figures are generous estimates. The first name that matches counts.

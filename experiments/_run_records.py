@@ -14,7 +14,7 @@ from scae_jax.cli import output_folder, write_text
 
 _FORMAT_VERSION = 1
 _HEADLINES = ("lin_match", "segmentation_error", "error")
-_INCIDENTAL = ("seed", "log_every", "eval_every", "checkpoint_every", "data.rules")
+_INCIDENTAL = ("seed", "log_every", "eval_every", "checkpoint_every", "task")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,13 +46,14 @@ class RunRecord:
     def of(cls, workdir: str, reference: str, role: str) -> Self:
         run, shipped = runs.summarize(workdir), configs.get(reference)
         config, results, rows, stored = run.config, run.results, run.metrics, run.record
-        if config.task != shipped.task:
+        if not config.task.endswith(shipped.task):
             raise InputError(f"{workdir} was not trained from {reference}. Name its --config.")
         headline = next((name for name in _HEADLINES if results.get(name) is not None), None)
         if headline is None or results["step"] != config.steps:
             raise InputError(f"{workdir} has no final scores. Finish it, on data with labels.")
+        shipped = configs.get(reference, task=config.task)
         fields, usual = (flatten_dict(c.to_dict(), sep=".") for c in (config, shipped))
-        changed = [x for x in fields if fields[x] != usual[x] and x not in _INCIDENTAL]
+        changed = [x for x in fields if fields[x] != usual.get(x) and x not in _INCIDENTAL]
         if path := fields.get("data.path"):  # Where it lay is no part of the recipe.
             fields["data.path"] = f"data/{Path(path).name}"
         monitored = "_".join(filter(None, [f"eval/{headline}", results.get("presence")]))

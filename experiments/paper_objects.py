@@ -27,6 +27,7 @@ def main(arguments: list[str]) -> None:
         return dataclasses.replace(split, images=np.rint(255 * ink).astype(np.uint8))
 
     defaults = ["--config.data.validation_size=0", "--config.evaluation.untrained_baseline=False"]
+    defaults += ["--config.model.parts.anchored"]  # As ours are.
     config = cli.load_config("configs/mnist_plain.py", [*defaults, *overrides])
     config.update(init_from=flags.parts, freeze=("part_encoder", "part_decoder"))
     config.data.update(canvas=0, max_shift=0)

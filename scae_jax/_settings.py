@@ -25,24 +25,12 @@ class Between:
         return f"from {self.low} to {self.high}"
 
 
-@dataclasses.dataclass(frozen=True)
-class ZeroMeans:
-    """A field with this mark takes the word, or None, and holds it as 0."""
-
-    word: str
-
-
 Count = Annotated[int, Between(1)]
 CountOrZero = Annotated[int, Between(0)]
 NonNegative = Annotated[float, Between(0)]
 Positive = Annotated[float, Between(1e-30)]
 Fraction = Annotated[float, Between(0, 1)]
 DropoutRate = Annotated[float, Between(0, 0.99)]
-CountOrAll = Annotated[int, Between(0), ZeroMeans("all")]
-CountOrAuto = Annotated[int, Between(0), ZeroMeans("auto")]
-CountOrOff = Annotated[int, Between(0), ZeroMeans("off")]
-NumberOrAuto = Annotated[float, Between(0), ZeroMeans("auto")]
-NumberOrOff = Annotated[float, Between(0), ZeroMeans("off")]
 OwnCode = Annotated[Any, Code]  # None; or a class, a function or its import path, held as `Code`.
 Names = tuple[str, ...]
 
@@ -59,8 +47,6 @@ class Settings:
             value = getattr(self, name)
             if annotation == OwnCode:
                 object.__setattr__(self, name, Code.of(value) if value else None)
-            elif (word := zero_word(annotation)) and (value is None or str(value) == word):
-                object.__setattr__(self, name, typing.get_args(annotation)[0](0))
             elif annotation == Names and isinstance(value, str | list | None):
                 names = value.split(",") if isinstance(value, str) else value or ()
                 object.__setattr__(self, name, tuple(str(x).strip() for x in names if x))
@@ -132,11 +118,6 @@ def unknown_field(name: str, known: Iterable[str]) -> InputError:
     return InputError(f"There is no field {name!r}. Did you mean {max(known, key=likeness)!r}?")
 
 
-def zero_word(annotation: Any) -> str | None:
-    marks = getattr(annotation, "__metadata__", ())
-    return next((mark.word for mark in marks if isinstance(mark, ZeroMeans)), None)
-
-
 def own_code(settings: Settings) -> list[Code]:
     """The user's classes and functions that these settings hold."""
     return [x for x in flatten(dataclasses.asdict(settings)).values() if isinstance(x, Code)]
@@ -167,8 +148,7 @@ def _accepts(annotation: Any, value: Any) -> bool:
 def _describe(annotation: Any) -> str:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
-        word = zero_word(annotation)
-        return f"{_describe(arguments[0])} {arguments[1]}" + f", or {word!r}" * bool(word)
+        return f"{_describe(arguments[0])} {arguments[1]}"
     if origin is Literal:
         return "one of " + ", ".join(map(repr, arguments))
     if origin is tuple:

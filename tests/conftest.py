@@ -28,21 +28,17 @@ def pytest_runtest_setup(item):
             pytest.skip(f"needs a {platform.upper()}, and `-m {platform}`")
 
 
-def _folder(variable, holds):
-    if not os.environ.get(variable):
-        pytest.skip(f"needs {holds}: set {variable}")
-    return Path(os.environ[variable])
-
-
 @pytest.fixture(scope="session")
 def real_data():
-    return _folder("SCAE_DATA_DIR", "the real data sets")
+    if not os.environ.get("SCAE_DATA_DIR"):
+        pytest.skip("needs the real data sets: set SCAE_DATA_DIR")
+    return Path(os.environ["SCAE_DATA_DIR"])
 
 
 @pytest.fixture(scope="session")
 def recorded():
     """Opens what a published code computed, as (arrays in, settings, everything)."""
-    folder = _folder("SCAE_REFERENCE_DIR", "recorded outputs of the published codes")
+    folder = Path(__file__).parent / "recorded"
 
     def read(name):
         with np.load(folder / f"{name}.npz") as file:

@@ -31,6 +31,7 @@ LAYERS = [
             "data",
             "models",
             "ops",
+            "kernels",
             "geometry",
         )
     ),

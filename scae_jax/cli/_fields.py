@@ -7,7 +7,7 @@ import re
 import typing
 from collections.abc import Iterator
 
-from scae_jax._settings import Settings, zero_word
+from scae_jax._settings import Settings
 from scae_jax.cli._command import make_parser
 from scae_jax.cli._tables import format_table
 
@@ -18,7 +18,8 @@ config in Python. These are the defaults of each *task*, which is a kind of mode
 data and its loss. A [config file](configs.md) changes some of them, and a run's `config.json` holds
 the values that it used.
 
-Where a field takes `all`, `auto` or `off`, both `None` and 0 mean the same as that word.
+A task named `extended_...` is a paper's task with our fields added. A flag that sets one of those
+turns the paper's task into it; in Python, pass its name as `task` to `configs.get`.
 [Models](models.md) explains the terms, and [Your own images](your-data.md) the `data` fields.
 """
 # A field's comment stands on the lines above it, or at the end of its own.
@@ -62,13 +63,12 @@ def _rows(settings: Settings, prefix: str = "") -> Iterator[Row]:
         if above or beside
     }
     for name in (field.name for field in dataclasses.fields(settings)):
-        value, word = getattr(settings, name), zero_word(hints[name])
+        value = getattr(settings, name)
         if isinstance(value, Settings):
             yield from _rows(value, f"{prefix}{name}.")
             continue
         is_choice = typing.get_origin(hints[name]) is typing.Literal
-        choices = typing.get_args(hints[name]) if is_choice else [word] if word else []
-        default = word if word and not value else value
-        shown = "" if name == "task" or default in ("", None, ()) else f"`{default}`"
-        listed = "a number, or " * bool(word) + ", ".join(f"`{x}`" for x in choices)
+        choices = typing.get_args(hints[name]) if is_choice else []
+        shown = "" if name == "task" or value in ("", None, ()) else f"`{value}`"
+        listed = ", ".join(f"`{x}`" for x in choices)
         yield f"`{prefix}{name}`", shown, listed, comments.get(name, "")

@@ -17,7 +17,7 @@ CONTACT_SHEET, _SHOWN = "contact_sheet.png", 4
 
 
 def main(arguments: list[str]) -> None:
-    parser = make_parser("experiments.inspect_data", __doc__)
+    parser = make_parser("scae_jax inspect", __doc__)
     parser.add_argument("--config", default="configs/custom.py", help="default: %(default)s")
     parser.add_argument("--data_dir", help="default: $SCAE_DATA_DIR, else the user's cache")
     parser.add_argument("--output", default="contact_sheet.png", help="default: %(default)s")

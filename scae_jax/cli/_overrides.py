@@ -1,6 +1,5 @@
 """Applies `--config.field=value` flags to a config, with ml-collections' `config_flags`."""
 
-import ast
 import functools
 import operator
 import re
@@ -19,15 +18,6 @@ if TYPE_CHECKING:
 
 _PREFIX = "--config."
 _BARE = "\0"  # Stands for a flag without a value. No argument can hold it.
-_BOOLEANS = {
-    _BARE: True,
-    "true": True,
-    "1": True,
-    "yes": True,
-    "false": False,
-    "0": False,
-    "no": False,
-}
 
 
 def load_config(reference: str, overrides: Sequence[str] = ()) -> ConfigDict:
@@ -39,12 +29,17 @@ def load_config(reference: str, overrides: Sequence[str] = ()) -> ConfigDict:
 
 def overridden(config: ConfigDict, overrides: Sequence[str]) -> ConfigDict:
     from scae_jax import configs
-    from scae_jax.runs._tasks import parse_config
+    from scae_jax.runs._tasks import EXTENDED, TASKS
 
-    usual = configs.defaults(config.task)
-    checked = parse_config(config)
-    for path, text in _pairs(overrides):
-        _override(config, path, text, flatten(usual.to_dict()), checked)
+    def fields(task: Any) -> dict[str, Any]:
+        return flatten(configs.defaults(task).to_dict())
+
+    pairs, extended = list(_pairs(overrides)), f"{EXTENDED}{config.task}"
+    lacking = {_field_of(path) for path, _ in pairs} - fields(config.task).keys()
+    if extended in TASKS and lacking & fields(extended).keys():
+        config = configs.for_task(config, extended)
+    for path, text in pairs:
+        _override(config, path, text, fields(config.task))
     return config
 
 
@@ -55,9 +50,7 @@ def read_config(reference: str, overrides: Sequence[str] = ()) -> "RunConfig":
     return parse_config(load_config(reference, overrides))
 
 
-def _override(
-    config: ConfigDict, path: str, text: str, usual: dict[str, Any], checked: "RunConfig"
-) -> None:
+def _override(config: ConfigDict, path: str, text: str, usual: dict[str, Any]) -> None:
     name = _field_of(path)
     if name not in usual:
         raise unknown_field(name, usual)
@@ -71,7 +64,7 @@ def _override(
     if path != name and not isinstance(example, tuple):
         raise InputError(f"{name} is one value, so it takes no index.")
     if path == name:
-        text = _respelled(name, text, example, checked)
+        text = _respelled(text, example)
 
     # config_flags goes by the type of what a field holds, and can index only a list.
     _put(section, leaf, example if path == name else list(section[leaf]))
@@ -124,23 +117,14 @@ def _pairs(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
         yield flag.removeprefix(_PREFIX), text
 
 
-def _respelled(name: str, text: str, example: Any, checked: "RunConfig") -> str:
-    """In config_flags' spelling: it does not know `yes`, `3e5`, `off`, `[2, 1]` or `a,b`."""
-    if isinstance(example, str):
-        return text
-    word = text.strip().lower()
+def _respelled(text: str, example: Any) -> str:
+    """In config_flags' spelling: it lacks `3e5`, a tuple of one, and names without quotes."""
     if isinstance(example, bool):
-        if word not in _BOOLEANS:
-            raise InputError(f"{name} must be True or False, not {text!r}.")
-        return str(_BOOLEANS[word])
-    if word in ("all", "auto", "off", "none") and example != ():
-        checked = checked.with_fields({name: None if word == "none" else word})
-        return str(operator.attrgetter(name)(checked))
-    try:
-        value = ast.literal_eval(text.strip())
-    except (ValueError, SyntaxError):
-        is_names = isinstance(example, tuple) and all(isinstance(x, str) for x in example)
-        return repr(tuple(filter(None, text.split(",")))) if is_names else text
+        return "true" if text == _BARE else text
     if isinstance(example, tuple):
-        return repr(tuple(value) if isinstance(value, tuple | list) else (value,))
-    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+        is_names = all(isinstance(x, str) for x in example)
+        parts = [x.strip(" '\"") for x in text.strip("()").split(",") if x.strip()]
+        return repr(tuple(parts)) if is_names else f"({','.join(parts)},)" if parts else "()"
+    if isinstance(example, int) and re.fullmatch(r"[\d.]+e\d+", text) and float(text).is_integer():
+        return str(int(float(text)))
+    return text

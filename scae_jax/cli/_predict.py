@@ -20,7 +20,7 @@ _READING = {
 
 
 def main(arguments: list[str]) -> None:
-    parser = make_parser("experiments.predict", __doc__)
+    parser = make_parser("scae_jax predict", __doc__)
     parser.add_argument("--model", required=True, help="a run folder or an exported model")
     parser.add_argument("--input", required=True, help="a folder, an image, a .csv, .npy or .npz")
     parser.add_argument("--output", default="predictions.csv")

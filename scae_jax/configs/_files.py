@@ -25,7 +25,8 @@ def _locate(path: Path) -> Path:
     if path.expanduser().is_file():
         return path.expanduser()
     shipped = {file.stem: file for file in sorted(SHIPPED.glob("[!_]*.py"))}
-    if path.parent.as_posix() in (".", "configs", "experiments/configs") and path.stem in shipped:
+    is_ours = path.parent.as_posix() in (".", "configs") and path.suffix in ("", ".py")
+    if is_ours and path.stem in shipped:
         return shipped[path.stem]
     names = ", ".join(f"configs/{name}.py" for name in shipped)
     raise InputError(f"There is no config file {path}. The shipped ones are {names}.")

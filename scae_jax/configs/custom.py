@@ -9,13 +9,11 @@ a fixed grid, with no parts. `:plain` is a small SCAE with the paper's objective
 
 from ml_collections import ConfigDict
 
-from scae_jax.configs import _check_variant
-from scae_jax.configs._small_scae import small_scae
-from scae_jax.configs._whole_scae import VARIANTS, whole_scae
+from scae_jax.configs._scaes import CONTROLS, scae
+from scae_jax.configs._variants import Variant
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    _check_variant(variant, *VARIANTS, "plain")
-    config = small_scae() if variant == "plain" else whole_scae(variant)
+    config = scae(Variant.parse(variant, "ours", "plain", *CONTROLS))
     config.data.update(name="custom", invert="auto")
     return config

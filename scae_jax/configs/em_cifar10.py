@@ -13,6 +13,6 @@ from scae_jax.configs import em_smallnorb
 def get_config(variant: str = "") -> ConfigDict:
     config = em_smallnorb.get_config(variant)
     config.data.update(name="cifar10", canvas=0, max_shift=4)
-    if "small" not in variant:
+    if "small" not in variant and config.task != "cnn":
         config.model.channels = 256
     return config

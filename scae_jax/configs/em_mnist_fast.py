@@ -8,10 +8,11 @@ The variants are those of `em_smallnorb_fast.py`.
 from ml_collections import ConfigDict
 
 from scae_jax.configs import em_mnist
-from scae_jax.configs._controls import classifier_variant
+from scae_jax.configs._matrix_capsules import VARIANTS, varied
+from scae_jax.configs._variants import Variant
 
 
 def get_config(variant: str = "") -> ConfigDict:
     config = em_mnist.get_config("small")
     config.steps = 4500
-    return classifier_variant(config, variant)
+    return varied(config, Variant.parse(variant, *VARIANTS))

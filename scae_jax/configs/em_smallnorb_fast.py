@@ -9,11 +9,12 @@ The variant `:plain` has poses as the paper has them, and 2 iterations. The cont
 from ml_collections import ConfigDict
 
 from scae_jax.configs import em_smallnorb
-from scae_jax.configs._controls import classifier_variant
+from scae_jax.configs._matrix_capsules import VARIANTS, varied
+from scae_jax.configs._variants import Variant
 
 
 def get_config(variant: str = "") -> ConfigDict:
     config = em_smallnorb.get_config("small")
     config.steps = 5000
     config.evaluation.crops_per_side = 1
-    return classifier_variant(config, variant)
+    return varied(config, Variant.parse(variant, *VARIANTS))

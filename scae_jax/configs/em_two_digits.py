@@ -9,7 +9,8 @@ contrast and dropout. The variants are those of `em_smallnorb_fast.py`.
 from ml_collections import ConfigDict
 
 from scae_jax.configs import em_custom
-from scae_jax.configs._controls import classifier_variant
+from scae_jax.configs._matrix_capsules import VARIANTS, varied
+from scae_jax.configs._variants import Variant
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -19,4 +20,4 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.distortion.update(rotation=0.0, scale=0.0, aspect=0.0, shear=0.0, elastic=0.0)
     config.optimizer.decoupled_decay = 0.0
     config.model.update(decoder=256, norm_groups=0, local_contrast=0.0, dropout=0.0)
-    return classifier_variant(config, variant)
+    return varied(config, Variant.parse(variant, *VARIANTS))

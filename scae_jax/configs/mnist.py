@@ -2,20 +2,25 @@
 
     python -m experiments.train --config=configs/mnist.py         # the authors' released script
     python -m experiments.train --config=configs/mnist.py:paper   # the model as the paper has it
+    python -m experiments.train --config=configs/mnist.py:ours    # our objects, in minutes
 
 The paper reports LIN-MATCH 98.7% and LIN-PRED 99.0% after 300,000 steps.
 """
 
 from ml_collections import ConfigDict
 
-from scae_jax.configs import _check_variant, defaults
+from scae_jax.configs._scaes import CONTROLS, scae
+from scae_jax.configs._variants import Variant
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    _check_variant(variant, "paper")
-    config = defaults("scae")
+    words = Variant.parse(variant, "ours", "paper", "authors", *CONTROLS)
+    config = scae(words._replace(method=words.method or "authors"))
     config.data.update(name="mnist", canvas=40, max_shift=6)
-    if variant == "paper":
+    if words.method == "ours":
+        config.evaluation.affine = True
+        return config
+    if words.method == "paper":
         config.optimizer.learning_rate = 1e-5
         config.model.normalize_mixture = True
         return config

@@ -2,28 +2,26 @@
 
     python -m experiments.train --config=configs/mnist_fast.py
 
-The variant `:plain` leaves the extension out. `:control` keeps it, without the SCAE's losses.
+The variant `:control` keeps the extension, without the SCAE's losses.
 """
 
 from ml_collections import ConfigDict
 
-from scae_jax.configs import _check_variant
-from scae_jax.configs._small_scae import small_scae
+from scae_jax.configs._scaes import small_scae
+from scae_jax.configs._variants import Variant
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    _check_variant(variant, "plain", "control")
-    config = small_scae()
-    config.update(steps=16_000, eval_every=1000)
+    config = small_scae("extended_scae")
+    config.steps = 16_000
     config.data.update(name="mnist", canvas=40, max_shift=6, validation_size=10_000)
     config.model.parts.channels = 64
     config.model.encoder.hidden = 32
     config.model.objects.count = 10
     config.evaluation.update(presence="prior", untrained_baseline=True, affine=True)
-    if variant != "plain":
-        config.consistency.update(contrast=60.0, group_every=6000)
-        config.consistency.update(pixels=1.0, settling=50, least_support=0.7)
-        config.consistency.distortion.shift = 6.0
-    if variant == "control":
+    config.consistency.update(contrast=60.0, group_every=6000)
+    config.consistency.update(pixels=1.0, settling=50, least_support=0.7)
+    config.consistency.distortion.shift = 6.0
+    if Variant.parse(variant, "control").control:
         config.loss.update(dict.fromkeys(config.loss, 0.0))
     return config

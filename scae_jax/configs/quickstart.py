@@ -12,7 +12,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config = custom.get_config(variant)
     config.eval_every = 0
     config.data.update(name="digits", invert="no")
-    if variant == "plain":
+    if config.task == "scae":
         config.steps = 4000
         config.evaluation.untrained_baseline = True
     return config

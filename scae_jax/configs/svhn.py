@@ -2,7 +2,7 @@
 
     python -m experiments.train --config=configs/svhn.py            # our recipe
     python -m experiments.train --config=configs/svhn.py:paper      # the model as the paper has it
-    python -m experiments.train --config=configs/svhn.py:released   # as the authors' code has it
+    python -m experiments.train --config=configs/svhn.py:authors    # as the authors' code has it
 
 Our recipe uses no contrast and no distortions. It departs from the paper in these ways:
 - The parts draw the ink of a figure, which is inferred for each image, and not its Sobel edges.
@@ -11,31 +11,28 @@ Our recipe uses no contrast and no distortions. It departs from the paper in the
   objects compete for whole images, and are then joined into classes.
 - Objects also read the edges under each part and on a fixed grid, and the parts' colours.
 
-The variants `:poses` and `:control` are those of `custom.py`.
+The variants `:plain`, `:poses` and `:control` are those of `custom.py`.
 
 The paper reports LIN-MATCH 55.33% and LIN-PRED 67.27% after 300,000 steps. The rate and the loss
-weights of its two variants could not be checked against a source: they are a starting point.
+weights of `:paper` and `:authors` could not be checked against a source: they are a starting point.
 """
 
 from ml_collections import ConfigDict
 
-from scae_jax.configs import _check_variant, defaults
-from scae_jax.configs._whole_scae import VARIANTS, whole_scae
+from scae_jax.configs._scaes import CONTROLS, scae
+from scae_jax.configs._variants import Variant
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    _check_variant(variant, *VARIANTS, "paper", "released")
-    if variant in ("paper", "released"):
-        return _published(variant)
-    config = whole_scae(variant)
+    words = Variant.parse(variant, "ours", "plain", "paper", "authors", *CONTROLS)
+    config = scae(words)
     config.data.name = "svhn"
-    config.model.objects.spare = 1  # There are three times as many ones as nines.
-    return config
+    if config.task == "whole_scae":
+        config.model.objects.spare = 1  # There are three times as many ones as nines.
+    return _published(config, words.method) if words.method in ("paper", "authors") else config
 
 
-def _published(variant: str) -> ConfigDict:
-    config = defaults("scae")
-    config.data.name = "svhn"
+def _published(config: ConfigDict, method: str) -> ConfigDict:
     config.checkpoint_every = 500
     config.optimizer.learning_rate = 1e-4
     config.model.parts.update(
@@ -45,7 +42,7 @@ def _published(variant: str) -> ConfigDict:
     config.model.objects.count = 32
     config.loss.update(part_likelihood=2.56, prior_within=0.22, prior_between=0.1)
     config.loss.update(posterior_within=8.62, posterior_between=0.26)
-    if variant == "paper":
+    if method == "paper":
         config.model.normalize_mixture = True
     else:
         config.model.parts.update(pooling="released", alpha="learned")

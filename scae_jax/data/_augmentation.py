@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped
 
-from scae_jax._settings import CountOrOff, Fraction, NonNegative, Settings
+from scae_jax._settings import CountOrZero, Fraction, NonNegative, Settings
 from scae_jax.data._distortion import UNDISTORTED, Distortion
 
 _ERASED_SPAN = 0.7  # The middle share of each axis, in which an erased box has its centre.
@@ -14,9 +14,9 @@ _ERASED_SPAN = 0.7  # The middle share of each axis, in which an erased box has 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Augmentation(Settings):
-    # Each image is centred on a black square of this side, or cropped to it.
-    canvas: CountOrOff = 0
-    max_shift: CountOrOff = 0  # Each image is moved by up to so many pixels along each axis.
+    # Each image is centred on a black square of this side, or cropped to it. 0 leaves it.
+    canvas: CountOrZero = 0
+    max_shift: CountOrZero = 0  # Each image is moved by up to so many pixels along each axis.
 
     def prepare(self, image: Shaped[Array, "H W C"], key: Array | None) -> Float[Array, "h w C"]:
         """The input for an image in 0..255; without a key, centred and not distorted."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
 from scae_jax._errors import InputError
-from scae_jax._settings import Between, CountOrAuto, Settings, ZeroMeans
+from scae_jax._settings import Between, CountOrZero, Settings
 from scae_jax.data._layouts import parse_shape
 from scae_jax.data._preparation import Preparation
 from scae_jax.data._ranges import parse_range
@@ -22,9 +22,9 @@ class CustomDataConfig(Settings):
     labels: str = ""
     # A manifest, as inspect writes it. It alone then says which images are read, and as what.
     manifest: str = ""
-    # Images are scaled to a square of this side. Auto follows the data.
-    image_size: Annotated[int, Between(0, 8000), ZeroMeans("auto")] = 0
-    channels: CountOrAuto = 0  # Auto follows the data: files are read in colour if any has some.
+    # Images are scaled to a square of this side. 0 follows the data.
+    image_size: Annotated[int, Between(0, 8000)] = 0
+    channels: CountOrZero = 0  # 0 follows the data: files are read in colour if any has some.
     # Whether to use negatives. Auto inverts dark ink on light paper.
     invert: Literal["auto", "yes", "no"] = "no"
     skip_corrupt: bool = False  # Leaves out unreadable images, which otherwise stop the run.

@@ -110,9 +110,13 @@ def _with_ranges(start: Preparation, batches: Iterable[Pixels], reading: Reading
     faintest = highs.max(axis=0).min(initial=np.inf, where=highs.max(axis=0) > 0)
     is_picture = kind == "bytes" or (channels <= 3 and height > 1)
     units = usual_range(kind, whole, faintest) if is_picture else None
+    if len(ends) > 1:  # The other kinds need a range to be brought to.
+        units = units or Range(whole.black, max(whole.white, whole.black + 1))
     spans = [white - black for black, white in extents if white > black]
     least = _WELL_USED * (units.white - units.black) if units else np.inf
-    if units and (kind == "bytes" or units == BYTES or min(spans, default=least) >= least):
+    if units and (
+        kind == "bytes" or len(ends) > 1 or units == BYTES or min(spans, default=least) >= least
+    ):
         reading.say(f"{stored}, and {units} is black to white.")
         return dataclasses.replace(start, kind=kind, units=units)
     reading.say(f"{stored}. Each channel is scaled by its own range in the training images.")

@@ -1,17 +1,32 @@
-"""What is ours, and not the papers'. Each subclasses a task, as a user's own would."""
+"""What is ours, and not the papers'. Each subclasses a module and a task, as a user's would."""
 
+from scae_jax.extensions._cnn import ExtendedCnnRunConfig, ExtendedCnnTask
 from scae_jax.extensions._consistency import ConsistencyConfig
-from scae_jax.extensions._consistent_scae import ConsistentScaeRunConfig, ConsistentScaeTask
+from scae_jax.extensions._em_capsules import ExtendedEmCapsules, ExtendedEmConfig
+from scae_jax.extensions._em_task import ExtendedEmRunConfig, ExtendedEmTask
+from scae_jax.extensions._photographs import PhotoAppearance, PhotoPartConfig
+from scae_jax.extensions._scae import ExtendedScae, ExtendedScaeConfig
+from scae_jax.extensions._scae_task import ExtendedScaeRunConfig, ExtendedScaeTask
 from scae_jax.extensions._search_task import ConstellationSearchRunConfig, ConstellationSearchTask
 from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig
 from scae_jax.extensions._wholes.task import WholeScaeRunConfig, WholeScaeTask
 
 __all__ = [
     "ConsistencyConfig",
-    "ConsistentScaeRunConfig",
-    "ConsistentScaeTask",
     "ConstellationSearchRunConfig",
     "ConstellationSearchTask",
+    "ExtendedCnnRunConfig",
+    "ExtendedCnnTask",
+    "ExtendedEmCapsules",
+    "ExtendedEmConfig",
+    "ExtendedEmRunConfig",
+    "ExtendedEmTask",
+    "ExtendedScae",
+    "ExtendedScaeConfig",
+    "ExtendedScaeRunConfig",
+    "ExtendedScaeTask",
+    "PhotoAppearance",
+    "PhotoPartConfig",
     "WholeScae",
     "WholeScaeConfig",
     "WholeScaeRunConfig",

@@ -13,9 +13,8 @@ from scipy.optimize import linear_sum_assignment
 from scae_jax._settings import (
     Between,
     Count,
-    CountOrOff,
+    CountOrZero,
     NonNegative,
-    NumberOrOff,
     Positive,
     Settings,
 )
@@ -42,18 +41,17 @@ UNGROUPED = -1
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ConsistencyConfig(Settings):
-    # The weight of the contrastive loss. Off turns off the whole section.
-    contrast: NumberOrOff = 0.0
+    # The weight of the contrastive loss. 0 turns off the whole section.
+    contrast: NonNegative = 0.0
     temperature: Positive = 0.4  # Divides the similarities that the contrastive loss compares.
     distortion: Distortion = Distortion()
-    group_every: CountOrOff = 0  # The steps between groupings of the training images.
-    groupings: CountOrOff = 0  # In place of that, so many groupings, spread evenly over the run.
+    group_every: CountOrZero = 0  # The steps between groupings of the training images, or 0.
     # The most training images that are grouped.
     group_examples: Annotated[int, Between(2)] = 60_000
     neighbours: Count = 10  # Each image is linked to so many of its nearest others.
     # The weight of links between images whose pixels are alike. They suit light on black.
-    pixels: NumberOrOff = 0.0
-    settling: CountOrOff = 0  # The rounds in which images follow their neighbours into groups.
+    pixels: NonNegative = 0.0
+    settling: CountOrZero = 0  # The rounds in which images follow their neighbours into groups.
     # An image joins a group only if this share of its links stay in it.
     least_support: Annotated[float, Between(0, 1)] = 0.8
     # The weight of naming the group from the special features of both views.

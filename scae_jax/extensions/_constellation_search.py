@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from scae_jax.models._object_decoder import SMALLEST_SCALE
-from scae_jax.ops._numerics import LOG_OF_ZERO
+from scae_jax._numerics import LOG_OF_ZERO
+from scae_jax.ops._object_votes import SMALLEST_SCALE
 
 
 class Explanation(flax.struct.PyTreeNode):

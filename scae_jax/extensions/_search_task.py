@@ -9,7 +9,7 @@ import jax
 from jaxtyping import Array
 
 from scae_jax._errors import InputError
-from scae_jax._settings import CountOrOff
+from scae_jax._settings import CountOrZero
 from scae_jax.extensions._constellation_search import ConstellationSearch
 from scae_jax.tasks import ConstellationRunConfig, ConstellationTask, Step
 from scae_jax.training._step import Batch, Metrics, Params
@@ -17,7 +17,7 @@ from scae_jax.training._step import Batch, Metrics, Params
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ConstellationSearchRunConfig(ConstellationRunConfig):
-    search_shapes: CountOrOff = 0  # A search over so many learned shapes replaces the networks.
+    search_shapes: CountOrZero = 0  # A search over so many learned shapes replaces the networks.
 
 
 class ConstellationSearchTask(ConstellationTask[ConstellationSearchRunConfig]):

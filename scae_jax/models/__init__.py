@@ -22,7 +22,7 @@ from scae_jax.models._constellation import (
     ConstellationOutput,
 )
 from scae_jax.models._em_capsules import EmCapsules, EmCapsulesConfig
-from scae_jax.models._object_decoder import ObjectConfig, ObjectDecoder, Objects
+from scae_jax.models._object_decoder import ObjectConfig, ObjectDecoder
 from scae_jax.models._object_encoder import ObjectEncoder, ObjectEncoderConfig
 from scae_jax.models._part_autoencoder import (
     Appearance,
@@ -33,6 +33,7 @@ from scae_jax.models._part_autoencoder import (
 )
 from scae_jax.models._scae import Scae, ScaeConfig, ScaeOutput
 from scae_jax.models._serialization import register_outputs as _register_outputs
+from scae_jax.ops._object_votes import Objects
 
 __all__ = [
     "Appearance",

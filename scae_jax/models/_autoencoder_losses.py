@@ -8,7 +8,7 @@ import optax
 from jaxtyping import Array
 
 from scae_jax import ops
-from scae_jax._settings import Count, NonNegative, NumberOrAuto, Settings
+from scae_jax._settings import Count, NonNegative, Settings
 from scae_jax.models._constellation import ConstellationOutput
 from scae_jax.models._scae import ScaeOutput
 
@@ -26,7 +26,7 @@ class ScaeLossConfig(Settings):
     deformation: NonNegative = 10.0  # The weight of half the squared deformations.
     # The weight that draws the number of objects in an example to its target.
     prior_within: NonNegative = 1.0
-    prior_within_target: NumberOrAuto = 0.0  # That target. Auto is objects / classes.
+    prior_within_target: NonNegative = 0.0  # That target. 0 is objects / classes.
     # The weight that makes each object present in 1 / classes of a batch.
     prior_between: NonNegative = 1.0
     posterior_within: NonNegative = 10.0  # The weight that gives an example's parts to few objects.

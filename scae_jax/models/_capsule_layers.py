@@ -11,9 +11,9 @@ from jaxtyping import Array, Float
 
 from scae_jax import ops
 from scae_jax._settings import Count, OwnCode, Positive, Settings
+from scae_jax.kernels.routing_problem import lambda_shares
 from scae_jax.models._layers import fan_in_normal
-from scae_jax.ops._em_routing.problem import lambda_shares
-from scae_jax.ops._grouped_matmul import shared_matmul
+from scae_jax.ops._matmuls import shared_matmul
 from scae_jax.ops._pose_norm import normalize_poses
 
 _FUSED_SIZE = 4  # The side of the poses that the kernels take.
@@ -71,7 +71,6 @@ class PrimaryCapsules(nn.Module):
 def _as_voters(children: Capsules, config: RoutingConfig, implementation: str | None) -> Capsules:
     if not config.normalize_poses:
         return children
-    implementation = implementation if children.pose.shape[-1] == _FUSED_SIZE else "xla"
     pose = normalize_poses(children.pose, implementation=implementation)
     return Capsules(pose, children.activation)
 

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Key
 
 from scae_jax._code import Code
+from scae_jax._numerics import full_precision
 from scae_jax.ops._convolution import conv_relu
-from scae_jax.ops._grouped_matmul import grouped_matmul
-from scae_jax.ops._numerics import full_precision
+from scae_jax.ops._matmuls import grouped_matmul
 
 # One key per example, so that noise is the same however a batch is split over devices.
 ExampleKeys = Key[Array, " B"]
@@ -100,20 +100,6 @@ class ConvRelu(nn.Module):
         return conv_relu(
             x, kernel, bias, stride=self.stride, implementation=self.implementation, tf32=self.tf32
         )
-
-
-class GroupNorm(nn.Module):
-    """Of each image by itself, for any number of channels. With 0 groups it does nothing."""
-
-    groups: int
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
-        if not self.groups:
-            return x
-        norm = nn.GroupNorm(math.gcd(self.groups, x.shape[-1]), dtype=x.dtype)
-        nn.share_scope(self, norm)
-        return norm(x)
 
 
 class CapsuleMlp(nn.Module):

@@ -1,25 +1,17 @@
 """Encoders from a set of parts or points to one vector per object."""
 
 import dataclasses
-import functools
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from scae_jax._settings import Count, CountOrAll, CountOrOff, CountOrZero, Settings
+from scae_jax._settings import Count, CountOrZero, Settings
 from scae_jax.models._layers import dense, einsum, fan_in_normal
-from scae_jax.ops._dispatch import cuda_mode
-from scae_jax.ops._numerics import LOG_OF_ZERO, safe_log
-from scae_jax.ops._set_block import SetBlock
-from scae_jax.ops._sharding import by_shares, partitioned
-
-_FEW = 4  # The elements that are encoded, where the mask hides all but the most present.
+from scae_jax.ops._set_attention import attend_in_blocks, attention_bias
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,11 +22,9 @@ class ObjectEncoderConfig(Settings):
     heads: Count = 1  # The number of attention heads.
     hidden: Count = 16  # The width of the blocks.
     out: Count = 256  # The width of each object's vector.
-    inducing_points: CountOrOff = 0  # Attention passes through so many learned points.
+    inducing_points: CountOrZero = 0  # Attention passes through so many learned points, or 0.
     # `bias` adds log presence to attention logits; `released` masks all but the most present.
     presence: Literal["bias", "released"] = "bias"
-    # Hides all but so many elements from the encoder. The `released` mask hides more already.
-    most_present: CountOrAll = 0
 
 
 class ObjectEncoder(nn.Module):
@@ -53,9 +43,6 @@ class ObjectEncoder(nn.Module):
         self, x: Float[Array, "B M D"], presence: Float[Array, "B M"]
     ) -> Float[Array, "K B out"]:
         config = self.config
-        is_masked = config.kind != "mlp" and config.presence == "released"
-        if 0 < config.most_present < x.shape[1] and not is_masked:
-            x, presence = _most_present(x, presence, config.most_present)
         if config.kind == "mlp":
             x = (x * presence[..., None]).reshape(x.shape[0], -1)
             for layer in range(config.blocks):
@@ -65,57 +52,23 @@ class ObjectEncoder(nn.Module):
 
         bias = attention_bias(presence, config.presence)
         x = dense(x, config.hidden, "input")
-        is_mostly_hidden = is_masked and x.shape[1] >= 4 * _FEW
-        if is_mostly_hidden and config.blocks and self._can_branch() and not self.is_initializing():
-            x = self._few_unless_many_tie(x, presence, bias)
+        names = [f"block_{number}" for number in range(config.blocks)]
+        if self.is_initializing():
+            for name in names:
+                x = _Block(config, self.dtype, name=name)(x, presence, bias)
         else:
-            for block in range(config.blocks):
-                attend = _Block(config, self.dtype, self.implementation, name=f"block_{block}")
-                x = attend(x, presence, bias)
+            block = _Block(config, self.dtype, parent=None)
+            is_plain = jnp.dtype(self.dtype) == jnp.float32 and not config.inducing_points
+            x = attend_in_blocks(
+                lambda params, *arrays: block.apply({"params": params}, *arrays),  # type: ignore[arg-type]
+                [self.variables["params"][name] for name in names],
+                x,
+                presence,
+                form=config.presence,
+                fusable_heads=config.heads * is_plain,
+                implementation=self.implementation,
+            )
         return AttentionPooling(config.heads, config.out, self.objects, name="pooling")(x, bias)
-
-    def _can_branch(self) -> bool:
-        """A GPU's host would wait for the condition, which costs more than encoding everything."""
-        return (self.implementation or jax.default_backend()) == "cpu"
-
-    def _few_unless_many_tie(self, x: Array, presence: Array, bias: Array) -> Array:
-        """The blocks' results, for the elements that attention can see. The rest may be 0."""
-        block = _Block(self.config, self.dtype, parent=None)
-        params = [self.variables["params"][f"block_{i}"] for i in range(self.config.blocks)]
-        rows, unravel = ravel_pytree(params)[0].reshape(len(params), -1), ravel_pytree(params[0])[1]
-
-        def all_blocks(x: Array, presence: Array, bias: Array) -> Any:
-            """In a loop, since each copy of a block takes a second to compile."""
-
-            # Without the checkpoint, each branch would have to fill in the other's residuals.
-            @functools.partial(jax.checkpoint, prevent_cse=False)
-            def attend(x: Array, row: Array) -> tuple[Any, None]:
-                return block.apply({"params": unravel(row)}, x, presence, bias), None
-
-            return jax.lax.scan(attend, x, rows)[0]
-
-        def few(x: Array, presence: Array, bias: Array) -> Array:
-            presence, chosen = jax.lax.top_k(presence, _FEW)
-            picks = jax.nn.one_hot(chosen, x.shape[1])
-            x, bias = einsum("bcm,bmd->bcd", picks, x), attention_bias(presence, "released")
-            return einsum("bcm,bcd->bmd", picks, all_blocks(x, presence, bias))
-
-        many_tie = (bias == 0).sum(axis=1).max() > _FEW
-        encoded: Array = jax.lax.cond(many_tie, all_blocks, few, x, presence, bias)
-        return encoded
-
-
-def _most_present(x: Array, presence: Array, count: int) -> tuple[Array, Array]:
-    presence, chosen = jax.lax.top_k(presence, count)
-    return jnp.take_along_axis(x, chosen[..., None], axis=1), presence
-
-
-def attention_bias(presence: Float[Array, "B M"], form: str) -> Float[Array, "B M"]:
-    """What each element adds to the logits of attending to it."""
-    if form == "bias":
-        return safe_log(presence)
-    # The effect of subtracting (1 - presence) x 1e32, without leaving it to rounding.
-    return jnp.where(presence < presence.max(axis=1, keepdims=True), LOG_OF_ZERO, 0.0)
 
 
 def _learned_points(module: nn.Module, name: str, count: int, features: int) -> Array:
@@ -146,15 +99,10 @@ class _Attention(nn.Module):
 class _Block(nn.Module):
     config: ObjectEncoderConfig
     dtype: DTypeLike
-    implementation: str | None = None
 
     @nn.compact
     def __call__(self, x: Array, presence: Array, bias: Array) -> Array:
         config = self.config
-        if fused := self._fused(x):
-            arrays, axes = (self.variables["params"], x, presence, bias), (None, 0, 0, 0)
-            result: Array = by_shares(partitioned(fused, axes), arrays, axes)
-            return result
         attention = _Attention(config.heads, self.dtype, name="attention")
         if config.inducing_points:
             points = _learned_points(self, "points", config.inducing_points, config.hidden)
@@ -167,15 +115,6 @@ class _Block(nn.Module):
         x = _layer_norm((x + attended) * presence[..., None], "norm_0")
         hidden = nn.relu(dense(x, 2 * config.hidden, "mlp_0"))
         return _layer_norm(x + dense(hidden, config.hidden, "mlp_1"), "norm_1")
-
-    def _fused(self, x: Array) -> SetBlock | None:
-        """The same block as CUDA kernels, where those are asked for and can compute it."""
-        interpret = cuda_mode(self.implementation)
-        is_plain = jnp.dtype(self.dtype) == jnp.float32 and not self.config.inducing_points
-        if interpret is None or not is_plain or self.is_initializing():
-            return None
-        block = SetBlock(x.shape[0], x.shape[1], x.shape[2], self.config.heads, interpret)
-        return block if block.fits else None
 
 
 def _layer_norm(x: Array, name: str) -> Array:

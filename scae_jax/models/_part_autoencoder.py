@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax import geometry, ops
-from scae_jax._settings import Count, CountOrOff, CountOrZero, NonNegative, NumberOrAuto, Settings
+from scae_jax._settings import Count, CountOrZero, NonNegative, Positive, Settings
 from scae_jax.models._layers import (
     ConvRelu,
     ExampleKeys,
@@ -21,13 +21,10 @@ from scae_jax.models._layers import (
     fan_in_normal,
     pad_to_at_least,
 )
-from scae_jax.models._photographs import anchored, between_corners
-from scae_jax.ops._grouped_matmul import grouped_matmul
+from scae_jax.ops._matmuls import grouped_matmul
 
 _WINDOW = 3
 _COLOR_HIDDEN = 32
-# Outside its template a part has a logit of 0. Raising all other logits leaves it no weight there.
-_OUTWEIGH = 30.0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,7 +34,6 @@ class PartConfig(Settings):
     # The numbers that describe a part, besides its pose and presence.
     special_features: CountOrZero = 16
     channels: Count = 128  # The width of each convolution.
-    standardize: bool = False  # The encoder sees each image at mean 0 and variance 1.
     strides: tuple[Count, ...] = (2, 2, 1, 1)  # There is one 3x3 convolution for each stride.
     # How positions become parts. `released` is attention with the released code's reshape.
     pooling: Literal["attention", "released", "mean", "linear"] = "attention"
@@ -47,16 +43,7 @@ class PartConfig(Settings):
     similarity: bool = False  # Restricts poses to a rotation, one scale and a shift.
     # Training adds up to this much to the logits of presences, either way.
     noise: NonNegative = 2.0
-    # The deviation of a pixel in the image's likelihood. Auto learns it, which is our extension.
-    sigma: NumberOrAuto = 1.0
-    # Outside its template a part is transparent, not black, unless `alpha` is tied. This is ours.
-    transparent: bool = False
-    # One colour for all images, as in the paper; or a smooth field for each, which is ours.
-    background: Literal["flat", "smooth"] = "flat"
-    # Each part starts at a place of its own, and moves gently. This is ours.
-    anchored: bool = False
-    # Images of more pixels than a square of this side are averaged down to that for the model.
-    resolution: CountOrOff = 0
+    sigma: Positive = 1.0  # The deviation of a pixel in the image's likelihood.
 
 
 class Parts(flax.struct.PyTreeNode):
@@ -77,8 +64,6 @@ class PartEncoder(nn.Module):
     @nn.compact
     def __call__(self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None) -> Parts:
         config = self.config
-        if config.standardize:
-            images = jax.nn.standardize(images, (1, 2, 3), epsilon=1e-4)
         x = pad_to_at_least(images, _receptive_field(config.strides))
         for layer, stride in enumerate(config.strides):
             conv = ConvRelu(
@@ -92,14 +77,15 @@ class PartEncoder(nn.Module):
             x = conv(x)
         x = x.reshape(x.shape[0], -1, config.channels).astype(jnp.float32)
         outputs = self._pool(x, 7 + config.special_features)
-        pose, logit = outputs[..., :6], outputs[..., -1]
-        if config.anchored:
-            pose, logit = anchored(pose, logit)
+        pose, logit = self.pose_and_logit(outputs)
         return Parts(
             pose=geometry.pose_from_params(pose, config.similarity),
             presence=nn.sigmoid(add_noise(logit, keys, config.noise)),
             features=outputs[..., 6:-1],
         )
+
+    def pose_and_logit(self, outputs: Float[Array, "B M 7+F"]) -> tuple[Array, Array]:
+        return outputs[..., :6], outputs[..., -1]
 
     def _pool(self, x: Float[Array, "B P D"], width: int) -> Float[Array, "B M width"]:
         batch, positions, channels = x.shape
@@ -137,41 +123,14 @@ class Appearance(flax.struct.PyTreeNode):
     color: Float[Array, "B M C"]
     background: Float[Array, " C"]
     background_logit: Array
-    transparent: bool = flax.struct.field(pytree_node=False, default=False)
-    corners: Float[Array, "B 2 2 C"] | None = None  # Of a smooth background.
-    sigma: Float[Array, ""] | None = None  # The deviation of a pixel, if it is learned.
 
     def log_prob(self, target: Array, pose: Array, presence: Array, **options: Any) -> Array:
         return ops.template_mixture_log_prob(
-            self._unshaded(target), pose=pose, presence=presence, **self._arguments(), **options
+            target, pose=pose, presence=presence, **vars(self), **options
         )
 
     def render(self, image_size: tuple[int, int], pose: Array, presence: Array) -> ops.Rendering:
-        drawn = ops.render_templates(image_size, pose=pose, presence=presence, **self._arguments())
-        if self.corners is None:
-            return drawn
-        shade = self._shade(self.corners, image_size)
-        return drawn.replace(
-            mean=(drawn.mean + shade).clip(0, 1),
-            mode=(drawn.mode + shade).clip(0, 1),
-            warped=(drawn.warped + shade[:, None]).clip(0, 1),
-        )
-
-    def _shade(self, corners: Array, image_size: tuple[int, int]) -> Array:
-        """It is added to the mean of every component, so the ops need only a flat background."""
-        return between_corners(corners - self.background[None, None, None], image_size)
-
-    def _unshaded(self, images: Array) -> Array:
-        if self.corners is None:
-            return images
-        return images - self._shade(self.corners, (images.shape[1], images.shape[2]))
-
-    def _arguments(self) -> dict[str, Any]:
-        arguments = dict(vars(self))
-        del arguments["corners"], arguments["sigma"]
-        for name in ("alpha", "background_logit") if arguments.pop("transparent") else ():
-            arguments[name] = arguments[name] + _OUTWEIGH
-        return arguments
+        return ops.render_templates(image_size, pose=pose, presence=presence, **vars(self))
 
 
 class PartDecoder(nn.Module):
@@ -190,9 +149,6 @@ class PartDecoder(nn.Module):
             color = nn.sigmoid(dense(hidden, channels, "color"))
         else:
             color = jnp.ones((*features.shape[:2], channels))
-        if config.background == "smooth":
-            # Parts start at the background's level, and can be darker or lighter by up to 1.
-            color, background = 4 * color, 2 * background
 
         if config.alpha == "tied":
             temperature = nn.softplus(self.param("temperature", zeros, ()) + 0.5) + 1e-4
@@ -201,9 +157,7 @@ class PartDecoder(nn.Module):
             )
         alpha = self.param("alpha", zeros, shape[:-1])
         background_logit = nn.softplus(self.param("background_logit", zeros, ()))
-        return Appearance(
-            templates, alpha, None, color, background, background_logit, config.transparent
-        )
+        return Appearance(templates, alpha, None, color, background, background_logit)
 
 
 def _orthogonal_templates(key: Array, shape: tuple[int, ...]) -> Array:

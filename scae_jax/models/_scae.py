@@ -12,9 +12,10 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax import ops
+from scae_jax._numerics import HALF_LOG_TWO_PI
 from scae_jax._settings import OwnCode, Settings
 from scae_jax.models._layers import ExampleKeys, fold_keys, stage
-from scae_jax.models._object_decoder import ObjectConfig, ObjectDecoder, Objects
+from scae_jax.models._object_decoder import ObjectConfig, ObjectDecoder
 from scae_jax.models._object_encoder import ObjectEncoder, ObjectEncoderConfig
 from scae_jax.models._part_autoencoder import (
     Appearance,
@@ -23,9 +24,7 @@ from scae_jax.models._part_autoencoder import (
     PartEncoder,
     Parts,
 )
-from scae_jax.models._photographs import SMALLEST_SIGMA, Backdrop, PixelNoise
-from scae_jax.models._resampling import shrink
-from scae_jax.ops._numerics import HALF_LOG_TWO_PI
+from scae_jax.ops._object_votes import Objects
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,6 +57,7 @@ class ScaeOutput(flax.struct.PyTreeNode):
 
     @property
     def posterior_presence(self) -> Float[Array, "B K"]:
+        """Equation 12, but as a share of the parts, as in the released code."""
         return self.mixture.posterior.mean(axis=1)
 
     @property
@@ -104,33 +104,9 @@ class Scae(nn.Module):
         self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None
     ) -> ScaeOutput:
         check_images(images)
-        config = self.config
-        part_encoder = self._stage("part_encoder", PartEncoder, config.parts, tf32=self.tf32)
-        part_decoder = self._stage("part_decoder", PartDecoder, config.parts)
-        object_encoder = self._stage(
-            "object_encoder",
-            ObjectEncoder,
-            config.encoder,
-            objects=config.objects.count,
-            dtype=self.dtype,
-        )
-        object_decoder = self._stage(
-            "object_decoder", ObjectDecoder, config.objects, votes=config.parts.count
-        )
-
-        seen = shrink(images, config.parts.resolution)
-        parts = part_encoder(seen.astype(self.dtype), fold_keys(keys, 0))
-        appearance = part_decoder(parts.features, images.shape[3])
-        target = ops.sobel_target(images) if config.parts.target == "sobel" else images
-        drawn = shrink(target, config.parts.resolution)
-        if config.parts.background == "smooth":
-            appearance = appearance.replace(corners=Backdrop(name="backdrop")(drawn))
-        if not config.parts.sigma:
-            appearance = appearance.replace(sigma=PixelNoise(name="pixel_noise")())
-        sigma = config.parts.sigma or appearance.sigma
-        image_log_prob = appearance.log_prob(
-            drawn, parts.pose, parts.presence, sigma=sigma, implementation=self.implementation
-        )
+        parts = self.find_parts(images, fold_keys(keys, 0))
+        target = ops.sobel_target(images) if self.config.parts.target == "sobel" else images
+        appearance, image_log_prob, excess = self.redraw(target, parts)
 
         # The objects reach the part encoder only through the special features.
         pose = stop_gradient(parts.pose).reshape(*parts.presence.shape, 6)
@@ -142,12 +118,40 @@ class Scae(nn.Module):
             parts.features,
             colored.reshape(*pose.shape[:2], -1),
         ]
-        encoded = object_encoder(jnp.concatenate(inputs, axis=-1), presence)
-        objects, mixture = self._explain(
-            object_decoder, encoded, fold_keys(keys, 1), pose, presence
-        )
-        excess = image_excess(image_log_prob, drawn, config.parts.sigma or SMALLEST_SIGMA)
+        encoded = self.find_objects(jnp.concatenate(inputs, axis=-1), presence)
+        objects, mixture = self._explain(encoded, fold_keys(keys, 1), pose, presence)
         return ScaeOutput(target, parts, appearance, objects, mixture, image_log_prob, excess)
+
+    @nn.nowrap
+    def find_parts(
+        self, images: Array, keys: ExampleKeys | None, usual: type[nn.Module] = PartEncoder
+    ) -> Parts:
+        """Equation 6."""
+        encoder = self._stage("part_encoder", usual, self.config.parts, tf32=self.tf32)
+        parts: Parts = encoder(images.astype(self.dtype), keys)
+        return parts
+
+    @nn.nowrap
+    def redraw(self, target: Array, parts: Parts) -> tuple[Appearance, Array, Array]:
+        """Equations 7 to 10: the parts' looks, the target's log-likelihood, and its excess."""
+        config = self.config.parts
+        look = self._stage("part_decoder", PartDecoder, config)(parts.features, target.shape[3])
+        log_prob = look.log_prob(
+            target,
+            parts.pose,
+            parts.presence,
+            sigma=config.sigma,
+            implementation=self.implementation,
+        )
+        return look, log_prob, image_excess(log_prob, target, config.sigma)
+
+    @nn.nowrap
+    def find_objects(self, parts: Float[Array, "B M D"], presence: Float[Array, "B M"]) -> Any:
+        """Equation 1."""
+        fields = {"objects": self.config.objects.count, "dtype": self.dtype}
+        return self._stage("object_encoder", ObjectEncoder, self.config.encoder, **fields)(
+            parts, presence
+        )
 
     @nn.nowrap
     def _stage(self, name: str, usual: type[nn.Module], config: Settings, **fields: Any) -> Any:
@@ -156,9 +160,13 @@ class Scae(nn.Module):
 
     @nn.nowrap
     def _explain(
-        self, decoder: Any, encoded: Array, keys: ExampleKeys | None, pose: Array, presence: Array
+        self, encoded: Array, keys: ExampleKeys | None, pose: Array, presence: Array
     ) -> tuple[Objects, ops.MixtureResult]:
-        normalize = self.config.normalize_mixture
+        """Equations 2, 3 and 11."""
+        config, normalize = self.config, self.config.normalize_mixture
+        decoder = self._stage(
+            "object_decoder", ObjectDecoder, config.objects, votes=config.parts.count
+        )
         if type(decoder) is ObjectDecoder and self.implementation != "reference":
             return decoder.explain(encoded, keys, pose, presence, normalize)  # The same, fused.
         objects = decoder(encoded, keys)

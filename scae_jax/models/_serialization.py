@@ -5,16 +5,16 @@ import json
 import jax
 
 from scae_jax.models._capsule_layers import Capsules
-from scae_jax.models._object_decoder import Objects
 from scae_jax.models._part_autoencoder import Appearance, Parts
 from scae_jax.models._scae import ScaeOutput
 from scae_jax.ops import MixtureResult
+from scae_jax.ops._object_votes import Objects
 
 # These names are stored in users' files, so they never change.
 _NODES = {
     "scae_jax.ScaeOutput": ScaeOutput,
     "scae_jax.Parts": Parts,
-    "scae_jax.Appearance": Appearance,
+    "scae_jax.PaperAppearance": Appearance,
     "scae_jax.Objects": Objects,
     "scae_jax.MixtureResult": MixtureResult,
 }
@@ -23,9 +23,13 @@ _NODES = {
 def register_outputs() -> None:
     jax.export.register_namedtuple_serialization(Capsules, serialized_name="scae_jax.Capsules")
     for name, node in _NODES.items():
-        jax.export.register_pytree_node_serialization(
-            node,
-            serialized_name=name,
-            serialize_auxdata=lambda fields: json.dumps(fields).encode(),
-            deserialize_auxdata=lambda text: tuple(json.loads(text)),
-        )
+        register_node(node, name)
+
+
+def register_node(node: type, name: str) -> None:
+    jax.export.register_pytree_node_serialization(
+        node,
+        serialized_name=name,
+        serialize_auxdata=lambda fields: json.dumps(fields).encode(),
+        deserialize_auxdata=lambda text: tuple(json.loads(text)),
+    )

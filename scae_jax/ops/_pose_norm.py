@@ -1,61 +1,21 @@
-"""Scales poses to a root mean square of 1. On a CPU, XLA's sums over 16 numbers are very slow."""
+"""Scales poses to a root mean square of 1."""
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax.ops._dispatch import IMPLEMENTATIONS, dispatch
-from scae_jax.ops._native import functions as fn
-from scae_jax.ops._native.call import Refs, floats, kernel_call
-from scae_jax.ops._native.language import Value, loop, sqrt
-
-_EPSILON = 1e-4
+from scae_jax.kernels.cpu import pose_norm
+from scae_jax.kernels.dispatch import IMPLEMENTATIONS, dispatch
 
 
 def normalize_poses(
-    pose: Float[Array, "B *rest 4 4"], *, implementation: str | None = None
-) -> Float[Array, "B *rest 4 4"]:
-    implementations = dict.fromkeys(IMPLEMENTATIONS, _with_xla) | {"cpu": _on_cpu}
-    return dispatch("normalize_poses", implementations, implementation, pose)
+    pose: Float[Array, "B *rest n n"], *, implementation: str | None = None
+) -> Float[Array, "B *rest n n"]:
+    ways = dict.fromkeys(IMPLEMENTATIONS, _plainly)
+    ways |= {"cpu": pose_norm.normalize} if pose.shape[-1] == 4 else {}
+    return dispatch("normalize_poses", ways, implementation, pose)
 
 
-def _with_xla(pose: Array) -> Array:
-    return pose * jax.lax.rsqrt(jnp.square(pose).mean(axis=(-2, -1), keepdims=True) + _EPSILON)
-
-
-def _on_cpu(pose: Array) -> Array:
-    rows = pose.astype(jnp.float32).reshape(len(pose), -1, 16)
-    return _normalize(rows).reshape(pose.shape).astype(pose.dtype)
-
-
-@jax.custom_vjp
-def _normalize(x: Array) -> Array:
-    return kernel_call(
-        _norm_forward, tasks=len(x), inputs={"x": x}, outputs={"y": floats(*x.shape)}
-    )["y"]
-
-
-def _backward(x: Array, d_y: Array) -> tuple[Array]:
-    inputs, outputs = {"x": x, "d_y": d_y}, {"d_x": floats(*x.shape)}
-    return (kernel_call(_norm_backward, tasks=len(x), inputs=inputs, outputs=outputs)["d_x"],)
-
-
-_normalize.defvjp(lambda x: (_normalize(x), x), _backward)
-
-
-def _gain(x: Value) -> Value:
-    return 1.0 / sqrt(fn.sum_lanes(x * x) * (1 / 16) + _EPSILON)
-
-
-def _norm_forward(example: Value, refs: Refs) -> None:
-    for i in loop(refs.x.shape[1]):
-        x = refs.x[example, i, :]
-        refs.y[example, i, :] = x * _gain(x)
-
-
-def _norm_backward(example: Value, refs: Refs) -> None:
-    for i in loop(refs.x.shape[1]):
-        x, d_y = refs.x[example, i, :], refs.d_y[example, i, :]
-        gain = _gain(x)
-        along = fn.sum_lanes(x * d_y) * (1 / 16) * gain * gain
-        refs.d_x[example, i, :] = (d_y - x * along) * gain
+def _plainly(pose: Array) -> Array:
+    mean_square = jnp.square(pose).mean(axis=(-2, -1), keepdims=True)
+    return pose * jax.lax.rsqrt(mean_square + pose_norm.EPSILON)

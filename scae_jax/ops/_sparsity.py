@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax.ops._numerics import LOG_OF_ZERO, safe_log
+from scae_jax._numerics import LOG_OF_ZERO, safe_log
 
 
 class Sparsity(flax.struct.PyTreeNode):
@@ -24,7 +24,7 @@ def prior_sparsity(
 ) -> Sparsity:
     """within = mean_b (sum_k p - K / classes)^2; between = mean_k (sum_b p - B / classes)^2.
 
-    The two terms of the prior sparsity loss of Kosiorek et al. (2019).
+    The two terms of the prior sparsity, equation 13 of Kosiorek et al. (2019).
 
     `within_target` takes the place of K / classes. `axis_name` names the mapped axis that the
     batch is split over, if any.
@@ -43,7 +43,8 @@ def prior_sparsity(
 def posterior_sparsity(presence: Float[Array, "B K"], *, axis_name: str | None = None) -> Sparsity:
     """The entropies of each example's normalised presences and of their batch sum.
 
-    The posterior sparsity loss of Kosiorek et al. (2019) adds `within` and subtracts `between`.
+    The posterior sparsity, equation 14 of Kosiorek et al. (2019), adds `within` and subtracts
+    `between`.
 
     >>> import jax.numpy as jnp
     >>> loss = posterior_sparsity(jnp.array([[1.0, 0], [1, 1]]))

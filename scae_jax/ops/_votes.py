@@ -10,10 +10,10 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from scae_jax.ops._em_routing import reference
-from scae_jax.ops._em_routing.problem import Costs, make_costs
-from scae_jax.ops._shapes import check_shapes
-from scae_jax.ops._sharding import by_shares
+from scae_jax._shapes import check_shapes
+from scae_jax.kernels.routing_problem import Costs, make_costs
+from scae_jax.kernels.sharding import by_shares
+from scae_jax.ops import _em_steps as reference
 
 
 class Votes(flax.struct.PyTreeNode):

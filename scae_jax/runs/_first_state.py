@@ -12,6 +12,7 @@ from scae_jax._settings import own_code
 from scae_jax.runs._load import load
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._record import fields_of
+from scae_jax.runs._tasks import kind_of
 from scae_jax.tasks import Task
 from scae_jax.training._step import Params, TrainState
 from scae_jax.training._trainer import initial_state
@@ -54,7 +55,7 @@ def _taken_over(params: Params, source: StoredModel, task: Task[Any]) -> Params:
 def _causes(source: StoredModel, task: Task[Any]) -> str:
     before, now = fields_of(source.config), fields_of(task.config)
     names = [name for name in now if name.startswith("model.")]
-    names = names if before["task"] == now["task"] else ["task"]
+    names = names if kind_of(before["task"]) == kind_of(now["task"]) else ["task"]
     before, now = before | source.facts, now | task.facts
     differences = [
         f"{name}={before.get(name)}"

@@ -15,7 +15,7 @@ from scae_jax.runs._model_file import StoredModel, portable
 from scae_jax.runs._record import MODEL, RECORD, Record
 from scae_jax.runs._run import open_run
 from scae_jax.runs._scae_model import ScaeModel
-from scae_jax.runs._tasks import task_class
+from scae_jax.runs._tasks import TASKS, task_class
 from scae_jax.tasks import ClassifierTask
 from scae_jax.tasks._clustering import ClusteringTask
 
@@ -74,7 +74,7 @@ def _of_run(folder: Path, trust: Trust) -> StoredModel:
     try:
         run = open_run(folder, trust=trust)
     except InputError as error:
-        if not latest or config.task not in ("scae", "em_capsules", "em_authors", "cnn"):
+        if not latest or config.task not in TASKS.keys() - {"whole_scae"}:
             raise
         _logger.warning("The checkpoint alone is opened, without its data. %s", error)
         step, params = RunFolder(folder).checkpoints.latest_params()

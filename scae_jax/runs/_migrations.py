@@ -8,13 +8,58 @@ import numpy as np
 from scae_jax.data._layouts import Layout, parse_shape
 from scae_jax.data._preparation import Polarity, Preparation
 from scae_jax.data._ranges import BYTES, Range
+from scae_jax.runs._tasks import EXTENDED, TASKS
 from scae_jax.training._checkpoints import Arrays
+
+_OF_EM = [
+    f"model.{x}" for x in ("extra_convolutions", "norm_groups", "dropout", "resolution", "decoder")
+]
+# The fields that have moved to our extensions, with the values that turned them off.
+_OURS: dict[str, Any] = {
+    "consistency.contrast": 0,
+    "search_shapes": 0,
+    "model.encoder.most_present": 0,
+    "model.parts.background": "flat",
+    **{f"model.parts.{x}": 0 for x in ("standardize", "transparent", "anchored", "resolution")},
+    **dict.fromkeys(("model.local_contrast", *_OF_EM), 0),
+}
 
 
 def migrate_config(config: dict[str, Any], version: int) -> None:
-    """Version 2 said whose reader a run used."""
-    if version < 3 and "label_separator" in config.get("data", ()):
+    """Before version 3, the papers' tasks had the fields of our extensions too."""
+    if version > 2:
+        return
+    if "label_separator" in config.get("data", ()):
         config["data"].pop("rules", None)
+    consistency = config.get("consistency", {})
+    if (groupings := consistency.pop("groupings", 0)) and not consistency["group_every"]:
+        consistency["group_every"] = -(-config["steps"] // (groupings + 1))
+    model, task = config.get("model", {}), config["task"]
+    encoder = model.get("encoder", {})
+    is_masked = encoder.get("presence") == "released" and encoder.get("kind") != "mlp"
+    if is_masked:  # There it changed nothing.
+        encoder.pop("most_present", None)
+
+    sections = {name: _section(config, name) for name in _OURS}
+    own = {name: x for name, x in _OURS.items() if name.rpartition(".")[2] in sections[name]}
+    own = {name: x for name, x in own.items() if "routing" in model or name not in _OF_EM}
+    is_used = any(sections[name][name.rpartition(".")[2]] != usual for name, usual in own.items())
+    is_used |= model.get("parts", {}).get("sigma") == 0
+    if is_used or task == "whole_scae":
+        config["task"] = EXTENDED + task if EXTENDED + task in TASKS else task
+        return
+    for name in own:
+        del sections[name][name.rpartition(".")[2]]
+    if "contrast" not in consistency and "least_support" in consistency:
+        del config["consistency"]
+    if "routing" in model:
+        config["loss"].pop("reconstruction", None)
+
+
+def _section(config: dict[str, Any], name: str) -> dict[str, Any]:
+    for part in name.split(".")[:-1]:
+        config = config.get(part, {})
+    return config
 
 
 def migrate_facts(facts: dict[str, Any], config: dict[str, Any], version: int) -> None:

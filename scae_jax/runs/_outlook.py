@@ -4,6 +4,7 @@ import dataclasses
 import json
 from pathlib import Path
 
+from scae_jax.runs._tasks import kind_of
 from scae_jax.tasks import RunConfig
 
 _SCORES = Path(__file__).parent / "shipped/scores.json"  # experiments.results writes it.
@@ -38,8 +39,7 @@ class _Recorded:
 def _on_the_same_data(config: RunConfig) -> list[_Recorded]:
     data = getattr(getattr(config, "data", None), "name", config.task)
     recorded = (_Recorded(**values) for values in json.loads(_SCORES.read_bytes()))
-    kind = config.task.removeprefix("whole_")  # Either object stage does the same job.
-    return [x for x in recorded if (x.task.removeprefix("whole_"), x.data) == (kind, data)]
+    return [x for x in recorded if (kind_of(x.task), x.data) == (kind_of(config.task), data)]
 
 
 def score_reached(config: RunConfig, shipped: str) -> str:

@@ -13,7 +13,7 @@ from scae_jax.data import Dataset
 from scae_jax.data._config import PATH_FIELDS
 from scae_jax.data._holding_out import copies_in
 from scae_jax.runs._migrations import migrate_config, migrate_facts
-from scae_jax.runs._tasks import TASKS, parse_config
+from scae_jax.runs._tasks import TASKS, kind_of, parse_config
 from scae_jax.tasks import RunConfig, Task
 
 FORMAT_VERSION = 3
@@ -100,7 +100,7 @@ class Record:
             return False
         if "config" in first:
             return bool(first | {"version": now["version"]} == now)
-        is_same_kind = asked["task"].removeprefix("whole_") == self.fields["task"]
+        is_same_kind = kind_of(asked["task"]) == kind_of(self.fields["task"])
         return bool(is_same_kind and asked.get("data.name") == self.fields.get("data.name"))
 
     def config(self, trust: Trust = ()) -> RunConfig:

@@ -15,6 +15,7 @@ from scae_jax.data._dataset import Source
 from scae_jax.data._own import dataset_of, load_own
 from scae_jax.data._preparation import Preparation
 from scae_jax.runs._record import MANIFEST, Record
+from scae_jax.runs._tasks import kind_of
 from scae_jax.tasks import RunConfig
 from scae_jax.tasks._base import DataSource
 from scae_jax.tasks._images import ImageDataConfig, describe, load_images
@@ -30,7 +31,7 @@ def source_for(
     """A task that takes no images gets `data` as it is. A run with a `record` gets what it had."""
     settings = getattr(config, "data", None)
     if not isinstance(settings, ImageDataConfig):
-        if data is not None and config.task == "constellation":
+        if data is not None and kind_of(config.task) == "constellation":
             raise InputError("Constellations are drawn as training goes, so leave out data.")
         return data_dir if data is None else data
     try:

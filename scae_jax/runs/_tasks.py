@@ -15,13 +15,18 @@ from scae_jax.tasks._base import DataSource
 from scae_jax.training import Devices
 
 TASKS: dict[str, type[Task[Any]]] = {
-    "scae": extensions.ConsistentScaeTask,
-    "whole_scae": extensions.WholeScaeTask,
-    "constellation": extensions.ConstellationSearchTask,
+    "scae": tasks.ScaeTask,
+    "constellation": tasks.ConstellationTask,
     "em_capsules": tasks.EmCapsulesTask,
     "em_authors": tasks.AuthorsCapsulesTask,
     "cnn": tasks.CnnTask,
+    "whole_scae": extensions.WholeScaeTask,
+    "extended_scae": extensions.ExtendedScaeTask,
+    "extended_constellation": extensions.ConstellationSearchTask,
+    "extended_em_capsules": extensions.ExtendedEmTask,
+    "extended_cnn": extensions.ExtendedCnnTask,
 }
+EXTENDED = "extended_"  # Before a paper's task, it names the one that adds our fields to it.
 
 AnyConfig: TypeAlias = ConfigDict | Mapping[str, Any] | RunConfig
 
@@ -30,6 +35,11 @@ def task_class(name: str) -> type[Task[Any]]:
     """Of a parsed config's `task`."""
     found: type[Task[Any]] = name.target if isinstance(name, Code) else TASKS[name]
     return found
+
+
+def kind_of(name: str) -> str:
+    """The paper's task that does the same job."""
+    return name.removeprefix("whole_").removeprefix(EXTENDED)
 
 
 def parse_config(config: AnyConfig, find: Find = Code.of) -> RunConfig:

@@ -15,7 +15,7 @@ from scae_jax._errors import InputError
 from scae_jax._memory import release_freed_memory
 from scae_jax._settings import own_code
 from scae_jax.data._files import resolve_data_dir
-from scae_jax.ops._dispatch import check_can_run
+from scae_jax.kernels.dispatch import check_can_run
 from scae_jax.runs._first_state import first_state
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._lead import hand_lead_to_holder

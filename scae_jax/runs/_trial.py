@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from scae_jax._errors import InputError
-from scae_jax.ops._dispatch import why_not
+from scae_jax.kernels.dispatch import why_not
 from scae_jax.runs._signals import on_signals, stop
 from scae_jax.runs._trial_memory import Choice, Memory
 from scae_jax.runs._trial_steps import Steps, disagreement

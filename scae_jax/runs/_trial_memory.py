@@ -20,7 +20,7 @@ from scae_jax.tasks._base import Task
 from scae_jax.training._trainer import TrainingConfig
 
 _FORMAT_VERSION = 1
-_OPS = Path(scae_jax.__file__).parent / "ops"
+_KERNELS = Path(scae_jax.__file__).parent / "kernels"
 _LIBRARIES = ("jax", "libtpu", "nvidia", "cuda")  # How their names begin.
 # Fields and sections that change no size in a step.
 _IRRELEVANT = {field.name for field in dataclasses.fields(TrainingConfig)}
@@ -84,7 +84,7 @@ class Memory:
 
 def _hash_of_sources() -> str:
     digest = hashlib.sha256()
-    for path in sorted(_OPS.rglob("*")):
+    for path in sorted(_KERNELS.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:
             digest.update(path.read_bytes())
     return digest.hexdigest()

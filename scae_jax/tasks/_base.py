@@ -14,7 +14,7 @@ from jaxtyping import Array
 from matplotlib.figure import Figure
 
 from scae_jax.data._dataset import Dataset, Source, Split
-from scae_jax.ops._dispatch import Implementation, default_implementation
+from scae_jax.kernels.dispatch import Implementation, default_implementation
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params, Step
 from scae_jax.training._trainer import TrainingConfig

@@ -12,7 +12,7 @@ from jaxtyping import Array
 from matplotlib.figure import Figure
 
 from scae_jax._errors import InputError
-from scae_jax._settings import Count, CountOrAll, Settings
+from scae_jax._settings import Count, CountOrZero, Settings
 from scae_jax.data import Split
 from scae_jax.data._augmentation import PhotoAugmentation
 from scae_jax.data._viewpoints import is_familiar
@@ -41,7 +41,7 @@ class ClassifierDataConfig(ImageDataConfig, PhotoAugmentation):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ClassifierEvaluationConfig(Settings):
-    max_examples: CountOrAll = 0  # How many images are scored.
+    max_examples: CountOrZero = 0  # How many images are scored. 0 is all.
     crops_per_side: Count = 1  # Above 1, the mean over a square grid of crops is scored too.
 
 

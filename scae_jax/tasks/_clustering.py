@@ -12,7 +12,7 @@ from scipy.stats import entropy
 from sklearn.metrics import adjusted_rand_score
 
 from scae_jax._errors import InputError
-from scae_jax._settings import CountOrAll, CountOrAuto, Settings
+from scae_jax._settings import CountOrZero, Settings
 from scae_jax.data import Split
 from scae_jax.data._affine import random_affine
 from scae_jax.data._dataset import sample_rows
@@ -37,7 +37,7 @@ Features = dict[str, np.ndarray]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ClusteringEvaluationConfig(Settings):
-    max_examples: CountOrAll = 0  # How many images of each split are scored.
+    max_examples: CountOrZero = 0  # How many images of each split are scored. 0 is all.
     untrained_baseline: bool = False  # Also scores a model with random parameters.
     # Also scores the held-out images under affine changes, as a stand-in for affNIST.
     affine: bool = False
@@ -47,7 +47,7 @@ class ClusteringEvaluationConfig(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ClusteringRunConfig(RunConfig):
-    clusters: CountOrAuto = 0  # Auto is as many as the data has classes, or 10 if it has no labels.
+    clusters: CountOrZero = 0  # 0 is as many as the data has classes, or 10 if it has no labels.
     data: ImageDataConfig = ImageDataConfig()
     evaluation: ClusteringEvaluationConfig = ClusteringEvaluationConfig()
 

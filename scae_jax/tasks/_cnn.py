@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 import flax.linen as nn
 from jaxtyping import Array
 
 from scae_jax.models._cnn import Cnn, CnnConfig
-from scae_jax.tasks._base import apply
+from scae_jax.tasks._base import RunConfig, apply
 from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask
 from scae_jax.training._step import Params
 
@@ -18,11 +18,14 @@ class CnnRunConfig(ClassifierRunConfig):
     model: CnnConfig = CnnConfig()
 
 
-class CnnTask(ClassifierTask[CnnRunConfig]):
-    config_class = CnnRunConfig
+Config = TypeVar("Config", bound=CnnRunConfig)
+
+
+class CnnTask(ClassifierTask[Config]):
+    config_class: ClassVar[type[RunConfig]] = CnnRunConfig
 
     @classmethod
-    def make_module(cls, config: CnnRunConfig, facts: Mapping[str, Any]) -> nn.Module:
+    def make_module(cls, config: Config, facts: Mapping[str, Any]) -> nn.Module:
         return Cnn(len(facts["class_names"]), config.model, **config.image_module_options)
 
     def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:

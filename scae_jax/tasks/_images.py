@@ -7,7 +7,7 @@ import numpy as np
 
 from scae_jax import data
 from scae_jax._errors import InputError
-from scae_jax._settings import Between, CountOrOff
+from scae_jax._settings import Between, CountOrZero
 from scae_jax.data._augmentation import Augmentation
 from scae_jax.data._config import CustomDataConfig
 from scae_jax.data._fitting import preparation_of_levels
@@ -26,7 +26,7 @@ _MOST_GROUPS, _MEMBERS = 50, 8
 class ImageDataConfig(CustomDataConfig, Augmentation):
     name: str = "mnist"  # A standard data set, or "custom" for `path`.
     # So many images are held out of training, and scored in place of the test set.
-    validation_size: CountOrOff = 0
+    validation_size: CountOrZero = 0
     # Without those, this share of each class, or 1,000 images, is held out for the curves alone.
     curve_share: Annotated[float, Between(0, 0.5)] = 0.0
 

@@ -72,12 +72,12 @@ class ScaeTask(ClusteringTask[Config]):
         self, output: ScaeOutput, params: Params, batch: Batch, step: Step
     ) -> tuple[Array, Metrics]:
         """Override this to add a term to the loss."""
-        weights, sigma = self.config.loss, output.appearance.sigma
+        weights = self.config.loss
         loss, terms = scae_loss(output, weights, classes=self.clusters, axis_name=step.axis_name)
         if self.config.curriculum.within_until:
             share = withheld(self.config.curriculum, step.number / self.config.steps)
             loss -= share * weights.posterior_within * terms["posterior_within"]
-        return loss, terms if sigma is None else terms | {"sigma": sigma}
+        return loss, terms
 
     def diagnose(self, row: Mapping[str, float]) -> dict[str, str]:
         model, found = self.config.model, dict[str, str]()

@@ -31,7 +31,7 @@ class Seen(flax.struct.PyTreeNode):
     winner: Any  # Each part's object.
     vote: Any  # That object's vote for the part's pose.
     squared_errors: Any  # Of the parts' mean reconstruction.
-    corners: Any
+    shading: Any  # What else the appearance holds for each image, by name.
     objects: Any  # Their posterior presences.
 
     @classmethod
@@ -45,7 +45,7 @@ class Seen(flax.struct.PyTreeNode):
             look.color,
             *found,
             errors,
-            look.corners,
+            {"corners": look.corners} if hasattr(look, "corners") else {},
             output.posterior_presence,
         )
 
@@ -62,10 +62,10 @@ class Seen(flax.struct.PyTreeNode):
 def part_figures(look: Appearance, seen: Seen) -> Iterator[tuple[str, Figure]]:
     size = seen.input.shape[1:3]
     fine = tuple(max(2, round(_DRAWN_SIDE * n / max(size))) for n in size)
-    render = jax.jit(Appearance.render, static_argnums=1)
+    render = jax.jit(type(look).render, static_argnums=1)
 
-    first = jax.tree.map(lambda x: x[:_OUTLINED], seen)
-    drawn = render(look.replace(color=first.color, corners=None), fine, first.pose, first.presence)
+    first, unshaded = jax.tree.map(lambda x: x[:_OUTLINED], seen), dict.fromkeys(seen.shading)
+    drawn = render(look.replace(color=first.color, **unshaded), fine, first.pose, first.presence)
     ink = np.asarray(drawn.weights * drawn.warped).mean(axis=-1)
     yield "parts", _objects.outlined_parts(first.input, ink, first.winner)
 
@@ -78,7 +78,7 @@ def part_figures(look: Appearance, seen: Seen) -> Iterator[tuple[str, Figure]]:
     weights = shares / (shares.sum(axis=1, keepdims=True) + 1e-9)
     poses, colors = (np.einsum("knm,nm...->km...", weights, x) for x in (seen.vote, seen.color))
     presence = shares.sum(axis=1) / (shares.sum(axis=1).max(axis=1, keepdims=True) + 1e-9)
-    layouts = render(look.replace(color=colors, corners=None), fine, poses, presence).mean
+    layouts = render(look.replace(color=colors, **unshaded), fine, poses, presence).mean
     best = np.argsort(-seen.objects.T[numbers], axis=1, kind="stable")[:, :_MEMBERS]
     members = [
         seen.input[rows[own[rows].any(axis=1)]] for own, rows in zip(shares, best, strict=True)
@@ -87,7 +87,7 @@ def part_figures(look: Appearance, seen: Seen) -> Iterator[tuple[str, Figure]]:
 
     yield "templates", _images.templates(*jax.device_get((look.templates, look.alpha)))
     first = jax.tree.map(lambda x: x[:_SHOWN], seen)
-    look, rows = look.replace(color=first.color, corners=first.corners), {"Input": first.input}
+    look, rows = look.replace(color=first.color, **first.shading), {"Input": first.input}
     rows |= {} if np.array_equal(first.input, first.target) else {"To draw": first.target}
     for title, pose in ("Parts", first.pose), ("Objects", first.vote):
         rows[title] = np.asarray(render(look, size, pose, first.presence).mean)

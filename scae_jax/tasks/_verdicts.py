@@ -36,7 +36,7 @@ def stability(ours: float, of_pixels: float) -> str:
 def dead_parts(present: float, config: PartConfig) -> dict[str, str]:
     if present >= _FEWEST_PARTS:
         return {}
-    if config.transparent or config.alpha == "tied":
+    if getattr(config, "transparent", False) or config.alpha == "tied":
         wide = f"model.parts.sigma from {config.sigma}, or " if config.sigma else ""
         cure = f"Lower {wide}optimizer.learning_rate."
     else:

@@ -11,11 +11,10 @@ from jaxtyping import Array
 
 from scae_jax._settings import (
     Count,
-    CountOrOff,
+    CountOrZero,
     Fraction,
     Names,
-    NumberOrAuto,
-    NumberOrOff,
+    NonNegative,
     Positive,
     Settings,
 )
@@ -30,19 +29,19 @@ class OptimizerConfig(Settings):
     # `muon` is Muon for the kernels of layers, and Adam for all else.
     name: Literal["rmsprop", "adam", "tf_adam", "muon"] = "rmsprop"
     learning_rate: Positive = 1e-4  # The largest rate of the schedule.
-    # Keeps a division finite. Auto is 0.01 / batch^2 for RMSProp, and 1e-8 for Adam.
-    epsilon: NumberOrAuto = 0.0
+    # Keeps a division finite. 0 is 0.01 / batch^2 for RMSProp, and 1e-8 for Adam.
+    epsilon: NonNegative = 0.0
     # How the rate changes. A cosine falls to 0 at the last step.
     schedule: Literal["constant", "cosine", "exponential"] = "constant"
-    warmup_steps: CountOrOff = 0  # The steps over which the rate first rises.
+    warmup_steps: CountOrZero = 0  # The steps over which the rate first rises.
     # The factor by which the exponential schedule falls in `decay_steps`.
     decay_rate: Fraction = 0.96
     decay_steps: Count = 20_000  # See `decay_rate`.
-    weight_decay: NumberOrOff = 0.0  # An L2 penalty on every parameter.
+    weight_decay: NonNegative = 0.0  # An L2 penalty on every parameter.
     # Each step shrinks the arrays of two or more axes by this times the rate, as AdamW does.
-    decoupled_decay: NumberOrOff = 0.0
-    clip_norm: NumberOrOff = 0.0  # The largest norm of the whole gradient.
-    clip_value: NumberOrOff = 0.0  # The largest entry of the gradient, after `clip_norm`.
+    decoupled_decay: NonNegative = 0.0
+    clip_norm: NonNegative = 0.0  # The largest norm of the whole gradient. 0 sets no limit.
+    clip_value: NonNegative = 0.0  # The largest entry of the gradient, after `clip_norm`; or 0.
     template_boost: Positive = 1.0  # A factor on the rate of an SCAE's templates and their opacity.
     # Keeps Muon to the kernels of these stages, named by their keys in `params`.
     muon_stages: Names = ()

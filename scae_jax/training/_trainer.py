@@ -13,7 +13,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from scae_jax._errors import InputError
-from scae_jax._settings import Between, Count, CountOrAuto, CountOrOff, CountOrZero, Names, Settings
+from scae_jax._settings import Between, Count, CountOrZero, Names, Settings
 from scae_jax.training import _hosts
 from scae_jax.training._devices import Devices
 from scae_jax.training._feed import Feed, prefetch
@@ -31,12 +31,12 @@ class TrainingConfig(Settings):
     # Fixes the first parameters, the order of examples and all noise.
     seed: Annotated[int, Between(0, 2**31 - 1)] = 0
     log_every: Count = 100  # The steps between rows of the log.
-    # The steps between quick scores. A run is always scored at its end.
-    eval_every: CountOrOff = 5000
-    # The steps between saves. A run also saves when it ends or is interrupted.
-    checkpoint_every: CountOrOff = 1000
-    # The most steps that a device takes without the host. Auto is 1 on a CPU, and else 20.
-    steps_per_dispatch: CountOrAuto = 0
+    # The steps between quick scores, or 0 for none. A run is always scored at its end.
+    eval_every: CountOrZero = 5000
+    # The steps between saves, or 0 for none. A run also saves when it ends or is interrupted.
+    checkpoint_every: CountOrZero = 1000
+    # The most steps that a device takes without the host. 0 is 1 on a CPU, and else 20.
+    steps_per_dispatch: CountOrZero = 0
     # Training data up to this size stays on the devices, and larger data is streamed.
     resident_megabytes: CountOrZero = 1024
     freeze: Names = ()  # The stages that do not train, named by their keys in `params`.

@@ -8,13 +8,19 @@ from scipy.spatial.distance import pdist
 
 from experiments import train
 from scae_jax import InputError, evaluation, models
-from scae_jax.cli._overrides import read_config
 from scae_jax.data._constellations import draw_constellation
 from scae_jax.runs._tasks import make_task
-from scae_jax.training._devices import Devices
+from scae_jax.training import Devices
 from scae_jax.training._trainer import Trainer, initial_state
-from tests.commands import runs
-from tests.helpers import assert_close, assert_finite, flags, random_variables, tiny_config
+from tests import run_files as runs
+from tests.helpers import (
+    assert_close,
+    assert_finite,
+    flags,
+    random_variables,
+    read_config,
+    tiny_config,
+)
 
 
 @functools.cache

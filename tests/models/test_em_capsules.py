@@ -5,13 +5,11 @@ import numpy as np
 import pytest
 
 from scae_jax import data, models
-from scae_jax.cli._overrides import read_config
 from scae_jax.models._layers import GroupNorm
 from scae_jax.runs._tasks import make_task, task_class
-from scae_jax.training import Step
-from scae_jax.training._devices import Devices
+from scae_jax.training import Devices, Step
 from scae_jax.training._trainer import Trainer, initial_state
-from tests.helpers import assert_close, flags, random_variables, tiny_config
+from tests.helpers import assert_close, flags, random_variables, read_config, tiny_config
 
 STEREO = np.zeros((1, 32, 32, 2), np.float32)
 

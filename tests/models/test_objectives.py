@@ -10,7 +10,7 @@ import pytest
 from scae_jax import models
 from scae_jax.models._authors_capsules import weight_penalty
 from scae_jax.runs._tasks import make_task
-from scae_jax.training._devices import Devices
+from scae_jax.training import Devices
 from tests.helpers import tiny_config
 
 WEIGHTS = {

@@ -6,7 +6,6 @@ import pytest
 from scipy import special
 
 from scae_jax import models
-from scae_jax.cli._overrides import read_config
 from scae_jax.models._layers import CapsuleMlp
 from scae_jax.models._object_encoder import AttentionPooling, ObjectEncoder
 from scae_jax.models._part_autoencoder import PartEncoder
@@ -15,6 +14,7 @@ from tests.helpers import (
     assert_close,
     assert_finite,
     random_variables,
+    read_config,
     tiny_config,
 )
 

@@ -9,14 +9,12 @@ import jax
 import numpy as np
 import pytest
 
-from scae_jax import data, models, ops
-from scae_jax.cli._overrides import read_config
+from scae_jax import data, models
 from scae_jax.runs._tasks import make_task
 from scae_jax.tasks._classifier import ClassifierDataConfig
-from scae_jax.training import Step
-from scae_jax.training._devices import Devices
+from scae_jax.training import Devices, Step
 from scae_jax.training._optimizers import make_optimizer
-from tests.helpers import assert_close
+from tests.helpers import assert_close, read_config
 from tests.models.recorded_weights import as_params, section
 
 pytestmark = pytest.mark.whole_model
@@ -45,27 +43,23 @@ def opened(recorded, name, reference, fields):
     return recording, sizes, read_config(f"configs/{reference}").with_fields(values)
 
 
-def distance(tree, other):
-    return sum(jax.tree.leaves(jax.tree.map(lambda x, y: np.abs(x - y).sum(), tree, other)))
+def assert_trains_alike(recording, config, run, tolerances, untrained=()):
+    """`run(params, step)` gives the total loss, and then the outputs and the loss terms.
 
-
-def assert_trains_alike(recording, config, run, tolerance, without_gradient=0.0, nudges=0):
-    """`run(params, step)` gives the total loss, and then the outputs and the loss terms."""
+    `tolerances` are by stage. `untrained` are the recording's terms that have no gradient there.
+    """
     start = params = as_params(recording, "weight")
     differentiate = jax.jit(jax.value_and_grad(run, has_aux=True))
     (total, (outputs, terms)), gradients = differentiate(params, 0)
     assert_close(outputs, {name: recording[f"out.{name}"] for name in outputs})
-    assert_close(terms | {"total": total + without_gradient}, section(recording, "loss"))
+    theirs, weights = (
+        section(recording, "loss"),
+        json.loads(str(recording["config"]))["loss_weights"],
+    )
+    theirs["total"] = theirs["total"] - sum(weights[name] * theirs.pop(name) for name in untrained)
+    assert_close({name: (terms | {"total": total})[name] for name in theirs}, theirs)
 
     wanted = as_params(recording, "grad")
-    generator = np.random.default_rng(0)
-
-    def nudged(x):
-        return np.float32(x * (1 + 1e-7 * generator.normal(size=x.shape)))
-
-    for _ in range(nudges):
-        other = differentiate(jax.tree.map(nudged, params), 0)[1]
-        gradients = min(gradients, other, key=lambda found: distance(found, wanted))
     largest = max(np.abs(x).max() for x in jax.tree.leaves(wanted))
     optimizer = make_optimizer(config.optimizer, config.steps, config.batch_size)
     state, update = jax.jit(optimizer.init)(params), jax.jit(optimizer.update)
@@ -80,6 +74,7 @@ def assert_trains_alike(recording, config, run, tolerance, without_gradient=0.0,
         paths, *map(jax.tree.leaves, trees), strict=True
     ):
         # Some gradients, such as those of the keys' biases, are nothing but rounding.
+        tolerance = next(x for stage, x in tolerances.items() if stage in path)
         bound = max(tolerance * np.abs(theirs).max(), 1e-7 * largest)
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=bound, err_msg=path)
         bound = 0.01 * np.abs(their_after - before).max() + 3 * np.spacing(np.abs(before).max())
@@ -127,40 +122,26 @@ def test_scae(recorded, implementation):
         return total, (outputs, {name: terms[name] for name in sizes["loss_weights"]})
 
     # A template's slope jumps at each of its pixels, and some samples lie within 1e-5 of a jump. So
-    # rounding alone can move these gradients by 5e-4. Weights that differ in their last bit are
-    # tried too, and the nearest gradient must agree.
-    assert_trains_alike(recording, config, run, 1e-4, nudges=6)
+    # rounding alone can move the gradients of the poses, and so of their encoder, by 5e-4.
+    assert_trains_alike(recording, config, run, {"part_encoder": 1e-3, "": 1e-4})
 
 
 @pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
 def test_constellations(recorded, implementation):
     fields = OBJECT_SIZES | {"model.votes": "votes", "loss.classes": "classes"}
-    recording, sizes, config = opened(recorded, "whole_constellation", "constellation.py", fields)
+    recording, _, config = opened(recorded, "whole_constellation", "constellation.py", fields)
     presence = recording["in.presence"]
 
     def run(params, step):
         model = models.ConstellationAutoencoder(config.model, implementation)
         output = model.apply({"params": params}, recording["in.points"], presence)
         total, terms = models.constellation_loss(output, config.loss)
-        # The released code takes these on a mask and by the vote, where they train nothing.
-        mask = (output.objects.prior_presence > 0.01).astype(float)
-        by_vote = output.mixture.posterior.mean(axis=1)
-        for kind, sparsity in {
-            "prior": ops.prior_sparsity(mask, sizes["classes"]),
-            "posterior": ops.posterior_sparsity(by_vote),
-        }.items():
-            terms |= {f"{kind}_within": sparsity.within, f"{kind}_between": sparsity.between}
-        outputs = object_outputs(output) | {
-            "votes": output.objects.votes[..., 2],
-            "assignment": output.assignment,
-            "prior_presence": mask,
-            "posterior_presence": by_vote,
-        }
-        return total, (outputs, terms)
+        outputs = {"votes": output.objects.votes[..., 2], "assignment": output.assignment}
+        return total, (object_outputs(output) | outputs, terms)
 
-    priors = ("prior_within", "prior_between")
-    constant = sum(sizes["loss_weights"][name] * recording[f"loss.{name}"] for name in priors)
-    assert_trains_alike(recording, config, run, 1e-4, constant)
+    # The released code takes the prior terms on a mask, and gives the posterior ones no weight.
+    untrained = [f"{kind}_{x}" for kind in ("prior", "posterior") for x in ("within", "between")]
+    assert_trains_alike(recording, config, run, {"": 1e-4}, untrained)
 
 
 def test_the_authors_matrix_capsules(recorded, monkeypatch):
@@ -189,4 +170,4 @@ def test_the_authors_matrix_capsules(recorded, monkeypatch):
         outputs["margin"] = models.spread_margin(step / config.steps)
         return total, (outputs, {name: terms[name] for name in sizes["loss_weights"]})
 
-    assert_trains_alike(recording, config, run, 5e-4)
+    assert_trains_alike(recording, config, run, {"": 5e-4})

@@ -7,9 +7,9 @@ import pytest
 from scipy import special, stats
 
 from scae_jax import ops
-from scae_jax.ops._cuda import call
-from scae_jax.ops._em_routing import reference
-from scae_jax.ops._em_routing.problem import Problem, make_costs
+from scae_jax.kernels.cuda.runtime import call
+from scae_jax.kernels.routing_problem import Problem, make_costs
+from scae_jax.ops import _em_steps as reference
 from tests.helpers import (
     CUDA,
     RIVALS,

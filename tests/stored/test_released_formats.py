@@ -17,7 +17,7 @@ from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._record import Record, fields_of
 from scae_jax.training import _orbax
 from scae_jax.training._trainer import abstract_state
-from tests.commands import runs
+from tests import run_files as runs
 from tests.helpers import TINY, assert_close, flags, tiny_arguments, tiny_config
 from tests.stored.make import KINDS
 

@@ -10,7 +10,7 @@ import pytest
 import scae_jax
 from experiments import train
 from scae_jax import InputError
-from tests.commands import runs
+from tests import run_files as runs
 from tests.helpers import assert_close
 from tests.stored.own_data import RUNS, arguments
 

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import re
+import sys
 from collections.abc import Mapping
 
 import numpy as np
@@ -118,6 +119,13 @@ def as_cells(
     if flat.shape == (count,) and flat.dtype.kind in "buifSUO":
         if flat.dtype.hasobject and all(x is None for x in flat[:9]):
             raise InputError(f"{name} holds pickled objects. Save it again after astype(str).")
+        letters = (
+            np.ascontiguousarray(flat).view(f"{flat.dtype.byteorder}u4")
+            if flat.dtype.kind == "U"
+            else 0
+        )
+        if np.any(letters > sys.maxunicode):
+            raise InputError(f"{name} is damaged: it holds letters that Unicode lacks.")
         return list(map(as_text, flat.tolist()))
     if not is_label or reading.config.label_column == NONE:
         return []

@@ -13,8 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from scae_jax.extensions._resampling import (
+    Images,
+    averaged,
+    gaussian,
+    resampled,
+    shrink,
+    shrunk_size,
+)
 from scae_jax.extensions._wholes.algebra import dot, main_axis, solve
-from scae_jax.models._resampling import Images, averaged, gaussian, resampled, shrink, shrunk_size
 
 Plane = Float[Array, "B H W"]
 Planes = Float[Array, "B D H W"]

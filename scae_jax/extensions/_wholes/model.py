@@ -15,14 +15,15 @@ from jaxtyping import Array, Float
 from scae_jax import geometry, ops
 from scae_jax._errors import InputError
 from scae_jax._settings import Between, Count, CountOrZero, Names, NonNegative, OwnCode, Settings
+from scae_jax.extensions._photographs import PhotoPartConfig, PhotoPartDecoder, PhotoPartEncoder
+from scae_jax.extensions._resampling import Images, averaged
 from scae_jax.extensions._wholes.description import Describer, in_own_frame, read_cues
 from scae_jax.extensions._wholes.figure import Habits, find_figure
 from scae_jax.extensions._wholes.objects import CHUNK, fit_wholes
-from scae_jax.models import Appearance, Objects, PartConfig, PartDecoder, PartEncoder, Parts
+from scae_jax.kernels.sharding import by_shares
+from scae_jax.models import Appearance, Objects, Parts
 from scae_jax.models._layers import ExampleKeys, stage
-from scae_jax.models._resampling import Images, averaged
 from scae_jax.models._scae import ScaeOutput, check_images, image_excess
-from scae_jax.ops._sharding import by_shares
 
 _CUES = "poses", "textures", "outline"
 _TEMPERATURE = 4.0  # An object takes a description's numbers as independent, and so is too sure.
@@ -52,7 +53,7 @@ class WholeObjectConfig(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WholeScaeConfig(Settings):
-    parts: PartConfig = PartConfig(
+    parts: PhotoPartConfig = PhotoPartConfig(
         count=12, channels=48, special_features=4, anchored=True, sigma=0.3, resolution=32
     )
     objects: WholeObjectConfig = WholeObjectConfig()
@@ -124,9 +125,13 @@ class WholeScae(nn.Module):
         """The parts of a figure on its canvas, and the log-likelihood of its ink under them."""
         config, ink = self.config, drawing[..., None]
         fields: dict[str, Any] = {"config": config.parts, "implementation": self.implementation}
-        encoder = stage(config.part_encoder, PartEncoder, "part_encoder", tf32=self.tf32, **fields)
+        encoder = stage(
+            config.part_encoder, PhotoPartEncoder, "part_encoder", tf32=self.tf32, **fields
+        )
         parts = encoder(ink.astype(self.dtype), keys)
-        look = stage(config.part_decoder, PartDecoder, "part_decoder", **fields)(parts.features, 1)
+        look = stage(config.part_decoder, PhotoPartDecoder, "part_decoder", **fields)(
+            parts.features, 1
+        )
         options = {"sigma": config.parts.sigma, "implementation": self.implementation}
         return parts, look, look.log_prob(ink, parts.pose, parts.presence, **options)
 

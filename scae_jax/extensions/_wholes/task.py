@@ -14,11 +14,11 @@ from jaxtyping import Array
 
 from scae_jax.data import Split
 from scae_jax.data._dataset import sample_rows
+from scae_jax.extensions._resampling import shrink
 from scae_jax.extensions._wholes.description import Cues, read_cues
 from scae_jax.extensions._wholes.figure import Habits, canvas_size, find_figure, fit_habits
 from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig
 from scae_jax.extensions._wholes.solving import Solver
-from scae_jax.models._resampling import shrink
 from scae_jax.models._scae import image_excess
 from scae_jax.tasks._base import DataSource
 from scae_jax.tasks._clustering import ClusteringRunConfig, ClusteringTask, run_on

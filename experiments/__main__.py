@@ -1,6 +1,0 @@
-"""`python -m experiments` is the `scae-jax` command."""
-
-from scae_jax.cli import main
-
-if __name__ == "__main__":
-    main()

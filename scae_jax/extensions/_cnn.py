@@ -1,0 +1,40 @@
+"""The paper's baseline CNN, on images whose contrast is evened."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+from jaxtyping import Array
+
+from scae_jax._settings import NonNegative
+from scae_jax.extensions._local_contrast import even_contrast
+from scae_jax.models import Cnn, CnnConfig
+from scae_jax.models._layers import ExampleKeys
+from scae_jax.tasks import CnnRunConfig, CnnTask
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExtendedCnnConfig(CnnConfig):
+    # Evens out brightness and contrast within about so many pixels, before the first layer.
+    local_contrast: NonNegative = 0.0
+
+
+class ExtendedCnn(Cnn):
+    config: ExtendedCnnConfig = ExtendedCnnConfig()
+
+    def __call__(self, x: Array, keys: ExampleKeys | None = None) -> Array:
+        return super().__call__(even_contrast(x, self.config.local_contrast), keys)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExtendedCnnRunConfig(CnnRunConfig):
+    model: ExtendedCnnConfig = ExtendedCnnConfig()
+
+
+class ExtendedCnnTask(CnnTask[ExtendedCnnRunConfig]):
+    config_class = ExtendedCnnRunConfig
+
+    @classmethod
+    def make_module(cls, config: ExtendedCnnRunConfig, facts: Mapping[str, Any]) -> nn.Module:
+        return ExtendedCnn(len(facts["class_names"]), config.model, **config.image_module_options)

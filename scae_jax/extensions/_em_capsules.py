@@ -1,0 +1,88 @@
+"""The paper's matrix capsules, with our stem and a decoder."""
+
+import dataclasses
+import math
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from scae_jax._settings import CountOrZero, DropoutRate, NonNegative
+from scae_jax.extensions._local_contrast import even_contrast
+from scae_jax.extensions._pose_decoder import PoseDecoder
+from scae_jax.extensions._resampling import shrink, shrunk_size
+from scae_jax.models import Capsules, EmCapsules, EmCapsulesConfig
+from scae_jax.models._layers import ConvRelu, ExampleKeys, drop_features, pad_same
+
+_WINDOW = 3
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExtendedEmConfig(EmCapsulesConfig):
+    # So many 3x3 convolutions follow the first. The first of them has a stride of 2.
+    extra_convolutions: CountOrZero = 0
+    # Group normalisation after each convolution, in so many groups or fewer. 0 is none.
+    norm_groups: CountOrZero = 0
+    # The share of the channels that training hides from the primary capsules.
+    dropout: DropoutRate = 0.0
+    # Images of more pixels than a square of this side are averaged down to that. 0 sets no limit.
+    resolution: CountOrZero = 0
+    # Evens out brightness and contrast within about so many pixels, before the first layer.
+    local_contrast: NonNegative = 0.0
+    # The width of a decoder that redraws the image from class poses (Sabour et al., 2017), or 0.
+    decoder: CountOrZero = 0
+
+
+class ExtendedEmCapsules(EmCapsules):
+    """Pass one key per example for dropout."""
+
+    config: ExtendedEmConfig = ExtendedEmConfig()
+
+    def setup(self) -> None:
+        super().setup()
+        config = self.config
+        self.extra = [
+            ConvRelu(config.channels, _WINDOW, 1 if layer else 2, self.implementation, self.tf32)
+            for layer in range(config.extra_convolutions)
+        ]
+        self.norms = [GroupNorm(config.norm_groups) for _ in range(1 + len(self.extra))]
+        self.decoder = PoseDecoder(config.decoder)
+
+    def __call__(
+        self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None
+    ) -> Capsules:
+        capsules = super().__call__(images, keys)
+        if self.config.decoder and self.is_initializing():
+            self.decode(capsules.pose, capsules.activation, images.shape[1:])
+        return capsules
+
+    def features(self, images: Array, keys: ExampleKeys | None, side: int) -> Array:
+        images = even_contrast(shrink(images, self.config.resolution), self.config.local_contrast)
+        x = self.norms[0](super().features(images, keys, 2 * side - 1 if self.extra else side))
+        for conv, norm in zip(self.extra, self.norms[1:], strict=True):
+            x = norm(conv(pad_same(x, _WINDOW, conv.stride)))
+        return drop_features(x.astype(jnp.float32), keys, self.config.dropout)
+
+    def decode(
+        self, pose: Float[Array, "B J n n"], shown: Float[Array, "B J"], shape: tuple[int, ...]
+    ) -> Float[Array, "B h w C"]:
+        """Pictures in 0..1 of the classes that `shown` marks, at the model's resolution.
+
+        `shape` is that of one input image.
+        """
+        size = shrunk_size(shape[0], shape[1], self.config.resolution)
+        return self.decoder(pose * shown[..., None, None], (*size, shape[2]))
+
+
+class GroupNorm(nn.Module):
+    """Of each image by itself, for any number of channels. With 0 groups it does nothing."""
+
+    groups: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
+        if not self.groups:
+            return x
+        norm = nn.GroupNorm(math.gcd(self.groups, x.shape[-1]), dtype=x.dtype)
+        nn.share_scope(self, norm)
+        return norm(x)

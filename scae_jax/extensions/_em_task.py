@@ -1,0 +1,101 @@
+"""The task of matrix capsules, with our stem and a decoder."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from matplotlib.figure import Figure
+
+from scae_jax._settings import NonNegative
+from scae_jax.data import Split
+from scae_jax.data._dataset import sample_rows
+from scae_jax.extensions._em_capsules import ExtendedEmCapsules, ExtendedEmConfig
+from scae_jax.extensions._pose_decoder import decoder_target
+from scae_jax.models._classifier_losses import marks_of
+from scae_jax.plots._images import pose_entries, reconstructions
+from scae_jax.tasks import EmCapsulesTask, EmRunConfig, Step
+from scae_jax.tasks._base import apply
+from scae_jax.tasks._em_capsules import EmLossConfig, activation_logits
+from scae_jax.training._step import Batch, Metrics, Params
+
+_POSE_EXAMPLES, _REDRAWN = 500, 12
+_CHANGES = np.linspace(-3, 3, 7)  # Of a pose's entry, in its deviations within the class.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExtendedEmLossConfig(EmLossConfig):
+    reconstruction: NonNegative = 1.0  # The weight of the mean squared error of `model.decoder`.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExtendedEmRunConfig(EmRunConfig):
+    model: ExtendedEmConfig = ExtendedEmConfig()
+    loss: ExtendedEmLossConfig = ExtendedEmLossConfig()
+
+
+class ExtendedEmTask(EmCapsulesTask[ExtendedEmRunConfig]):
+    """With its own fields at their defaults, this is the paper's task."""
+
+    config_class = ExtendedEmRunConfig
+
+    @classmethod
+    def make_module(cls, config: ExtendedEmRunConfig, facts: Mapping[str, Any]) -> nn.Module:
+        classes = len(facts["class_names"])
+        return ExtendedEmCapsules(classes, config.model, **config.image_module_options)
+
+    def _capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:
+        # A subclass's own module need not take keys.
+        return apply(self.module, params, inputs, *([keys] if self.config.model.dropout else []))
+
+    def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
+        if not self.config.model.decoder:
+            return super().loss(params, batch, step)
+        inputs, keys = self._training_inputs(batch, step)
+        pose, activation = self._capsules(params, inputs, keys)
+        loss, metrics = self._judged(activation_logits(activation), batch, step)
+        drawn = self._decode(params, pose, marks_of(batch["label"], activation))
+        error = jnp.square(drawn - decoder_target(inputs, self.config.model.resolution)).mean()
+        return loss + self.config.loss.reconstruction * error, metrics | {"squared_error": error}
+
+    def _decode(self, params: Params, pose: Array, shown: Array) -> Any:
+        shape = jax.eval_shape(self.centred, self.splits.train.images[:1]).shape[1:]
+        return self.module.apply({"params": params}, pose, shown, shape, method="decode")
+
+    def _decoder_figures(self, params: Params, scored: Split) -> Iterator[tuple[str, Figure]]:
+        sample, resolution = scored.at_most(_POSE_EXAMPLES), self.config.model.resolution
+        marks = self._labelling.marks(np.asarray(sample.labels), self.classes)
+        pose = self.map(lambda p, x: apply(self.module, p, self.centred(x)).pose)(
+            params, sample.images
+        )
+        decode = functools.partial(self.map(self._decode), params)
+        shown = sample_rows(len(sample), _REDRAWN)
+        rows = {"Input": decoder_target(self.centred(sample.images[shown]), resolution)}
+        rows["Redrawn"] = decode(pose[shown], marks[shown])
+        yield "reconstructions", reconstructions(jax.device_get(rows))
+
+        row, label = np.unravel_index(marks.argmax(), marks.shape)
+        varied = _varied(pose[row], pose[marks[:, label], label].std(axis=0), label)
+        alone = np.arange(self.classes) == np.full((len(varied), 1), label)
+        pictures = decode(varied, alone)
+        yield "pose_entries", pose_entries(pictures.reshape(-1, len(_CHANGES), *pictures.shape[1:]))
+
+    def figures(
+        self, params: Params, scored: Split, predictions: np.ndarray
+    ) -> Iterator[tuple[str, Figure]]:
+        yield from super().figures(params, scored, predictions)
+        if self.config.model.decoder:
+            yield from self._decoder_figures(params, scored)
+
+
+def _varied(pose: np.ndarray, deviation: np.ndarray, label: np.intp) -> np.ndarray:
+    """Copies of [J, n, n] poses, in which each entry of one class's takes each change in turn."""
+    changes = np.diag(deviation.ravel())[:, None] * _CHANGES[:, None]
+    varied = np.repeat(pose[None], deviation.size * len(_CHANGES), axis=0)
+    varied[:, label] += changes.reshape(-1, *deviation.shape)
+    return varied

@@ -1,0 +1,26 @@
+"""Takes the lighting out of an image, and leaves its edges and colours."""
+
+import jax
+import jax.numpy as jnp
+
+from scae_jax.extensions._resampling import Images, gaussian, resampled
+
+_FLOOR = 0.3  # Of the whole image's contrast. It keeps noise on a flat background faint.
+_TINY = 1e-6
+
+
+def even_contrast(images: Images, deviation: float) -> Images:
+    """Subtracts each pixel's local mean, and divides by the local deviation (Jarrett et al., 2009).
+
+    `deviation` is that of the Gaussian neighbourhood, in pixels. The differences between the
+    channels' local means are put back, or a red wall would equal a blue one.
+    """
+    _, height, width, _ = images.shape
+    if not deviation or min(height, width) <= deviation:  # A signal has no lighting.
+        return images
+    blur = gaussian(height, deviation), gaussian(width, deviation)
+    smooth = resampled(images, *blur)
+    detail = images - smooth
+    variance = resampled(jnp.square(detail).mean(axis=-1, keepdims=True), *blur)
+    floor = _FLOOR**2 * variance.mean(axis=(1, 2), keepdims=True) + _TINY
+    return detail * jax.lax.rsqrt(variance + floor) + smooth - smooth.mean(axis=-1, keepdims=True)

@@ -1,0 +1,60 @@
+"""The paper's SCAE, with our parts for photographs."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from scae_jax._settings import CountOrZero
+from scae_jax.extensions import _photographs as photo
+from scae_jax.extensions._resampling import shrink
+from scae_jax.models import Appearance, ObjectEncoderConfig, Parts, Scae, ScaeConfig
+from scae_jax.models._layers import ExampleKeys
+from scae_jax.models._scae import image_excess
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExtendedEncoderConfig(ObjectEncoderConfig):
+    most_present: CountOrZero = 0  # Hides all but so many parts from the encoder. 0 hides none.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExtendedScaeConfig(ScaeConfig):
+    parts: photo.PhotoPartConfig = photo.PhotoPartConfig()
+    encoder: ExtendedEncoderConfig = ExtendedEncoderConfig()
+
+
+class ExtendedScae(Scae):
+    config: ExtendedScaeConfig = ExtendedScaeConfig()
+
+    @nn.nowrap
+    def find_parts(
+        self,
+        images: Array,
+        keys: ExampleKeys | None,
+        usual: type[nn.Module] = photo.PhotoPartEncoder,
+    ) -> Parts:
+        return super().find_parts(shrink(images, self.config.parts.resolution), keys, usual)
+
+    @nn.nowrap
+    def redraw(self, target: Array, parts: Parts) -> tuple[Appearance, Array, Array]:
+        config, drawn = self.config.parts, shrink(target, self.config.parts.resolution)
+        decoder = self._stage("part_decoder", photo.PhotoPartDecoder, config)
+        look = photo.PhotoAppearance(**vars(decoder(parts.features, target.shape[3])))
+        if config.background == "smooth":
+            look = look.replace(corners=photo.Backdrop(name="backdrop")(drawn))
+        if not config.sigma:
+            look = look.replace(sigma=photo.PixelNoise(name="pixel_noise")())
+        options = {"sigma": config.sigma or look.sigma, "implementation": self.implementation}
+        log_prob = look.log_prob(drawn, parts.pose, parts.presence, **options)
+        return look, log_prob, image_excess(log_prob, drawn, config.sigma or photo.SMALLEST_SIGMA)
+
+    @nn.nowrap
+    def find_objects(self, parts: Array, presence: Array) -> Any:
+        if 0 < (count := self.config.encoder.most_present) < parts.shape[1]:
+            presence, chosen = jax.lax.top_k(presence, count)
+            parts = jnp.take_along_axis(parts, chosen[..., None], axis=1)
+        return super().find_objects(parts, presence)

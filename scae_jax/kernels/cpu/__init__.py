@@ -1,0 +1,1 @@
+"""Kernels in a small vector language, which llvmlite compiles for the host."""

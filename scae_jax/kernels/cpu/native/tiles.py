@@ -1,0 +1,31 @@
+"""The inner loop of every matrix product: TILE x PANEL sums that stay in registers."""
+
+import math
+from collections.abc import Sequence
+
+from scae_jax.kernels.cpu.native.language import Array, Span, Variable, loop
+
+TILE = 6
+PANEL = 16
+
+
+def multiply(
+    sums: list[Variable],
+    rows: Sequence[Array],
+    panel: Array,
+    step: int = 1,
+    upcoming: Sequence[Array] = (),
+) -> None:
+    """sums[i] += row i @ panel, where a row is every `step`-th number from where it points.
+
+    Meanwhile it prefetches the start of each `upcoming` array: a quarter of the panel's size.
+    """
+    depth, width = panel.shape[0], sums[0].lanes
+    unroll = math.gcd(depth, 4) if depth > 16 else depth
+    for start in loop(0, depth, unroll):
+        for k in range(unroll):
+            for array in upcoming if k % 4 == 0 else ():
+                array.reshape(1).at((start + k) * (PANEL // 4)).prefetch()
+            right = panel[start + k, Span(0, width)]
+            for i, row in enumerate(rows):
+                sums[i] += right * row.reshape(1)[(start + k) * step]

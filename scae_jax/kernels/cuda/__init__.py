@@ -1,0 +1,1 @@
+"""CUDA C++ kernels, which NVRTC compiles for their sizes."""

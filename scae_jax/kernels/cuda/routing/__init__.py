@@ -1,0 +1,304 @@
+"""EM routing on NVIDIA GPUs: lays the arrays out for the CUDA kernels, and calls them.
+
+No kernel writes votes, which have 16 numbers. For the gradient, each iteration after the first
+writes two for each vote: its assignment on the way forward, and its d r on the way back.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from scae_jax.kernels.cuda.runtime import call
+from scae_jax.kernels.cuda.runtime.call import Arrays, cuda_call, divide_up
+from scae_jax.kernels.cuda.runtime.program import THREADS, WARP, Kernel
+from scae_jax.kernels.routing_problem import Problem
+
+_FIT, _SLOPES = (
+    Kernel.read(__package__, name, "votes.cuh", "windows.cuh")
+    for name in ("routing_fit", "routing_slopes")
+)
+_VOTES = Kernel.read(__package__, "routing_vote_gradients", "votes.cuh")
+_NORMALISE, _COLLECT = (
+    Kernel.read(__package__, name) for name in ("routing_normalise", "routing_collect")
+)
+_SECTOR = 8  # Memory moves at least so many floats at a time.
+_MOST_SHARED_BYTES = 48 << 10
+
+History = list[Arrays]  # What each iteration's kernels wrote.
+
+
+@dataclasses.dataclass(frozen=True)
+class _Plan:
+    """How threads divide the votes. A *site* is one parent position of one example."""
+
+    examples: int
+    positions: int
+    window: int  # The children of a site.
+    line: int  # So many of them are consecutive.
+    gap: int  # The children between two lines.
+    parents: int
+    size: int
+    interpret: bool
+
+    @property
+    def sites(self) -> int:
+        return self.examples * self.positions
+
+    @functools.cached_property
+    def _split(self) -> tuple[int, int]:
+        types = math.gcd(self.parents, WARP)
+        helpers = max(1, _SECTOR // types)
+        while self.sites * self.parents * helpers < call.ENOUGH_BLOCKS * THREADS:
+            if types * helpers < THREADS:
+                helpers *= 2
+            elif types > 1:
+                types //= 2
+            else:
+                break
+        return types, helpers
+
+    @property
+    def types(self) -> int:
+        """Of parents, in a *tile*. They lie in neighbouring lanes."""
+        return self._split[0]
+
+    @property
+    def tiles(self) -> int:
+        return self.parents // self.types
+
+    @property
+    def per_site_and_child(self) -> tuple[int, int, int]:
+        return self.sites, self.tiles, self.window
+
+    @property
+    def per_vote(self) -> tuple[int, ...]:
+        return *self.per_site_and_child, self.types
+
+    def per_parent_and_entry(self, count: int) -> tuple[int, ...]:
+        """So many numbers each, in the order of `Entries` in windows.cuh."""
+        return self.sites, self.tiles, count, 4, self.types, 4
+
+    def over_votes(
+        self,
+        kernel: Kernel,
+        inputs: Mapping[str, Any],
+        outputs: Mapping[str, Sequence[int]],
+        **options: int,
+    ) -> Arrays:
+        return cuda_call(
+            kernel,
+            inputs=inputs,
+            outputs=outputs,
+            interpret=self.interpret,
+            SITES=self.sites,
+            WINDOW=self.window,
+            LINE=self.line,
+            GAP=self.gap,
+            TILES=self.tiles,
+            TYPES=self.types,
+            SIDE=self.size,
+            OFFSETS="offsets" in inputs,
+            **options,
+        )
+
+    def over_windows(
+        self, kernel: Kernel, t: int, inputs: Arrays, outputs: Mapping[str, Sequence[int]]
+    ) -> Arrays:
+        """A block takes some sites of one tile through their windows."""
+        helpers = self._split[1]
+        teams = THREADS // (self.types * helpers)
+        return self.over_votes(
+            kernel,
+            inputs,
+            outputs,
+            blocks=self.tiles * divide_up(self.sites, teams),
+            HELPERS=helpers,
+            SAVES="assignments" in outputs,
+            ITERATION=t,
+            ITERATIONS=len(inputs["costs"]),
+        )
+
+    def over_children(self, kernel: Kernel, shares: Array, seats: Array, threads: int) -> Array:
+        """Combines each child's `shares` from all the windows and tiles that hold it.
+
+        A child takes so many `threads`. A small layer keeps one warp of a block busy, so that its
+        blocks reach every multiprocessor.
+        """
+        items = self.examples * len(seats) * threads
+        busy = THREADS if items >= call.ENOUGH_BLOCKS * THREADS else WARP
+        return cuda_call(
+            kernel,
+            blocks=divide_up(items, busy),
+            inputs={"shares": shares, "seats": seats},
+            outputs={"combined": (self.examples * len(seats), shares.shape[-1])},
+            interpret=self.interpret,
+            BUSY=busy,
+            EXAMPLES=self.examples,
+            POSITIONS=self.positions,
+            WINDOW=self.window,
+            TILES=self.tiles,
+            CHILDREN=len(seats),
+            SEATS=seats.shape[1],
+            WIDTH=shares.shape[-1],
+        )["combined"]
+
+
+def solve(
+    problem: Problem, *, interpret: bool
+) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
+    batch, costs, children = len(problem.pose), problem.costs, problem.children()
+    parents, size = problem.weights.shape[3:5]
+    count, line = math.prod(problem.activation.shape[1:]), children.shape[1] // len(problem.weights)
+    gap = math.prod(problem.activation.shape[2:]) - line
+    plan = _Plan(batch, len(children), children.shape[1], line, gap, parents, size, interpret)
+    # Each matrix column by column, in fours: [N, tile, type, four, 4] to [tile, N, four, type, 4].
+    weights = problem.weights.swapaxes(-1, -2).reshape(plan.window, plan.tiles, plan.types, -1, 4)
+    # A parent's logit is bias - gain x total x (unit cost + half the sum of log variances).
+    table = (
+        costs.lambdas[:, None] * costs.beta_a[None],
+        costs.lambdas[:, None] * costs.cost_scale,
+        16 * costs.beta_u[None],
+        costs.min_variance,
+    )
+    learned = {
+        "pose": problem.pose.reshape(-1, 4, 4),
+        "activation": problem.activation.ravel(),
+        "weights": weights.transpose(1, 0, 3, 2, 4),
+        "costs": jnp.stack([jnp.broadcast_to(x, (costs.iterations, parents)) for x in table], 1),
+    }
+    uniform = np.zeros(count, np.float32)
+    uniform[children] = problem.uniform_assignments()
+    firsts = count * np.arange(batch, dtype=np.int32)[:, None] + children[:, 0]
+    tables = {
+        "first_children": jnp.asarray(firsts.ravel()),
+        "uniform": jnp.tile(uniform, batch),
+        "seats": jnp.asarray(_seats(children, count)),
+    }
+    if (offsets := problem.offsets_by_child) is not None:
+        tables["offsets"] = offsets.reshape(-1, 4, 4)
+    pose, activation = _route(plan, learned, tables)
+    return pose.reshape(batch, -1, parents, 16), activation.reshape(batch, -1, parents)
+
+
+def _seats(children: np.ndarray, count: int) -> np.ndarray:
+    """[C, most windows]: every flat index at which each child stands in `children`, then -1."""
+    places = np.argsort(children, axis=None, kind="stable")
+    child = children.ravel()[places]
+    rank = np.arange(len(child)) - np.searchsorted(child, child)
+    seats = np.full((count, rank.max() + 1), -1, np.int32)
+    seats[child, rank] = places
+    return seats
+
+
+def _named(arrays: Arrays, prefix: str, *names: str) -> Arrays:
+    return {prefix + name: arrays[name] for name in names}
+
+
+def _for_votes(arrays: Arrays, *more: str) -> Arrays:
+    names = ("pose", "weights", "first_children", "offsets", *more)
+    return {name: arrays[name] for name in names if name in arrays}
+
+
+def _for_iteration(arrays: Arrays, t: int) -> Arrays:
+    return _for_votes(arrays, "activation", "costs", *["uniform"] * (t == 0))
+
+
+def _forward(
+    plan: _Plan, learned: Arrays, tables: Arrays, saves: bool = True
+) -> tuple[tuple[Array, Array], tuple[Arrays, History]]:
+    arrays, parents = learned | tables, (plan.sites, plan.parents)
+    history: History = []
+    earlier: Arrays = {}
+    for t in range(iterations := len(arrays["costs"])):
+        outputs = {"fit": plan.per_parent_and_entry(2), "summary": (3, *parents)}
+        if last := t == iterations - 1:
+            outputs |= {"parent_pose": (*parents, 4, 4), "parent_activation": parents}
+        else:
+            outputs["shares"] = (*plan.per_site_and_child, 2)
+        if t and saves:
+            outputs["assignments"] = plan.per_vote
+        found = plan.over_windows(_FIT, t, _for_iteration(arrays, t) | earlier, outputs)
+        history.append({x: found[x] for x in ("fit", "summary", "assignments") if x in found})
+        if not last:
+            found["normaliser"] = plan.over_children(
+                _NORMALISE, found["shares"], arrays["seats"], 1
+            )
+            earlier = _named(found, "earlier_", "fit", "summary", "normaliser")
+    saved = arrays | _named(found, "", "parent_pose"), history
+    return (found["parent_pose"], found["parent_activation"]), saved
+
+
+def _backward(
+    plan: _Plan, saved: tuple[Arrays, History], cotangents: tuple[Array, Array]
+) -> tuple[Arrays, None]:
+    arrays, history = saved[0], [dict(iteration) for iteration in saved[1]]
+    later = {"d_parent_pose": cotangents[0], "d_parent_activation": cotangents[1]}
+    for t, own in reversed(list(enumerate(history))):
+        outputs = {
+            "lines": plan.per_parent_and_entry(3 if t == len(history) - 1 else 4),
+            "d_costs": (plan.sites, 4, plan.parents),
+            "shares": (*plan.per_site_and_child, 1),
+        }
+        outputs |= {"d_r": plan.per_vote} if t else {}
+        inputs = _for_iteration(arrays, t) | _named(arrays, "", "parent_pose")
+        own |= plan.over_windows(_SLOPES, t, inputs | own | later, outputs)
+        own["d_child"] = plan.over_children(_COLLECT, own["shares"], arrays["seats"], 1)
+        later = _named(own, "later_", "assignments", "d_r", "d_child") if t else {}
+
+    d_pose, d_weights = _vote_gradients(plan, arrays, history)
+    return {
+        "pose": d_pose.reshape(arrays["pose"].shape),
+        "activation": jnp.asarray(sum(own["d_child"][..., 0] for own in history)),
+        "weights": d_weights,
+        "costs": jnp.stack([own["d_costs"] for own in history]).sum(axis=1),
+    }, None
+
+
+def _held(plan: _Plan, iterations: int) -> int:
+    """How many children's weights' gradients fit a thread's registers, and a block's `Stage`."""
+    of_vote, of_child = max(1, iterations // 2), divide_up(iterations + 1, 4)
+    shared_bytes = 16 * WARP // plan.types * (plan.types * (8 + of_vote) + 4 + of_child)
+    most = min(8, 2 * plan.types) if plan.size == 4 else 1
+    fitting = (n for n in (8, 4, 2) if n <= most and n * shared_bytes <= _MOST_SHARED_BYTES)
+    return math.gcd(plan.window, next(fitting, 1))
+
+
+def _vote_gradients(plan: _Plan, arrays: Arrays, history: History) -> tuple[Array, Array]:
+    """A block takes some children of every window, and a run of sites to sum their weights over."""
+    held, (*earlier, last) = _held(plan, len(history)), history
+    groups = plan.tiles * divide_up(plan.window, held * WARP // plan.types)
+    run = divide_up(plan.sites, max(1, 3 * call.ENOUGH_BLOCKS // groups))  # No wave half empty.
+    runs = divide_up(plan.sites, run)
+    activation = arrays["activation"][:, None]
+    first_r = arrays["uniform"][:, None] * activation
+    lists = {
+        "lines": [own["lines"] for own in earlier],
+        "of_child": [activation, first_r, *(own["d_child"] for own in history[1:])],
+        "of_vote": [own[name] for own in history[1:] for name in ("assignments", "d_r")],
+    }
+    found = plan.over_votes(
+        _VOTES,
+        _for_votes(arrays) | {"last_lines": last["lines"]} | {k: x for k, x in lists.items() if x},
+        {"shares": (*plan.per_site_and_child, 16), "d_weights": (runs, *arrays["weights"].shape)},
+        blocks=groups * runs,
+        ITERATIONS=len(history),
+        HELD=held,
+        RUN=run,
+    )
+    d_pose = plan.over_children(_COLLECT, found["shares"], arrays["seats"], 16)
+    return d_pose, found["d_weights"].sum(axis=0)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _route(plan: _Plan, learned: Arrays, tables: Arrays) -> tuple[Array, Array]:
+    return _forward(plan, learned, tables, saves=False)[0]
+
+
+_route.defvjp(_forward, _backward)

@@ -1,0 +1,101 @@
+"""Compiles CUDA source with NVIDIA's run-time compiler, which needs no GPU."""
+
+import contextlib
+import ctypes
+import dataclasses
+import functools
+import importlib.util
+import re
+from pathlib import Path
+from typing import Any
+
+from scae_jax.kernels.cpu.native.runtime import digest
+from scae_jax.kernels.cuda.runtime.cache import cached
+
+_OPTIONS = ("--std=c++17", "--ftz=true", "--generate-line-info", "--ptxas-options=-v")
+_OLDEST, _NEWEST = 12, 13  # Major versions of CUDA.
+_RESIDENT = 4  # Blocks on a multiprocessor: enough warps to hide the time that loads take.
+
+
+@dataclasses.dataclass(frozen=True)
+class Resources:
+    registers: int  # Of a thread.
+    spilled_bytes: int  # Of a thread, with any arrays that could not stay in registers.
+    shared_bytes: int  # Of a block.
+
+
+def machine_code(source: str, architecture: int, driver: int = _NEWEST) -> bytes:
+    """For a compute capability such as 90, and a driver of that major version of CUDA.
+
+    For a capability that NVRTC is too old for, it is PTX.
+    """
+    nvrtc, version = _library(driver), (ctypes.c_int(), ctypes.c_int())
+    nvrtc.nvrtcVersion(*map(ctypes.byref, version))
+    name = f"{digest(source, _OPTIONS, [x.value for x in version])}.sm_{architecture}"
+    return cached(name, lambda: _compile_to_fit(nvrtc, source, architecture)[0]).read_bytes()
+
+
+def resources(source: str, architecture: int, driver: int = _NEWEST) -> Resources:
+    log = _compile_to_fit(_library(driver), source, architecture)[1]
+    found = [_largest(what, log) for what in ("registers", "bytes stack frame", "bytes smem")]
+    if not found[0]:
+        raise RuntimeError(f"NVRTC gave no account of a kernel for sm_{architecture}:\n{log}")
+    return Resources(*found)
+
+
+@functools.cache
+def _library(driver: int) -> ctypes.CDLL:
+    """The newest whose code the driver can load. NVIDIA's bindings would take the newest of all."""
+    wheels = getattr(importlib.util.find_spec("nvidia"), "submodule_search_locations", [])
+    for major in range(driver, _OLDEST - 1, -1):
+        name = f"libnvrtc.so.{major}"
+        paths = [path for root in wheels for path in Path(root).glob(f"*/lib/{name}")]
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(str(paths[0]) if paths else name)
+    raise ImportError(
+        f"The GPU kernels need an NVRTC that suits a driver for CUDA {driver}. Install scae-jax "
+        f"with its {'cuda13' if driver > _OLDEST else 'cuda'} extra, or use the xla implementation."
+    )
+
+
+def _largest(what: str, log: str) -> int:
+    return max(map(int, re.findall(rf"(\d+) {what}", log)), default=0)
+
+
+def _compile_to_fit(nvrtc: ctypes.CDLL, source: str, architecture: int) -> tuple[bytes, str]:
+    """Leaves room for as many blocks as it can without spilling registers."""
+    for resident in range(_RESIDENT, 0, -1):
+        code, log = _compile(nvrtc, source, architecture, f"-DRESIDENT={resident}")
+        if not _largest("bytes spill stores", log):
+            break
+    return code, log
+
+
+def _compile(nvrtc: ctypes.CDLL, source: str, architecture: int, more: str) -> tuple[bytes, str]:
+    def call(name: str, *arguments: Any) -> None:
+        if status := getattr(nvrtc, f"nvrtc{name}")(*arguments):
+            raise RuntimeError(f"nvrtc{name} failed with status {status}.")
+
+    def fetch(what: str) -> bytes:
+        call(f"Get{what}Size", program, ctypes.byref(size := ctypes.c_size_t()))
+        call(f"Get{what}", program, contents := ctypes.create_string_buffer(size.value))
+        return contents.raw
+
+    call("GetNumSupportedArchs", ctypes.byref(count := ctypes.c_int()))
+    call("GetSupportedArchs", known := (ctypes.c_int * count.value)())
+    if architecture < min(known):
+        raise RuntimeError(f"This NVRTC compiles for sm_{min(known)} up, not sm_{architecture}.")
+    nearest = max(number for number in known if number <= architecture)
+    form, prefix = ("CUBIN", "sm") if nearest == architecture else ("PTX", "compute")
+    words = [x.encode() for x in (f"--gpu-architecture={prefix}_{nearest}", *_OPTIONS, more)]
+    program = ctypes.c_void_p()
+    call("CreateProgram", ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None)
+    try:
+        options = (ctypes.c_char_p * len(words))(*words)
+        status = nvrtc.nvrtcCompileProgram(program, len(words), options)
+        log = fetch("ProgramLog").decode(errors="replace").rstrip("\0")
+        if status:
+            raise RuntimeError(f"NVRTC could not compile a kernel:\n{log}")
+        return fetch(form), log
+    finally:
+        call("DestroyProgram", ctypes.byref(program))

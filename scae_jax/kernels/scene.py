@@ -1,0 +1,104 @@
+"""The arguments of the template mixture, checked and in the form its implementations take."""
+
+from typing import Any
+
+import flax.struct
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from scae_jax import geometry
+from scae_jax._numerics import safe_log
+from scae_jax._shapes import check_shapes
+
+
+class Scene(flax.struct.PyTreeNode):
+    """Posed, coloured templates over a background.
+
+    A pixel has G sets of mixing weights: one with `alpha`, one per channel with `temperature`.
+    """
+
+    templates: Float[Array, "M h w C"]
+    alpha: Float[Array, "M h w"] | None
+    temperature: Float[Array, ""] | None
+    to_template: Float[Array, "B M 2 3"]  # From image coordinates to template (column, row).
+    log_presence: Float[Array, "B M"]
+    color: Float[Array, "B M C"]
+    background: Float[Array, " C"]
+    background_logit: Float[Array, " G"]
+
+    @property
+    def planes(self) -> Float[Array, "M h w P"]:
+        """Everything that is sampled: the channels, then alpha if there is one."""
+        if self.alpha is None:
+            return self.templates
+        return jnp.concatenate([self.templates, self.alpha[..., None]], axis=-1)
+
+
+_AXES: dict[str, Any] = dict.fromkeys(Scene.__dataclass_fields__)
+_AXES |= {"to_template": 0, "log_presence": 0, "color": 0}
+EXAMPLE_AXES = Scene(**_AXES)  # As `vmap` takes them.
+
+
+def make_scene(
+    templates: ArrayLike,
+    alpha: ArrayLike | None,
+    pose: ArrayLike,
+    presence: ArrayLike,
+    color: ArrayLike,
+    background: ArrayLike,
+    background_logit: ArrayLike,
+    temperature: ArrayLike | None,
+) -> Scene:
+    if (alpha is None) == (temperature is None):
+        raise ValueError("Give either alpha, or alpha=None and a temperature (tied alpha).")
+    logit_per_channel = alpha is None and jnp.ndim(background_logit) == 1
+    sizes = check_shapes(
+        templates=(templates, "M h w C"),
+        alpha=(alpha, "M h w"),
+        pose=(pose, "B M 2 3"),
+        presence=(presence, "B M"),
+        color=(color, "B M C"),
+        background=(background, "C"),
+        background_logit=(background_logit, "C" if logit_per_channel else ""),
+        temperature=(temperature, ""),
+    )
+    half_width, half_height = (sizes["w"] - 1) / 2, (sizes["h"] - 1) / 2
+    to_pixels = jnp.array(
+        [[[[half_width, 0, half_width], [0, half_height, half_height]]]], jnp.float32
+    )
+    groups = sizes["C"] if alpha is None else 1
+    return Scene(
+        templates=_float32(templates),
+        alpha=None if alpha is None else _float32(alpha),
+        temperature=None if temperature is None else _float32(temperature),
+        to_template=geometry.compose(to_pixels, geometry.invert(_float32(pose))),
+        log_presence=safe_log(_float32(presence)),
+        color=_float32(color),
+        background=_float32(background),
+        background_logit=jnp.broadcast_to(_float32(background_logit), (groups,)),
+    )
+
+
+def pixel_centres(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """x and y of every pixel, each [H, W], from -1 at the first pixel to 1 at the last."""
+    x, y = np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height))
+    return x.astype(np.float32), y.astype(np.float32)
+
+
+def template_coordinates(to_template: Array, height: int, width: int) -> tuple[Array, Array]:
+    """The template column and row that each pixel samples, each [..., H * W]."""
+    x, y = (
+        np.expand_dims(axis.ravel(), tuple(range(to_template.ndim - 2)))
+        for axis in pixel_centres(height, width)
+    )
+    column, row = (
+        to_template[..., i, 0:1] * x + to_template[..., i, 1:2] * y + to_template[..., i, 2:3]
+        for i in range(2)
+    )
+    return column, row
+
+
+def _float32(array: ArrayLike) -> Array:
+    return jnp.asarray(array, jnp.float32)

@@ -1,0 +1,203 @@
+"""Convolutional EM routing with Pallas kernels for TPUs. Each pass over the votes is one launch."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from scae_jax.kernels.routing_problem import Costs, Problem
+from scae_jax.kernels.tpu import routing_kernels as kernels
+from scae_jax.kernels.tpu.pallas import Along, Target, pad_to
+from scae_jax.kernels.tpu.routing_windows import TpuWindows
+from scae_jax.kernels.xla.routing_windows import Windows
+
+Arrays = dict[str, Array]
+
+_TILE = 128
+_LANES = 128  # A TPU holds the weights of so many children in one register's lanes.
+_NEVER = 1e30  # As a normaliser or minus a bias, it keeps padding from being assigned anything.
+_FIT, _SLOPES = ("mean", "sharpness", "prior"), ("mean", "linear", "quadratic", "constant")
+_STATISTICS = ("total", "log_spread", "logit")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Layout:
+    """Arrays of children are [N, ..., Q], and those of parents [..., J, Q], with J and Q padded."""
+
+    target: Target
+    windows: Windows
+    parents: int
+    size: int
+
+    @property
+    def positions(self) -> int:
+        return self.windows.batch * math.prod(self.windows.parent_grid)
+
+    @property
+    def per_parent(self) -> tuple[int, int]:
+        return self.target.padded(self.parents), -(-self.positions // _TILE) * _TILE
+
+    def padded(self, array: Float[Array, "N *D Q"], value: float = 0.0) -> Array:
+        return pad_to(array, self.per_parent[1], value=value)
+
+    @property
+    def on_tpu(self) -> TpuWindows:
+        return TpuWindows(self.windows, self.target, self.per_parent[1])
+
+    def gather(self, grid: Array) -> Array:
+        return (
+            self.on_tpu.gather(grid)
+            if self.on_tpu.suits
+            else self.padded(self.windows.gather(grid))
+        )
+
+    def across_windows(self, values: Array, combine: Any, neutral: float, padding: float) -> Array:
+        if self.on_tpu.suits:
+            return self.on_tpu.across(values, combine, neutral, padding)
+        combined = self.windows.across(values[:, : self.positions], combine, neutral)
+        return self.padded(combined, padding)
+
+    def shapes(self, t: int, *names: str) -> dict[str, tuple[int, ...]]:
+        entries = ("mean", "sharpness", "linear", "quadratic")
+        pose = (16 // self.size, self.size)
+        return {f"{name}_{t}": pose * (name in entries) + self.per_parent for name in names}
+
+    def run(
+        self,
+        kernel: Callable[..., None],
+        arrays: Arrays,
+        names: Iterable[str],
+        outputs: dict[str, tuple[int, ...]],
+        **options: Any,
+    ) -> Arrays:
+        """Gives a pass the votes' ingredients, and `names`."""
+        tiles, special = (
+            (..., Along(0, _TILE)),
+            {"weights": (), "costs": (), "d_weights": [Along(0)]},
+        )
+        inputs = ("pose", "weights", "activation", *names)
+        return self.target.launch(
+            kernel,
+            (self.per_parent[1] // _TILE,),
+            {name: (arrays[name], special.get(name, tiles)) for name in inputs},
+            {name: (shape, special.get(name, tiles)) for name, shape in outputs.items()},
+            target=self.target,
+            **options,
+        )
+
+
+def solve(
+    problem: Problem, *, target: Target
+) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
+    windows = Windows.of(problem, examples_first=False)
+    types, parents, size = problem.weights.shape[2:5]
+    layout = _Layout(target, windows, parents, size)
+    by_column = problem.pose.reshape(*problem.pose.shape[:4], -1, size).transpose(3, 5, 4, 1, 2, 0)
+    weights = problem.weights.reshape(-1, parents, size, size).transpose(2, 3, 1, 0)
+    lanes = min(_LANES, weights.shape[-1])
+    weights = pad_to(weights, layout.per_parent[0], -(-weights.shape[-1] // lanes) * lanes)
+    learned = {
+        "pose": layout.gather(by_column.reshape(types, 16, *by_column.shape[3:])),
+        "activation": layout.gather(problem.activation.transpose(3, 1, 2, 0)),
+        "weights": jnp.moveaxis(weights.reshape(*weights.shape[:3], -1, lanes), 3, 0),
+    }
+    uniform = jnp.repeat(-jnp.log(problem.uniform_assignments().T), windows.batch, axis=1)
+    results = _route(layout, learned, layout.padded(uniform, _NEVER), problem.costs)
+    mean, logit = (x[..., :parents, : layout.positions] for x in results)
+    return windows.by_example(mean.reshape(16, parents, -1).swapaxes(0, 1), logit)
+
+
+def _named(t: int, *names: str) -> list[str]:
+    return [f"{name}_{t}" for name in names]
+
+
+def _for_assignments(t: int) -> list[str]:
+    return [f"normaliser_{t}", *(_named(t - 1, *_FIT) if t else [])]
+
+
+def _for_score_gradients(t: int) -> list[str]:
+    return [*_named(t, *_SLOPES, "d_child"), *_for_assignments(t)]
+
+
+def _cost_table(layout: _Layout, costs: Costs, t: int) -> Float[Array, "4 J 1"]:
+    """Bias, gain, unit cost and floor: logit = bias - gain total (unit cost + log spread)."""
+    lambda_ = costs.lambdas[t]
+    rows = lambda_ * costs.beta_a, lambda_ * costs.cost_scale, 16 * costs.beta_u, costs.min_variance
+    padded = [
+        pad_to(jnp.broadcast_to(row, layout.parents), layout.per_parent[0], value=padding)
+        for row, padding in zip(rows, (-_NEVER, 0.0, 0.0, 1.0), strict=True)
+    ]
+    return jnp.stack(padded)[..., None]
+
+
+def _forward(
+    layout: _Layout, learned: Arrays, uniform: Array, costs: Costs
+) -> tuple[tuple[Array, Array], tuple[Arrays, Costs]]:
+    arrays = learned | {"normaliser_0": uniform}
+    for t in range(costs.iterations):
+        last, normaliser = t == costs.iterations - 1, f"normaliser_{t + 1}"
+        arrays["costs"] = _cost_table(layout, costs, t)
+        outputs = layout.shapes(t, *_FIT, *_STATISTICS) | (
+            {} if last else {normaliser: uniform.shape}
+        )
+        names = ["costs", *_for_assignments(t)]
+        arrays |= layout.run(kernels.routing_forward, arrays, names, outputs, t=t, last=last)
+        if not last:
+            arrays[normaliser] = layout.across_windows(
+                arrays[normaliser], jnp.logaddexp, -jnp.inf, _NEVER
+            )
+    return (arrays[f"mean_{t}"], arrays[f"logit_{t}"]), (arrays, costs)
+
+
+def _backward(
+    layout: _Layout, saved: tuple[Arrays, Costs], cotangents: tuple[Array, Array]
+) -> tuple[Arrays, None, Costs]:
+    arrays, costs = saved[0] | {"d_mean": cotangents[0], "d_logit": cotangents[1]}, saved[1]
+    iterations, d_activation = range(costs.iterations), jnp.zeros_like(arrays["activation"])
+    for t in reversed(iterations):
+        last, d_child = t == iterations[-1], f"d_child_{t}"
+        arrays["costs"] = _cost_table(layout, costs, t)
+        names = ["costs", *_named(t, *_FIT, *_STATISTICS), *_for_assignments(t)]
+        names += ["d_mean", "d_logit"] if last else _for_score_gradients(t + 1)
+        outputs = layout.shapes(t, *_SLOPES[1:], "d_logit", "d_floor") | {
+            d_child: d_activation.shape
+        }
+        arrays |= layout.run(kernels.routing_backward, arrays, names, outputs, t=t, last=last)
+        d_activation += arrays[d_child]
+        if t:
+            arrays[d_child] = layout.across_windows(arrays[d_child], jnp.add, 0.0, 0.0)
+
+    def through_costs(costs: Costs) -> Array:
+        """Has the gradient that the costs get."""
+        terms = []
+        for t in iterations:
+            names = _named(t, "total", "log_spread", "d_logit", "d_floor")
+            total, log_spread, d_logit, d_floor = (arrays[n][: layout.parents] for n in names)
+            terms.append(d_logit * costs.logit(t, total, log_spread) + d_floor * costs.min_variance)
+        return jnp.sum(sum(terms))
+
+    tiles = layout.per_parent[1] // _TILE
+    outputs = {"d_pose": arrays["pose"].shape, "d_weights": (tiles, *arrays["weights"].shape)}
+    names = [name for t in iterations for name in _for_score_gradients(t)]
+    found = layout.run(
+        kernels.routing_votes_backward, arrays, names, outputs, iterations=len(iterations)
+    )
+    d_learned = {
+        "pose": found["d_pose"],
+        "activation": d_activation,
+        "weights": found["d_weights"].sum(axis=0),
+    }
+    return d_learned, None, jax.grad(through_costs)(costs)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _route(layout: _Layout, learned: Arrays, uniform: Array, costs: Costs) -> tuple[Array, Array]:
+    return _forward(layout, learned, uniform, costs)[0]
+
+
+_route.defvjp(_forward, _backward)

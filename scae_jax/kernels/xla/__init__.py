@@ -1,0 +1,1 @@
+"""Plain JAX, laid out for accelerators."""
