@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import jax
@@ -18,8 +20,17 @@ def pytest_configure(config):
         return
     os.environ["JAX_PLATFORMS"] = "cpu"
     jax.config.update("jax_platforms", "cpu")
-    # Tests spend their time compiling, not running.
-    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+    if "XLA_FLAGS" not in os.environ:
+        os.environ["XLA_FLAGS"] = _flags_for_quick_compiling()
+
+
+def _flags_for_quick_compiling():
+    """Tests spend their time compiling. XLA aborts at a flag that it lacks, so a child tries it."""
+    usual = "--xla_backend_optimization_level=0"
+    quicker = f"{usual} --xla_cpu_use_fusion_emitters=false"
+    trial = [sys.executable, "-c", "import jax; jax.numpy.ones(2) + 1"]
+    result = subprocess.run(trial, env=os.environ | {"XLA_FLAGS": quicker}, capture_output=True)
+    return usual if result.returncode or result.stderr else quicker
 
 
 def pytest_runtest_setup(item):

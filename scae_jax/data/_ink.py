@@ -28,7 +28,7 @@ def is_clean(images: Any) -> Any:
     """[N, 1, 1, 1]: whether each is white ink on black already."""
     darkest = images.min(axis=-1, keepdims=True)
     tint = (images.max(axis=-1, keepdims=True) - darkest).max(axis=(1, 2, 3))
-    on_black = (border(darkest) < 0.5).mean(axis=(1, 2)) >= 0.75
+    on_black = (abs(border(darkest)) < 0.5).mean(axis=(1, 2)) >= 0.75
     return ((tint < 0.5) & on_black & (images.max(axis=(1, 2, 3)) >= _FULL))[:, None, None, None]
 
 
@@ -38,14 +38,16 @@ def white_on_black(images: Any) -> Any:
     images = xp.where(is_clean(255 - images), 255 - images, images)
     stays = is_clean(images)
     if xp is np and stays.all():
-        return images[..., :1]
+        return images[..., :1].clip(0, 255)
     values = images.astype(np.float32)
     distance = xp.sqrt(xp.square(values - _paper(values)).mean(axis=-1, keepdims=True) + 1e-12)
     grain = _GRAIN * _quantile(border(distance), 0.5)[:, None]
     ink = xp.maximum(distance - grain, 0)
     strongest = ink.max(axis=(1, 2, 3), keepdims=True)
     has_ink = strongest > xp.minimum(4 * grain, _FAINTEST) + 0.5
-    return xp.where(stays, values[..., :1], ink * has_ink * 255 / xp.maximum(strongest, 0.5))
+    return xp.where(
+        stays, values[..., :1].clip(0, 255), ink * has_ink * 255 / xp.maximum(strongest, 0.5)
+    )
 
 
 def _paper(images: Any) -> Any:

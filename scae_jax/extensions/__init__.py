@@ -1,6 +1,11 @@
 """What is ours, and not the papers'. Each subclasses a module and a task, as a user's would."""
 
-from scae_jax.extensions._cnn import ExtendedCnnRunConfig, ExtendedCnnTask
+from scae_jax.extensions._cnn import (
+    ExtendedCnn,
+    ExtendedCnnConfig,
+    ExtendedCnnRunConfig,
+    ExtendedCnnTask,
+)
 from scae_jax.extensions._consistency import ConsistencyConfig
 from scae_jax.extensions._em_capsules import ExtendedEmCapsules, ExtendedEmConfig
 from scae_jax.extensions._em_task import ExtendedEmRunConfig, ExtendedEmTask
@@ -15,6 +20,8 @@ __all__ = [
     "ConsistencyConfig",
     "ConstellationSearchRunConfig",
     "ConstellationSearchTask",
+    "ExtendedCnn",
+    "ExtendedCnnConfig",
     "ExtendedCnnRunConfig",
     "ExtendedCnnTask",
     "ExtendedEmCapsules",

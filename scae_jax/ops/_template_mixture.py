@@ -40,29 +40,26 @@ def template_mixture_log_prob(
 ) -> Float[Array, " B"]:
     """The log-likelihood of each image, summed over pixels and channels.
 
-        In Kosiorek et al. (2019), for each part m:
+    In Kosiorek et al. (2019), for each part m:
 
-            T_m = template_m, warped by pose_m                              (8)
-            w_m = softmax_m(alpha_m, warped likewise, + log presence_m)     (9)
-            p(image) = prod_pixels sum_m w_m N(pixel; color_m T_m, sigma^2) (10)
+        T_m = template_m, warped by pose_m                              (8)
+        w_m = softmax_m(alpha_m, warped likewise, + log presence_m)     (9)
+        p(image) = prod_pixels sum_m w_m N(pixel; color_m T_m, sigma^2) (10)
 
-        As in their code, the background is one more component, and equation 9 has exp(alpha) where the
-        paper has alpha. `pose` maps template to image coordinates, which both run from -1 to 1 between
+    As in their code, the background is one more component, and equation 9 has exp(alpha) where the
+    paper has alpha. `pose` maps template to image coordinates, which both run from -1 to 1 between
     the centres of their first and last pixels. Templates and alpha are sampled bilinearly, with
     zeros outside.
 
     For tied alpha, pass `alpha=None` and a `temperature`: each channel's logit is then
-        color x template / temperature, and `background_logit` may have one value per channel.
+    color x template / temperature, and `background_logit` may have one value per channel.
 
-        >>> import jax
-    import jax.numpy as jnp
-    from jax.scipy.ndimage import map_coordinates
-    from jax.scipy.stats import norm
-        >>> white, pose, one = jnp.ones((1, 2, 2, 1)), jnp.eye(2, 3)[None, None], jnp.ones((1, 1))
-        >>> parts = white, jnp.zeros((1, 2, 2)), pose, one, one[None]
-        >>> log_p = template_mixture_log_prob(white, *parts, one[0], 0.0, implementation="reference")
-        >>> round(log_p.item(), 2)  # All is white, so each of 4 pixels has -log(2 pi) / 2.
-        -3.68
+    >>> import jax.numpy as jnp
+    >>> white, pose, one = jnp.ones((1, 2, 2, 1)), jnp.eye(2, 3)[None, None], jnp.ones((1, 1))
+    >>> parts = white, jnp.zeros((1, 2, 2)), pose, one, one[None]
+    >>> log_p = template_mixture_log_prob(white, *parts, one[0], 0.0, implementation="reference")
+    >>> round(log_p.item(), 2)  # All is white, so each of 4 pixels has -log(2 pi) / 2.
+    -3.68
     """
     scene = make_scene(
         templates, alpha, pose, presence, color, background, background_logit, temperature
@@ -131,17 +128,14 @@ def render_templates(
 ) -> Rendering:
     """Draws the mixture of `template_mixture_log_prob` on images of (height, width).
 
-        `warped` and `weights` follow equations 8 and 9 of Kosiorek et al. (2019).
+    `warped` and `weights` follow equations 8 and 9 of Kosiorek et al. (2019).
 
-        >>> import jax
-    import jax.numpy as jnp
-    from jax.scipy.ndimage import map_coordinates
-    from jax.scipy.stats import norm
-        >>> white, pose, one = jnp.ones((1, 2, 2, 1)), jnp.eye(2, 3)[None, None], jnp.ones((1, 1))
-        >>> parts = white, jnp.zeros((1, 2, 2)), pose, one, one[None]
-        >>> picture = render_templates((2, 2), *parts, background=jnp.zeros(1), background_logit=0.0)
-        >>> picture.mean.shape, round(float(picture.mean[0, 0, 0, 0]), 2)  # Half part, half background.
-        ((1, 2, 2, 1), 0.5)
+    >>> import jax.numpy as jnp
+    >>> white, pose, one = jnp.ones((1, 2, 2, 1)), jnp.eye(2, 3)[None, None], jnp.ones((1, 1))
+    >>> parts = white, jnp.zeros((1, 2, 2)), pose, one, one[None]
+    >>> picture = render_templates((2, 2), *parts, background=jnp.zeros(1), background_logit=0.0)
+    >>> picture.mean.shape, round(float(picture.mean[0, 0, 0, 0]), 2)  # Half part, half background.
+    ((1, 2, 2, 1), 0.5)
     """
     scene = make_scene(
         templates, alpha, pose, presence, color, background, background_logit, temperature

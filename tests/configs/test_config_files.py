@@ -8,7 +8,7 @@ from experiments import train
 from scae_jax import InputError, cli, configs, models
 from scae_jax.configs._files import SHIPPED
 from scae_jax.runs._tasks import parse_config
-from tests.helpers import finish, flags, read_config, start
+from tests.helpers import ROOT, finish, flags, read_config, start
 
 VARIANTS = [
     "mnist.py:paper",
@@ -22,7 +22,10 @@ VARIANTS = [
     "em_mnist_fast.py:plain",
     "constellation.py:small_baseline",
     "svhn.py:control",
-    "svhn.py:released",
+    "svhn.py:authors",
+    "mnist.py:ours_poses",
+    "em_cifar10.py:small_cnn",
+    "em_two_digits.py:plain",
 ]
 
 
@@ -74,12 +77,12 @@ def test_overrides_in_every_spelling():
         ("model.part.count=3", "Did you mean 'model.parts.count'"),
         ("model.parts.strides[4]=1", "has 4 values"),
         ("steps[0]=1", "takes no index"),
-        ("steps=all", "steps must be a whole number"),
+        ("eval_every=off", "eval_every needs a value like 5000"),
         ("model.parts.strides=x", "must be a tuple"),
         ("steps=0", "steps must be a whole number of at least 1"),
         ("steps=many", "steps needs a value like 300000"),
         ("optimizer.name=sgd", "optimizer.name must be one of 'rmsprop', 'adam'"),
-        ("model.parts.similarity=maybe", "True or False"),
+        ("model.parts.similarity=maybe", "needs a value like False"),
     ],
 )
 def test_a_bad_override_is_explained(setting, message):
@@ -91,7 +94,10 @@ def test_a_bad_override_is_explained(setting, message):
     ("reference", "message"),
     [
         ("configs/mnst.py", "shipped ones are .*configs/mnist.py"),
-        ("configs/mnist.py:papr", "only 'paper'"),
+        ("configs/mnist.py:papr", "only 'ours', 'paper'"),
+        ("configs/mnist.py:ours_paper", "both name its method"),
+        ("configs/mnist.py:poses", "goes with our objects"),
+        ("configs/mnist.yaml", "There is no config file"),
         ("configs/cifar10.py:paper", "no variants"),
     ],
 )
@@ -101,7 +107,7 @@ def test_a_bad_config_name_is_explained(reference, message):
 
 
 def test_a_users_file_comes_before_a_shipped_one():
-    source = "from experiments.configs import svhn\n"
+    source = "from scae_jax.configs import svhn\n"
     source += "def get_config():\n c = svhn.get_config()\n c.{} = 7\n return c"
     Path("mnist.py").write_text(source.format("steps"))
     assert read_config("mnist.py").steps == 7
@@ -115,14 +121,11 @@ def test_a_users_file_comes_before_a_shipped_one():
     [
         ("model.parts.strides[0]=1", "model.parts.strides", (1, 2, 1, 1)),
         ("model.parts.strides=3,3 model.parts.strides[1]=1", "model.parts.strides", (3, 1)),
-        ("model.parts.strides=3,3 model.parts.strides=[2]", "model.parts.strides", (2,)),
-        ("model.parts.standardize=Yes", "model.parts.standardize", True),
+        ("model.parts.strides=3,3 model.parts.strides=2", "model.parts.strides", (2,)),
+        ("model.parts.standardize=true", "task", "extended_scae"),
         ("optimizer.learning_rate=1", "optimizer.learning_rate", 1),
         ("data.label_column=none", "data.label_column", "none"),
         ("data.label_column=3", "data.label_column", "3"),
-        ("eval_every=off", "eval_every", 0),
-        ("eval_every=None", "eval_every", 0),
-        ("model.encoder.most_present=all", "model.encoder.most_present", 0),
         ("freeze=part_encoder,part_decoder", "freeze", ("part_encoder", "part_decoder")),
         ("freeze=part_encoder freeze=", "freeze", ()),
         (
@@ -136,15 +139,22 @@ def test_an_override_gives_its_value(settings, name, value):
     assert operator.attrgetter(name)(read_config("mnist", flags(settings))) == value
 
 
-def test_none_or_a_word_means_what_zero_does():
-    assert models.ObjectEncoderConfig(most_present=None, inducing_points="off") == (
-        models.ObjectEncoderConfig(most_present=0, inducing_points=0)
-    )
-    config = configs.get("mnist:paper")
-    config.clusters = config.optimizer.epsilon = None
-    assert parse_config(config) == read_config("configs/mnist.py:paper")
-    with pytest.raises(InputError, match="at least 0, or 'all', not 'off'"):
-        models.ObjectEncoderConfig(most_present="off")
+def test_a_papers_config_runs_the_papers_task():
+    tasks = {"mnist": "scae", "svhn:paper": "scae", "cifar10": "scae", "custom:plain": "scae"}
+    tasks |= {"em_smallnorb:paper": "em_capsules", "em_custom:plain": "em_capsules"}
+    tasks |= {"constellation": "constellation", "cnn_smallnorb": "cnn"}
+    assert {name: configs.get(name).task for name in tasks} == tasks
+    assert not configs.get("em_custom:plain").model.routing.normalize_poses
+
+
+def test_variants_combine_in_any_order():
+    both = read_config("configs/em_smallnorb.py:small_one_iteration")
+    assert both == read_config("configs/em_smallnorb.py:one_iteration,small")
+    assert both == read_config("configs/em_smallnorb.py:small", flags("model.routing.iterations=1"))
+
+
+def test_a_checkout_shows_the_folder_that_commands_name():
+    assert (ROOT / "configs/svhn.py").samefile(SHIPPED / "svhn.py")
 
 
 def test_a_derived_field_follows_an_override_in_a_config_that_is_not_whole():

@@ -19,7 +19,7 @@ from scae_jax.extensions._grouping import (
     support,
 )
 from tests import run_files as runs
-from tests.helpers import CONSISTENT, assert_close, tiny_arguments, tiny_config
+from tests.helpers import CONSISTENT, assert_close, tiny_arguments
 
 
 def test_contrast_is_the_cross_entropy_of_twins_on_any_number_of_devices():
@@ -101,15 +101,6 @@ def test_with_more_groups_than_objects_each_still_has_objects_of_its_own():
     codes = group_codes(100, 16)
     assert len(np.unique(codes, axis=0)) == 100
     assert set(codes.sum(axis=1)) == {1, 2}
-
-
-@pytest.mark.parametrize(
-    ("settings", "interval"),
-    [("groupings=1", 50), ("groupings=3", 25), ("groupings=3 consistency.group_every=7", 7)],
-)
-def test_groupings_are_spread_over_the_run(settings, interval):
-    config = tiny_config("scae", f"steps=100 consistency.contrast=1 consistency.{settings}")
-    assert config.revise_every == interval
 
 
 @pytest.mark.slow

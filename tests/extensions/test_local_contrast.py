@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from scae_jax import configs, models
+from scae_jax import configs, extensions
 from scae_jax.extensions._local_contrast import even_contrast
 from tests.helpers import assert_close
 
@@ -43,10 +43,14 @@ def test_a_signal_keeps_its_slow_waves():
 @pytest.mark.parametrize("is_cnn", [False, True])
 def test_both_classifiers_then_ignore_the_light(is_cnn):
     if is_cnn:
-        module = models.Cnn(3, models.CnnConfig(channels=(4,), hidden=8, local_contrast=2.0))
+        module = extensions.ExtendedCnn(
+            3, extensions.ExtendedCnnConfig(channels=(4,), hidden=8, local_contrast=2.0)
+        )
     else:
         sizes = {"channels": 4, "primary_types": 2, "conv_types": (2,)}
-        module = models.EmCapsules(3, models.EmCapsulesConfig(**sizes, local_contrast=2.0), "xla")
+        module = extensions.ExtendedEmCapsules(
+            3, extensions.ExtendedEmConfig(**sizes, local_contrast=2.0), "xla"
+        )
     images = np.concatenate([NOISE, 3 * NOISE[:1] + 2])
     outputs, _ = jax.jit(module.init_with_output)(jax.random.key(0), images)
     first, other, relit = jax.tree.leaves(outputs)[0]

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from scae_jax import models
+from scae_jax import extensions
 from scae_jax.extensions._photographs import Backdrop, between_corners
 from scae_jax.extensions._resampling import averaged, shrink, shrunk_size
 from tests.helpers import IMPLEMENTATIONS, assert_close
@@ -23,7 +23,7 @@ def test_the_background_runs_evenly_between_its_corners():
 )
 def test_a_part_is_drawn_on_the_smooth_background(implementation):
     one, sigma = np.ones((1, 1), np.float32), 0.2
-    look = models.Appearance(
+    look = extensions.PhotoAppearance(
         np.ones((1, 2, 2, 1)), np.ones((1, 2, 2)), None, one[None], one[0] / 2, 0.0, True, CORNERS
     )
     pose = np.array([[[[0.01, 0, -1], [0, 0.01, -1]]]], np.float32)  # On the first pixel alone.
@@ -48,8 +48,8 @@ def test_the_backdrop_starts_by_ignoring_what_is_in_the_middle():
 @pytest.mark.slow
 def test_anchored_parts_start_alive_all_over_a_large_image():
     fields = {"transparent": True, "background": "smooth", "anchored": True, "sigma": 0.0}
-    parts = models.PartConfig(count=12, channels=48, resolution=32, **fields)
-    model = models.Scae(models.ScaeConfig(parts=parts), "xla")
+    parts = extensions.PhotoPartConfig(count=12, channels=48, resolution=32, **fields)
+    model = extensions.ExtendedScae(extensions.ExtendedScaeConfig(parts=parts), "xla")
     images = np.random.default_rng(0).random((2, 64, 64, 3), np.float32)
     output, variables = jax.jit(model.init_with_output)(jax.random.key(0), images)
     places = np.asarray(output.parts.pose[0, :, :, 2])
@@ -89,3 +89,21 @@ def test_shrinking_averages_areas():
     assert_close(shrink(images, 3), images.reshape(2, 3, 2, 3, 2, 3).mean(axis=(2, 4)))
     row = np.float32([3, 6, 9]).reshape(1, 1, 3, 1)
     assert_close(averaged(row, 1, 2).ravel(), np.array([4.0, 8.0]))
+
+
+@pytest.mark.parametrize(
+    "implementation",
+    [pytest.param(x, marks=[pytest.mark.slow] * ("_" in x)) for x in IMPLEMENTATIONS],
+)
+def test_a_transparent_part_is_as_before_on_its_template_and_absent_elsewhere(implementation):
+    one, sigma = np.ones((1, 1), np.float32), 0.2
+    look = extensions.PhotoAppearance(
+        np.ones((1, 2, 2, 1)), np.ones((1, 2, 2)), None, one[None], one[0] / 2, 0.0, True
+    )
+    pose = np.array([[[[0.01, 0, -1], [0, 0.01, -1]]]], np.float32)  # On the first pixel alone.
+    image = np.full((1, 4, 4, 1), 0.5, np.float32)
+    found = jax.jit(
+        lambda: look.log_prob(image, pose, one, sigma=sigma, implementation=implementation)
+    )()
+    covered = (1 + np.e * np.exp(-0.5 * (0.5 / sigma) ** 2)) / (1 + np.e)
+    assert_close(found[0], np.log(covered) - 16 * np.log(sigma * np.sqrt(2 * np.pi)))

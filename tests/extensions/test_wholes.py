@@ -165,7 +165,7 @@ def test_a_thousand_clusters_are_all_formed():
     [
         ("model.objects.cues=pose", "one or more of poses"),
         ("model.parts.target=sobel", "target=pixels"),
-        ("model.parts.resolution=off", "Give a number"),
+        ("model.parts.resolution=0", "Give a number"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(setting, message):

@@ -10,7 +10,6 @@ from scae_jax.models._layers import CapsuleMlp
 from scae_jax.models._object_encoder import AttentionPooling, ObjectEncoder
 from scae_jax.models._part_autoencoder import PartEncoder
 from tests.helpers import (
-    IMPLEMENTATIONS,
     assert_close,
     assert_finite,
     random_variables,
@@ -206,21 +205,3 @@ def test_encoding_only_the_most_present_is_exact_under_the_released_mask():
     for tied in (0, 4, 5, 8):
         presence[1, :tied] = 1
         assert_close(found(variables, x, presence), wanted(variables, x, presence))
-
-
-@pytest.mark.parametrize(
-    "implementation",
-    [pytest.param(x, marks=[pytest.mark.slow] * ("_" in x)) for x in IMPLEMENTATIONS],
-)
-def test_a_transparent_part_is_as_before_on_its_template_and_absent_elsewhere(implementation):
-    one, sigma = np.ones((1, 1), np.float32), 0.2
-    look = models.Appearance(
-        np.ones((1, 2, 2, 1)), np.ones((1, 2, 2)), None, one[None], one[0] / 2, 0.0, True
-    )
-    pose = np.array([[[[0.01, 0, -1], [0, 0.01, -1]]]], np.float32)  # On the first pixel alone.
-    image = np.full((1, 4, 4, 1), 0.5, np.float32)
-    found = jax.jit(
-        lambda: look.log_prob(image, pose, one, sigma=sigma, implementation=implementation)
-    )()
-    covered = (1 + np.e * np.exp(-0.5 * (0.5 / sigma) ** 2)) / (1 + np.e)
-    assert_close(found[0], np.log(covered) - 16 * np.log(sigma * np.sqrt(2 * np.pi)))

@@ -65,7 +65,7 @@ def test_the_exported_file_answers_as_the_model(source):
 @pytest.mark.parametrize(
     ("task", "fields"),
     [
-        ("scae", {"model.parts.target": "sobel", "model.encoder.most_present": 2}),
+        ("scae", {"model.parts.target": "sobel"}),
         ("scae", {"model.parts.pooling": "released", "model.encoder.presence": "released"}),
         ("em_capsules", {"model.routing.function": dynamic_routing.route}),
         ("scae", {"model.parts.background": "smooth", "model.parts.anchored": True}),

@@ -20,7 +20,7 @@ def test_the_mnist_model_clusters_the_shipped_digits():
 
 def test_the_plain_model_clusters_them_without_an_extension():
     model, digits = scae_jax.load("mnist_plain"), scae_jax.data.load("digits").test
-    assert not model.config.consistency.contrast
+    assert model.config.task == "scae"
     assert matched_accuracy(model.predict(digits.images), digits.labels) > 0.88
 
 

@@ -122,3 +122,32 @@ def test_groups_move_from_the_parameters_to_the_state():
     moments = [x for name, x in sorted(before.items()) if name.startswith("optimizer") and x.ndim]
     kept = [x for x in jax.tree.leaves(state.optimizer) if x.ndim]
     assert [np.count_nonzero(x) for x in kept] == [np.count_nonzero(x) for x in moments] != []
+
+
+@pytest.mark.parametrize(
+    ("kind", "section", "changes", "task", "field", "value"),
+    [
+        ("scae", "consistency", {"groupings": 2}, "scae", "consistency.group_every", None),
+        (
+            "consistency",
+            "consistency",
+            {"groupings": 2, "group_every": 0},
+            "extended_scae",
+            "consistency.group_every",
+            2,
+        ),
+        ("em_capsules", "model", {}, "em_capsules", "model.dropout", None),
+        ("em_capsules", "model", {"dropout": 0.5}, "extended_em_capsules", "model.dropout", 0.5),
+        ("cnn", "model", {}, "cnn", "model.dropout", 0.5),
+        ("cnn", "model", {"local_contrast": 2.0}, "extended_cnn", "model.local_contrast", 2.0),
+        ("search", "model", {}, "extended_constellation", "search_shapes", 3),
+    ],
+)
+def test_a_config_moves_to_an_extensions_task_if_it_used_one(
+    kind, section, changes, task, field, value
+):
+    record = json.loads((Path(__file__).parent / "version_2" / kind / "config.json").read_text())
+    record["config"][section] |= changes
+    Path("config.json").write_text(json.dumps(record))
+    fields = Record.read(Path()).fields
+    assert (fields["task"], fields.get(field)) == (task, value)

@@ -152,7 +152,7 @@ def test_fine_tuning_keeps_frozen_stages_and_renews_the_head_for_other_classes(
     [
         ("freeze=hiden", "the stages are conv_0, conv_1, hidden, output"),
         ("freeze=hidden model.hidden=9 init_from={}", "hidden, which is frozen.*model.hidden=8"),
-        ("init_from=mnist", "no stage of it fits.*task=scae"),
+        ("init_from=mnist", "no stage of it fits.*task=extended_scae"),
         ("init_from=absent.npz", "There is no model absent.npz"),
     ],
 )
@@ -185,9 +185,9 @@ def test_a_shipped_config_takes_a_subclass_of_its_task():
         config_class = Config
 
     config = configs.get("svhn", task=Mine)
-    assert (config.extra, config.model) == (0.5, configs.get("svhn:paper").model)
+    assert (config.extra, config.model) == (0.5, configs.get("svhn:plain").model)
     assert "consistency" not in config
-    with pytest.raises(InputError, match="no field 'consistency'"):
+    with pytest.raises(InputError, match=r"sets consistency\..*subclass of ExtendedScaeTask"):
         scae_jax.train(configs.get("mnist_fast", task=Mine), "run")
 
 

@@ -8,7 +8,8 @@ import pytest
 
 from scae_jax.kernels.cuda.runtime import call
 from scae_jax.models._object_decoder import ObjectConfig, ObjectDecoder
-from scae_jax.models._object_encoder import ObjectEncoderConfig, _Block, attention_bias
+from scae_jax.models._object_encoder import ObjectEncoderConfig, _Block
+from scae_jax.ops._set_attention import attend_in_blocks
 from tests.helpers import CUDA, assert_close, assert_maps_agree, random_variables
 
 
@@ -39,17 +40,25 @@ def block_case(batch, elements, features, heads, form="bias", seed=0):
     x = generator.standard_normal((batch, elements, features), np.float32)
     presence = generator.random((batch, elements), np.float32)
     presence[0, 0] = 0
-    block = functools.partial(_Block, ObjectEncoderConfig(hidden=features, heads=heads), "float32")
+    block = _Block(ObjectEncoderConfig(hidden=features, heads=heads), "float32")
 
     def function(implementation, inputs):
         variables, x, presence = inputs
         variables["params"]["attention"]["key"]["bias"] = np.ones(
             -(-features // heads) * heads, "f"
         )
-        return block(implementation).apply(variables, x, presence, attention_bias(presence, form))
+        return attend_in_blocks(
+            lambda params, *arrays: block.apply({"params": params}, *arrays),
+            [variables["params"]],
+            x,
+            presence,
+            form=form,
+            fusable_heads=heads,
+            implementation=implementation,
+        )
 
     # The key's bias is held fixed above: its gradient is zero, up to rounding.
-    return function, (random_variables(block(), x, presence, presence), x, presence)
+    return function, (random_variables(block, x, presence, presence), x, presence)
 
 
 @pytest.mark.parametrize("implementation", CUDA)
