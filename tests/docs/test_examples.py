@@ -66,6 +66,7 @@ def test_commands_name_real_flags_configs_and_fields(module, arguments, monkeypa
     ],
 )
 def test_python_examples_run(source, monkeypatch):
+    assert re.search("^assert ", source, re.MULTILINE), "An example checks what it shows."
     shutil.copytree(ROOT / "tests/stored/version_1/scae", "runs/quickstart")
     monkeypatch.setitem(sys.modules, "example", module := types.ModuleType("example"))
     exec(re.sub(r"\bsteps=\d+", "steps=2", source), vars(module))
