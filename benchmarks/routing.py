@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import typing
 from typing import Any
 
 import flax.linen as nn
@@ -15,6 +16,7 @@ from scae_jax.cli._command import make_parser, positive_integer, run_command
 
 _TYPES = {"small": (8, 16, 16), "full": (32, 32, 32)}
 _STRIDES = (2, 1)
+_KINDS = typing.get_args(typing.get_type_hints(models.RoutingConfig)["kind"])
 
 
 def _inputs(batch: int, grid: int, types: tuple[int, ...]) -> dict[str, Any]:
@@ -78,9 +80,10 @@ class _Layers(nn.Module):
         return capsules
 
 
-def own_case(function: str, model: str, batch: int, grid: int, iterations: int) -> Case:
-    """The same two layers, with a user's routing."""
-    config = models.RoutingConfig(function=function, iterations=iterations, normalize_poses=False)
+def own_case(routing: str, model: str, batch: int, grid: int, iterations: int) -> Case:
+    """The same two layers, with another kind of routing or a user's."""
+    named: dict[str, Any] = {"function" if ":" in routing else "kind": routing}
+    config = models.RoutingConfig(**named, iterations=iterations, normalize_poses=False)
     usual, types = make_case(model, batch, grid, iterations), _TYPES[model][1:]
     layers = _Layers(types, config)
 
@@ -90,10 +93,13 @@ def own_case(function: str, model: str, batch: int, grid: int, iterations: int) 
         return jax.jit(layers.init)(jax.random.key(0), children), children
 
     def loss(inputs: Any, *, implementation: str) -> jax.Array:
-        parents: Any = layers.apply(*inputs)
+        # A layer whose assignments are asked for does not take EM's fused form.
+        parents: Any = layers.apply(*inputs, mutable=["routing"])[0]
         return jax.numpy.sum(parents.pose**2) + 100 * jax.numpy.sum(parents.activation**2)
 
-    name, gradients = f"{usual.name}, {function}", jax.value_and_grad(loss)
+    shapes = jax.eval_shape(functools.partial(make_inputs, 1))[0]
+    count = sum(x.size for x in jax.tree.leaves(shapes))
+    name, gradients = f"{usual.name}, {count:,} parameters, {routing}", jax.value_and_grad(loss)
     return Case(name, gradients, make_inputs, batch, usual.product_flops, is_plain=True)
 
 
@@ -104,7 +110,11 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--grid", type=positive_integer, nargs="+", help="primary capsules a side")
     parser.add_argument("--iterations", type=positive_integer, nargs="+")
     parser.add_argument(
-        "--routing", nargs="+", default=[], metavar="MODULE:NAME", help="also times your own"
+        "--routing",
+        nargs="*",
+        default=_KINDS,
+        metavar="KIND",
+        help="those to time in plain JAX, beside fused EM; or MODULE:NAME, for your own",
     )
     add_common_flags(parser, repeats=5)
     flags = parser.parse_args(arguments)

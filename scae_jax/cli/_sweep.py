@@ -1,4 +1,4 @@
-"""Trains every combination of seeds and settings, and prints the means and deviations.
+"""Trains every combination of seeds and settings, and writes a table of scores and costs.
 
 The same command picks up where it stopped. Set fields for all runs as in --config.steps=1000.
 """
@@ -20,7 +20,10 @@ def main(arguments: list[str]) -> int:
         metavar=("FIELD", "VALUE"),
         help="as in --grid optimizer.learning_rate 1e-3 3e-3; may be repeated",
     )
-    parser.add_argument("--workdir", default="runs/sweep", help="holds the runs and sweep.json")
+    parser.add_argument(
+        "--controls", nargs="+", default=[], metavar="VARIANT", help="more rows, such as pooled"
+    )
+    parser.add_argument("--workdir", default="runs/sweep", help="holds the runs and the tables")
     parser.add_argument("--data_dir", help="default: $SCAE_DATA_DIR, else the user's cache")
     add_cluster_flags(parser)
     flags, overrides = parser.parse_known_args(arguments)
@@ -32,4 +35,6 @@ def main(arguments: list[str]) -> int:
     from scae_jax.cli._sweep_runs import run_sweep  # Late, so that --help answers at once.
 
     folder = locate(flags.workdir)
-    return run_sweep(flags.config, overrides, grid, flags.seeds, folder, flags.data_dir)
+    return run_sweep(
+        flags.config, overrides, grid, flags.controls, flags.seeds, folder, flags.data_dir
+    )

@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 from scae_jax.configs import defaults, for_task
 from scae_jax.configs._variants import Variant
 
-VARIANTS = "plain", "one_iteration", "cnn"
+VARIANTS = "plain", "one_iteration", "pooled", "cnn"
 
 
 def varied(config: ConfigDict, variant: Variant) -> ConfigDict:
@@ -17,6 +17,8 @@ def varied(config: ConfigDict, variant: Variant) -> ConfigDict:
         config.model.routing.update(normalize_poses=False, iterations=2)  # 3 learn far more slowly.
     if variant.control == "one_iteration":
         config.model.get("routing", config.model).iterations = 1
+    if variant.control == "pooled":
+        return for_task(config, "pooled")
     return _cnn_for(config) if variant.control == "cnn" else config
 
 

@@ -8,7 +8,7 @@ from scae_jax._errors import InputError
 _WORDS = {
     "size": ("small",),
     "method": ("ours", "plain", "paper", "authors"),
-    "control": ("control", "poses", "one_iteration", "cnn", "baseline"),
+    "control": ("control", "poses", "one_iteration", "pooled", "cnn", "baseline"),
 }
 
 

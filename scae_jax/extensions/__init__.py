@@ -10,6 +10,7 @@ from scae_jax.extensions._consistency import ConsistencyConfig
 from scae_jax.extensions._em_capsules import ExtendedEmCapsules, ExtendedEmConfig
 from scae_jax.extensions._em_task import ExtendedEmRunConfig, ExtendedEmTask
 from scae_jax.extensions._photographs import PhotoAppearance, PhotoPartConfig
+from scae_jax.extensions._pooled import PooledTask
 from scae_jax.extensions._scae import ExtendedScae, ExtendedScaeConfig
 from scae_jax.extensions._scae_task import ExtendedScaeRunConfig, ExtendedScaeTask
 from scae_jax.extensions._search_task import ConstellationSearchRunConfig, ConstellationSearchTask
@@ -34,6 +35,7 @@ __all__ = [
     "ExtendedScaeTask",
     "PhotoAppearance",
     "PhotoPartConfig",
+    "PooledTask",
     "WholeScae",
     "WholeScaeConfig",
     "WholeScaeRunConfig",

@@ -19,8 +19,9 @@ from jaxtyping import Array, Float
 from scae_jax._numerics import HALF_LOG_TWO_PI
 from scae_jax._settings import Count, Positive, Settings
 from scae_jax.kernels.routing_problem import lambda_shares
-from scae_jax.models._capsule_layers import Capsules
+from scae_jax.models._capsule_layers import Capsules, is_watched
 from scae_jax.models._layers import einsum, fan_in_normal, pad_to_at_least
+from scae_jax.ops import Routed
 from scae_jax.ops._convolution import conv_relu
 
 _FIRST_WINDOW, _FIRST_STRIDE, _WINDOW, _STRIDES = 5, 2, 3, (2, 1)
@@ -88,6 +89,7 @@ class _ConvLayer(nn.Module):
         weights = self.param("weights", _normal(0.3), shape).reshape(-1, *shape[2:])
         pose, activation = (self._windows(array) for array in children)
         return _route(
+            self,
             einsum("bhwtixy,tijyz->bhwtijxz", pose, weights),
             activation,
             _assign_in_windows,
@@ -119,6 +121,7 @@ class _ClassLayer(nn.Module):
         coordinates = np.zeros((1, rows, columns, 1, 1, 4, 4), np.float32)
         coordinates[0, :, :, 0, 0, 0, :2] = np.stack([across, down], axis=-1)
         return _route(
+            self,
             (votes + coordinates).reshape(batch, -1, types, self.classes, 4, 4),
             children.activation.reshape(batch, -1, types),
             nn.softmax,
@@ -130,6 +133,7 @@ class _ClassLayer(nn.Module):
 
 
 def _route(
+    layer: nn.Module,
     votes: Float[Array, "*parents places I J 4 4"],
     activation: Float[Array, "*parents places I"],
     assign: Callable[[Array], Array],
@@ -149,6 +153,7 @@ def _route(
 
     assignments, mean = jnp.full(votes.shape[:-1], 1 / votes.shape[-2]), jnp.zeros(())
     for share in lambda_shares(config.iterations):
+        used = assignments
         r = (assignments * activation[..., None])[..., None]
         total = over_children(r) + epsilon
         mean = 0.9 * over_children(r * votes) / total + 0.1 * mean
@@ -159,6 +164,11 @@ def _route(
         log_density = -(squares / variance + jnp.log(variance)) / 2 - HALF_LOG_TWO_PI
         assignments = assign(nn.log_sigmoid(logit)[..., 0] + log_density.sum(axis=-1))
     parents, mean = logit[..., 0, 0, :, 0], mean[..., 0, 0, :, :]
+    if is_watched(layer):
+        batch, types = len(votes), parents.shape[-1]
+        flat = mean.reshape(batch, -1, types, 16), nn.sigmoid(parents).reshape(batch, -1, types)
+        voters = activation.reshape(*flat[1].shape[:2], -1)
+        layer.sow("routing", "routed", (Routed(*flat, used.reshape(*voters.shape, types)), voters))
     return Capsules(mean.reshape(*parents.shape, 4, 4), nn.sigmoid(parents))
 
 

@@ -3,18 +3,21 @@
 import dataclasses
 import inspect
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax import ops
 from scae_jax._settings import Count, OwnCode, Positive, Settings
-from scae_jax.kernels.routing_problem import lambda_shares
+from scae_jax.kernels.routing_problem import lambda_shares, make_costs
 from scae_jax.models._layers import fan_in_normal
+from scae_jax.models._routers import ROUTERS
 from scae_jax.ops._matmuls import shared_matmul
 from scae_jax.ops._pose_norm import normalize_poses
+from scae_jax.ops._votes import em_routed
 
 _FUSED_SIZE = 4  # The side of the poses that the kernels take.
 
@@ -36,10 +39,14 @@ class RoutingConfig(Settings):
     floor near 1, three iterations take hundreds of steps to get going, not many thousands. For the
     paper's routing, turn it off and set the floor to 5e-4.
 
-    `function` replaces EM routing. It takes `ops.Votes` and this config, and returns the parents'
-    poses [B, P, J, D] and activations [B, P, J]. To learn parameters, make it a Flax module class.
+    `function` replaces any `kind`. It takes `ops.Votes` and this config, and returns `ops.Routed`,
+    or just the parents' poses and activations. To learn parameters, make it a Flax module class.
     """
 
+    # `uniform` is the control: EM without its E step. The others hold their votes in memory.
+    kind: Literal[
+        "em", "uniform", "dynamic", "self", "variational", "inverted_attention", "heinsen"
+    ] = "em"
     iterations: Count = 3  # The rounds of routing.
     # Scales each child's pose to a root mean square of 1, which is our extension.
     normalize_poses: bool = True
@@ -47,7 +54,11 @@ class RoutingConfig(Settings):
     sharpness: Positive = 4.0  # How steeply an activation follows the agreement of its votes.
     weight_deviation: Positive = 0.5  # The deviation of the first weights, for 4x4 poses.
     vector_poses: bool = False  # Treats a pose as a vector, as in the paper's ablation.
-    function: OwnCode = None  # A routing of your own, in place of EM.
+    function: OwnCode = None  # A routing of your own, in place of `kind`.
+
+    @property
+    def is_em(self) -> bool:
+        return self.function is None and self.kind in ("em", "uniform")
 
 
 class PrimaryCapsules(nn.Module):
@@ -87,37 +98,68 @@ def _em_arguments(
     """Creates a layer's betas, and returns them with the other arguments of EM routing."""
     # Cancels the log variance of unrelated votes, so that about half the capsules start active.
     neutral = -0.5 * math.log(4 * config.weight_deviation**2 + config.min_variance)
+    iterations = 1 if config.kind == "uniform" else config.iterations
     return {
         "beta_a": layer.param("beta_a", nn.initializers.zeros, (parents,)),
         "beta_u": layer.param("beta_u", nn.initializers.constant(neutral), (parents,)),
-        "iterations": config.iterations,
-        "final_lambda": 1 / lambda_shares(config.iterations)[-1],  # The last lambda is 1.
+        "iterations": iterations,
+        "final_lambda": 1 / lambda_shares(iterations)[-1],  # The last lambda is 1.
         "min_variance": config.min_variance,
         "cost_scale": config.sharpness / (side**2 / 2 * even_share),
     }
 
 
+def _is_fused(layer: nn.Module, config: RoutingConfig, side: int) -> bool:
+    return config.is_em and side == _FUSED_SIZE and not is_watched(layer)
+
+
+def is_watched(layer: nn.Module) -> bool:
+    """With `mutable=["routing"]`, each layer keeps its `ops.Routed` and its voters' activations."""
+    return layer.is_mutable_collection("routing") and not layer.is_initializing()
+
+
 def _route(
-    layer: nn.Module, votes: ops.Votes, config: RoutingConfig, even_share: float
+    layer: nn.Module, votes: ops.Votes, config: RoutingConfig, even_share: float, voters: int
 ) -> Capsules:
-    """With the user's function, or for poses of a size that the kernels do not take."""
-    batch, positions, _, parents, entries = votes.values.shape
+    """In plain JAX."""
+    batch, _, _, parents, entries = votes.values.shape
     side = math.isqrt(entries)
-    if config.function is None:
-        arguments = _em_arguments(layer, config, parents, even_share, side)
-        pose, activation = ops.em_route_votes(votes, **arguments)
+    if config.function:
+        routed = _route_with_own(layer, votes, config)
+    elif config.is_em:
+        routed = em_routed(
+            votes, make_costs(**_em_arguments(layer, config, parents, even_share, side))
+        )
     else:
-        own = config.function
-        route = own.build(name="router") if inspect.isclass(own.target) else own.target
-        pose, activation = route(votes, config)
+        routed = ROUTERS[config.kind](config.iterations, voters, name="router")(votes)
+    if is_watched(layer):
+        layer.sow("routing", "routed", (routed, votes.activation))
+    shape = (batch, *votes.grid, parents)
+    return Capsules(routed[0].reshape(*shape, side, side), routed[1].reshape(shape))
+
+
+def _route_with_own(layer: nn.Module, votes: ops.Votes, config: RoutingConfig) -> Any:
+    own, (batch, positions, _, parents, entries) = config.function, votes.values.shape
+    route = own.build(name="router") if inspect.isclass(own.target) else own.target
+    pose, activation, *assignments = route(votes, config)
     wanted = (batch, positions, parents)
     if (pose.shape, activation.shape) != ((*wanted, entries), wanted):
         raise ValueError(
-            f"{config.function} must return poses of shape {[*wanted, entries]} and activations "
+            f"{own} must return poses of shape {[*wanted, entries]} and activations "
             f"of shape {list(wanted)}, not {list(pose.shape)} and {list(activation.shape)}."
         )
-    shape = (batch, *votes.grid, parents)
-    return Capsules(pose.reshape(*shape, side, side), activation.reshape(shape))
+    if assignments or not is_watched(layer):
+        return ops.Routed(pose, activation, *assignments or [None])
+
+    # It gives none, so a vote's weight is taken to be how far it moves its parent's pose.
+    module, state = route.unbind() if isinstance(route, nn.Module) else (None, {})
+
+    def poses(values: Array) -> Any:
+        other = votes.replace(values=values)
+        return (module.apply(state, other, config) if module else route(other, config))[0]
+
+    pulls = jnp.linalg.norm(jax.vjp(poses, votes.values)[1](jnp.ones_like(pose))[0], axis=-1)
+    return ops.Routed(pose, activation, pulls / (pulls.sum(axis=-1, keepdims=True) + 1e-30))
 
 
 class ConvCapsules(nn.Module):
@@ -138,8 +180,9 @@ class ConvCapsules(nn.Module):
         config, side = self.routing, children.pose.shape[-1]
         weights = _weights(self, config, (size, size, child_types, self.types), side)
         voters = _as_voters(children, config, self.implementation)
-        if config.function or side != _FUSED_SIZE:
-            return _route(self, ops.conv_votes(*voters, weights, stride=stride), config, even_share)
+        if not _is_fused(self, config, side):
+            votes = ops.conv_votes(*voters, weights, stride=stride)
+            return _route(self, votes, config, even_share, size * size * child_types)
         arguments = _em_arguments(self, config, self.types, even_share, side)
         return Capsules(
             *ops.conv_em_routing(
@@ -172,8 +215,9 @@ class ClassCapsules(nn.Module):
         inputs = *_as_voters(children, config, self.implementation), weights
         even_share = math.prod(children.activation.shape[1:]) / self.classes
         coordinates: dict[str, Any] = {"coordinate_addition": self.coordinate_addition}
-        if not explain and (config.function or side != _FUSED_SIZE):
-            return _route(self, ops.class_votes(*inputs, **coordinates), config, even_share)
+        if not explain and not _is_fused(self, config, side):
+            votes = ops.class_votes(*inputs, **coordinates)
+            return _route(self, votes, config, even_share, children.activation.shape[-1])
         arguments = _em_arguments(self, config, self.classes, even_share, side)
         if explain:
             votes = ops.class_votes(*inputs, **coordinates)

@@ -1,7 +1,7 @@
 """The votes of matrix capsules, as arrays that any routing can take."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.struct
 import jax
@@ -16,6 +16,14 @@ from scae_jax.kernels.sharding import by_shares
 from scae_jax.ops import _em_steps as reference
 
 
+class Routed(NamedTuple):
+    """The parents that a routing finds, and the assignments that it found them with."""
+
+    pose: Float[Array, "B P J D"]
+    activation: Float[Array, "B P J"]
+    assignments: Float[Array, "B P N J"]
+
+
 class Votes(flax.struct.PyTreeNode):
     """At each of P parent positions, N children vote for the D pose entries of J parent types."""
 
@@ -23,6 +31,14 @@ class Votes(flax.struct.PyTreeNode):
     child_activation: Float[Array, "B C"]  # Of all the C children.
     children: Int[Array, "P N"]  # Which of them casts each vote.
     grid: tuple[int, ...] = flax.struct.field(pytree_node=False)  # Of parents; () for classes.
+    child_pose: Float[Array, "B C D"] | None = None
+
+    @property
+    def pose(self) -> Float[Array, "B P N D"]:
+        """That of the child which casts each vote."""
+        if self.child_pose is None:
+            raise ValueError("These votes were made without their children's poses.")
+        return self.child_pose[:, self.children]
 
     @property
     def activation(self) -> Float[Array, "B P N"]:
@@ -82,6 +98,7 @@ def conv_votes(
         jnp.asarray(activation, jnp.float32).reshape(batch, -1),
         jnp.asarray(children),
         windows.shape[:2],
+        jnp.asarray(pose, jnp.float32).reshape(batch, -1, entries),
     )
 
 
@@ -136,13 +153,32 @@ def em_route_votes(
     >>> em_route_votes(votes, np.zeros(1), np.zeros(1))[0].tolist()
     [[[[2.0, 2.0, 2.0, 2.0]]]]
     """
-    check_shapes(votes=(votes.values, "B P N J D"), beta_a=(beta_a, "J"))
     costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
+    return em_routed(votes, costs)[:2]
 
-    def one_example(values: Array, activation: Array, children: Array, costs: Costs) -> Any:
+
+def uniform_routing(
+    votes: Votes, beta_a: Float[ArrayLike, " J"], beta_u: Float[ArrayLike, " J"], **options: Any
+) -> Routed:
+    """The control: one M step of `em_route_votes`, with each child shared evenly among its parents.
+
+    >>> import numpy as np
+    >>> children = np.ones((1, 1, 1, 1, 2, 2)), np.ones((1, 1, 1, 1))
+    >>> votes = class_votes(*children, np.ones((1, 2, 2, 2)))
+    >>> uniform_routing(votes, np.zeros(2), np.zeros(2)).assignments.tolist()
+    [[[[0.5, 0.5]]]]
+    """
+    usual = {"final_lambda": 0.01, "min_variance": 5e-4, "cost_scale": 1.0}
+    return em_routed(votes, make_costs(beta_a, beta_u, 1, **usual | options))
+
+
+def em_routed(votes: Votes, costs: Costs) -> Routed:
+    check_shapes(votes=(votes.values, "B P N J D"), beta_a=(costs.beta_a, "J"))
+
+    def one_example(values: Array, activation: Array, children: Array, costs: Costs) -> Routed:
         history = reference.route(values, activation, children, costs)
-        return history.pose[-1], history.activation[-1]
+        return Routed(history.pose[-1], history.activation[-1], history.assignments[-1])
 
     arrays, axes = (votes.values, votes.child_activation, votes.children, costs), (0, 0, None, None)
-    parents: tuple[Array, Array] = by_shares(jax.vmap(one_example, axes), arrays, axes)
-    return parents
+    routed: Routed = by_shares(jax.vmap(one_example, axes), arrays, axes)
+    return routed

@@ -29,13 +29,17 @@ def vote_distances(
     grid = figure.subplots(iterations, len(shown), sharex=True, sharey=True, squeeze=False)
     distances = np.maximum(distances, 1e-3)
     bins = np.geomspace(distances.min() / 1.01, distances.max() * 1.01, 25).tolist()
+    ticks = bins[3::9]
     for (iteration, position), axes in np.ndenumerate(grid):
         index = int(shown[position])
         color = "C1" if index == label else "C0"
         axes.hist(
             distances[iteration, :, index], bins, weights=weights[iteration, :, index], color=color
         )
-        axes.set(xscale="log", ymargin=0.2)
+        axes.set(xscale="log", ymargin=0.3)
+        # Within one decade, a logarithmic axis labels every minor tick, and they overprint.
+        axes.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
+        axes.minorticks_off()
         axes.text(
             0.04, 0.86, f"activation {activation[iteration, index]:.2f}", transform=axes.transAxes
         )

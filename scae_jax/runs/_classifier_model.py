@@ -12,6 +12,7 @@ from scae_jax.runs._image_model import ImageModel
 from scae_jax.runs._tasks import task_class
 from scae_jax.tasks._em_capsules import CapsulesTask
 from scae_jax.tasks._labelling import OneLabel, labelling_of
+from scae_jax.tasks._routing_report import routings_of
 
 
 class ClassifierModel(ImageModel):
@@ -28,6 +29,17 @@ class ClassifierModel(ImageModel):
     def poses(self, images: ArrayLike) -> np.ndarray:
         """[N, classes, 4, 4], or of `model.pose_size`: the pose of each class capsule."""
         return np.asarray(self._run(self._poses, self._levels(images)))
+
+    def assignments(self, images: ArrayLike) -> dict[str, np.ndarray]:
+        """For each layer, [N, positions, children, parents]: each child's share for each parent."""
+        if not issubclass(task_class(self._stored.config.task), CapsulesTask):
+            raise InputError("This model is a CNN or the like, and only capsules are routed.")
+
+        def assignments(params: Any, batch: Array) -> dict[str, Array]:
+            found = routings_of(self._module, params, self._inputs(batch))
+            return {name: routed.assignments for name, (routed, _) in found.items()}
+
+        return dict(self._map(assignments, self._levels(images)))
 
     def decode(self, poses: ArrayLike, classes: ArrayLike) -> np.ndarray:
         """[N, h, w, C] pictures in 0..1, of `poses` as they came or as you changed them.

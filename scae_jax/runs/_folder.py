@@ -188,10 +188,13 @@ class RunFolder:
         """For a command that trained nothing: what the record says of the training stays."""
         before, directory = Record.read(self.path), str(data_dir or "")
         if (before.fields, before.data_dir) != (fields_of(config), directory):
-            record = before.contents | {"config": dataclasses.asdict(config)}
-            record["data"] |= {"directory": directory, "in_memory": data_dir is None}
-            del record["format_version"]
-            write_json(self._record_path, record, FORMAT_VERSION)
+            data = before.contents["data"] | {"directory": directory, "in_memory": data_dir is None}
+            self.add_to_record({"config": dataclasses.asdict(config), "data": data})
+
+    def add_to_record(self, entries: dict[str, Any]) -> None:
+        record = Record.read(self.path).contents | entries
+        del record["format_version"]
+        write_json(self._record_path, record, FORMAT_VERSION)
 
     def read_results(self) -> dict[str, Any]:
         """Empty if there are none, or none that can be read."""

@@ -137,14 +137,20 @@ class ImageModel(Model, abc.ABC):
         return self._with(facts=self._stored.facts | {"preparation": preparation})
 
     def _run(self, read: Callable[[Any], Any], images: np.ndarray) -> Any:
-        """`read` of the module's output. Batches have one size, so each `read` compiles once."""
-        if read.__name__ not in self._maps:
-            self._maps[read.__name__] = ExampleMap(
-                lambda params, batch: read(apply(self._module, params, self._inputs(batch))),
-                Devices(jax.local_devices()),
-                _BATCH_SIZE,
-            )
-        run = functools.partial(self._maps[read.__name__], self._stored.params)
+        """`read` of the module's output."""
+
+        def run(params: Params, batch: Array) -> Any:
+            return read(apply(self._module, params, self._inputs(batch)))
+
+        run.__name__ = read.__name__
+        return self._map(run, images)
+
+    def _map(self, function: Callable[[Params, Array], Any], images: np.ndarray) -> Any:
+        """Batches have one size, so a function of one name compiles once."""
+        if function.__name__ not in self._maps:
+            devices = Devices(jax.local_devices())
+            self._maps[function.__name__] = ExampleMap(function, devices, _BATCH_SIZE)
+        run = functools.partial(self._maps[function.__name__], self._stored.params)
         if len(images):
             return run(images)
         return jax.tree.map(lambda x: x[:0], run(np.zeros((1, *self.image_shape), np.float32)))

@@ -45,7 +45,9 @@ def train_from(
             reports = _profiled(reports, folder.path / "profile")
         with contextlib.closing(reports):  # type: ignore[type-var]
             _follow(reports, task, trainer, int(state.step), folder, goal)
-    return trainer.state, int(hosts.gather(signals[0] if signals else 0).max())
+    if not (signal := int(hosts.gather(signals[0] if signals else 0).max())):
+        hosts.on_lead(lambda: folder.add_to_record({"costs": trainer.costs()}))
+    return trainer.state, signal
 
 
 def _follow(

@@ -25,6 +25,7 @@ TASKS: dict[str, type[Task[Any]]] = {
     "extended_constellation": extensions.ConstellationSearchTask,
     "extended_em_capsules": extensions.ExtendedEmTask,
     "extended_cnn": extensions.ExtendedCnnTask,
+    "pooled": extensions.PooledTask,
 }
 EXTENDED = "extended_"  # Before a paper's task, it names the one that adds our fields to it.
 

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from scae_jax._errors import InputError
 from scae_jax._settings import Count, CountOrZero, Settings
 from scae_jax.data import Split
+from scae_jax.data._affine import random_affine
 from scae_jax.data._augmentation import PhotoAugmentation
 from scae_jax.data._viewpoints import is_familiar
 from scae_jax.evaluation._linear_baselines import hog, pixels
@@ -24,7 +25,7 @@ from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._labelling import labelling_of
 from scae_jax.training._devices import Devices
-from scae_jax.training._step import Batch, Metrics, Params, Step
+from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
 
 _LINEAR = {"pixels": pixels, "hog": hog}
 _RIVALS = {"chance": "chance", "pixels": "a linear model on pixels", "hog": "a linear model on HOG"}
@@ -43,6 +44,8 @@ class ClassifierDataConfig(ImageDataConfig, PhotoAugmentation):
 class ClassifierEvaluationConfig(Settings):
     max_examples: CountOrZero = 0  # How many images are scored. 0 is all.
     crops_per_side: Count = 1  # Above 1, the mean over a square grid of crops is scored too.
+    # Also scores the held-out images under affine changes, as a stand-in for affNIST.
+    affine: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -150,6 +153,10 @@ class ClassifierTask(Task[Config]):
             steps = np.rint(((2 * np.arange(crops) + 1) / crops - 1) * data.max_shift).astype(int)
             averaged = self._scores(params, scored, list(itertools.product(steps, steps)))
             errors["multi_crop_error"] = np.mean(~labelling.is_right(averaged, labels))
+        if self.config.evaluation.affine:
+            rows = np.arange(len(scored), dtype=np.int32)
+            moved = self.map(self._affine_scores)(params, scored.images, rows)
+            errors["affine_error"] = np.mean(~labelling.is_right(moved, labels))
         if data.viewpoints != "all":
             familiar = is_familiar(scored, data.viewpoints)
             views = {"familiar_error": wrong[familiar], "novel_error": wrong[~familiar]}
@@ -215,6 +222,13 @@ class ClassifierTask(Task[Config]):
 
     def _view_scores(self, params: Params, images: Array, shifts: Array) -> Array:
         return self.scores(self.logits(params, jax.vmap(self.config.data.view)(images, shifts)))
+
+    def _affine_scores(self, params: Params, images: Array, rows: Array) -> Array:
+        data = self.config.data
+        place = dataclasses.replace(data, standardize=False, standardize_crop=False)
+        canvases = jax.vmap(lambda image: place.prepare(image, None))(images)
+        moved = jax.vmap(random_affine)(canvases, example_keys(jax.random.key(0), rows))
+        return self.scores(self.logits(params, self.centred(255 * moved)))
 
     def _scores(self, params: Params, split: Split, shifts: list[tuple[int, int]]) -> np.ndarray:
         scores = [

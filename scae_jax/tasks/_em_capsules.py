@@ -16,7 +16,8 @@ from scae_jax._settings import Settings
 from scae_jax.data import Split
 from scae_jax.models import EmCapsules, EmCapsulesConfig, margin_loss, spread_loss, spread_margin
 from scae_jax.plots._routing import vote_distances
-from scae_jax.tasks._base import RunConfig, apply
+from scae_jax.tasks import _routing_report as routing
+from scae_jax.tasks._base import Report, RunConfig, apply
 from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask, Config
 from scae_jax.training._step import Params
 
@@ -52,6 +53,19 @@ class CapsulesTask(ClassifierTask[Config]):
 
     def scores(self, logits: Array) -> Array:
         return jax.nn.sigmoid(logits)
+
+    def report(self, params: Params, split: str | None = None) -> Report:
+        report, images = super().report(params, split), self.scored(split)[1].images
+        if not (found := routing.measure(self.module, params, images, self.centred)):
+            return report  # A module of the user's, without our layers.
+        verdict = [*report.verdict, found.pop("routing_verdict")]
+        return dataclasses.replace(
+            report,
+            results=report.results | found | {"verdict": verdict},
+            summary=[*report.summary, *routing.summary(found["routing"])],
+            verdict=verdict,
+            definitions=routing.DEFINITIONS,
+        )
 
     def captions(self) -> dict[str, str]:
         captions = super().captions()
@@ -103,7 +117,7 @@ class EmCapsulesTask(CapsulesTask[EmConfig]):
         self, params: Params, scored: Split, predictions: np.ndarray
     ) -> Iterator[tuple[str, Figure]]:
         yield from super().figures(params, scored, predictions)
-        if not isinstance(self.module, EmCapsules) or self.config.model.routing.function:
+        if not isinstance(self.module, EmCapsules) or not self.config.model.routing.is_em:
             return  # Only EM routing can explain itself.
         explain: Any = jax.jit(functools.partial(self.module.apply, method="explain"))
         explained = explain({"params": params}, self.centred(scored.images[:1]))

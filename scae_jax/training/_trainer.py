@@ -169,6 +169,13 @@ class Trainer:
             raise DivergedError(f"The parameters are not finite after step {state.step}.")
         return state
 
+    def costs(self) -> dict[str, float]:
+        """Once it has run. Memory is the compiler's count for one device, less resident data."""
+        memory, devices = self._compiled.memory_analysis(), len(self._devices)
+        state, params = (jax.tree.leaves(x) for x in (self._state, self._state.params))
+        held = memory.temp_size_in_bytes + sum(x.nbytes for x in state) / devices
+        return {"parameters": sum(x.size for x in params) // devices, "step_megabytes": held / 1e6}
+
     def run(
         self, state: TrainState, should_stop: Callable[[], bool] = lambda: False
     ) -> Iterator[Progress]:

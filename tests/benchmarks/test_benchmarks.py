@@ -18,7 +18,7 @@ def rows(name):
 
 @pytest.mark.slow
 def test_quick_ops_and_their_comparison(capsys):
-    assert routing.main(["--quick", "--json=routing.json"]) == 0
+    assert routing.main(["--quick", "--json=routing.json", "--routing", "self"]) == 0
     assert likelihood.main(["--quick", "--devices", "1", "2", "--json=here.json"]) == 0
     assert [row["implementation"] for row in rows("here.json")] == ["reference", "cpu"] * 2
     assert all(
@@ -32,7 +32,7 @@ def test_quick_ops_and_their_comparison(capsys):
     compare.main(["routing.json", "here.json", "there.json"])
     table = capsys.readouterr().out.splitlines()
     assert "a $lent$ one, s" in table[0]
-    assert len(table) == 2 + 6 + 1
+    assert len(table) == 2 + 7 + 1
     assert Path("comparison.png").stat().st_size
 
 

@@ -1,13 +1,15 @@
+import csv
 import gzip
 import json
 import shutil
 import statistics
 from pathlib import Path
 
+import jax
 import pytest
 
 from experiments import sweep, train
-from scae_jax import InputError
+from scae_jax import InputError, load
 from tests import run_files as runs
 from tests.helpers import tiny_arguments
 
@@ -31,7 +33,25 @@ def test_a_sweep_reports_every_seed_survives_divergence_and_picks_up(capsys):
     assert sweep.main(arguments) == 0
     output = capsys.readouterr().out
     assert [str(folder) in output for folder in good] == [False, True]
-    assert Path("out/sweep.json").read_text() == first
+    assert json.loads(Path("out/sweep.json").read_text())["summaries"][0] == summary
+
+
+@pytest.mark.slow
+def test_one_command_makes_the_table_of_routings():
+    arguments = [*tiny_arguments("em_capsules", "out"), "--seeds", "0", "--controls", "pooled"]
+    assert sweep.main([*arguments, "--grid", "model.routing.kind", "self"]) == 0
+    routed, pooled = csv.DictReader(Path("out/table.csv").read_text().splitlines())
+    assert [routed["settings"], pooled["settings"]] == ["model.routing.kind=self", "pooled"]
+    assert (float(routed["winner_share"]) > 0, pooled["winner_share"]) == (True, "")
+    for row in routed, pooled:
+        folder = f"out/{row['settings']},seed=0"
+        count = sum(x.size for x in jax.tree.leaves(load(folder).params))
+        assert int(row["parameters"]) == count
+        assert float(row["error"]) == pytest.approx(runs.results(Path(folder))["error"], abs=1e-4)
+        assert float(row["MB"]) > 3 * 4 * count / 1e6  # With Adam's two moments.
+        assert float(row["s a step"]) > 0
+        assert row["error"] in Path("out/table.md").read_text()
+    assert r"winner\_share &" in Path("out/table.tex").read_text()
 
 
 def test_a_mistake_anywhere_in_the_grid_costs_no_training():

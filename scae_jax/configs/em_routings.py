@@ -1,0 +1,23 @@
+"""One small network on smallNORB, in which to compare routings.
+
+    python -m experiments.sweep --config=configs/em_routings.py --controls pooled --grid \\
+        model.routing.kind uniform em dynamic self variational inverted_attention heinsen
+
+It has our stem, which halves the grid, since every routing but EM holds its votes in memory. All
+learn by the spread loss. The variants are those of `em_smallnorb_fast.py`.
+"""
+
+from ml_collections import ConfigDict
+
+from scae_jax.configs import em_smallnorb_long
+from scae_jax.configs._matrix_capsules import VARIANTS, varied
+from scae_jax.configs._variants import Variant
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = em_smallnorb_long.get_config()
+    config.update(steps=3000, batch_size=32, eval_every=0)
+    config.optimizer.learning_rate = 4e-3
+    config.model.update(extra_convolutions=2, norm_groups=8, conv_types=(8, 8))
+    config.evaluation.crops_per_side = 1
+    return varied(config, Variant.parse(variant, *VARIANTS))

@@ -1,0 +1,80 @@
+"""The parameters of each routing but EM. `ops` has their mathematics."""
+
+import math
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from scae_jax import ops
+
+_zeros, _ones = nn.initializers.zeros, nn.initializers.ones
+
+
+class _Router(nn.Module):
+    iterations: int
+    voters: int  # The children with weights of their own. In a class layer, positions share them.
+
+    def for_each_child(self, name: str, votes: ops.Votes, *shape: int) -> Array:
+        own = self.param(name, _zeros, (self.voters, *shape))
+        return jnp.tile(own, (votes.values.shape[2] // self.voters, *[1] * len(shape)))
+
+
+class _Dynamic(_Router):
+    @nn.compact
+    def __call__(self, votes: ops.Votes) -> ops.Routed:
+        *_, children, parents, entries = votes.values.shape
+        # So that unrelated votes sum to a length near 1, where the squash has a slope.
+        scaled = votes.replace(values=votes.values * 2 * parents / math.sqrt(children * entries))
+        bias = self.param("bias", _zeros, (parents, entries))
+        return ops.dynamic_routing(scaled, bias, iterations=self.iterations)
+
+
+class _Self(_Router):
+    @nn.compact
+    def __call__(self, votes: ops.Votes) -> ops.Routed:
+        *_, parents, entries = votes.values.shape
+        kernel = self.for_each_child("kernel", votes, entries, parents)
+        return ops.self_routing(votes, kernel, self.for_each_child("bias", votes, parents))
+
+
+class _Variational(_Router):
+    @nn.compact
+    def __call__(self, votes: ops.Votes) -> ops.Routed:
+        bias = self.param("bias", _zeros, votes.values.shape[3:4])
+        return ops.variational_routing(votes, bias, iterations=self.iterations)
+
+
+class _InvertedAttention(_Router):
+    @nn.compact
+    def __call__(self, votes: ops.Votes) -> ops.Routed:
+        shape = votes.values.shape[-1:]
+        start = nn.initializers.normal(shape[0] ** -0.5)
+        readout = None if votes.grid else self.param("readout", start, shape)
+        scale, bias = self.param("scale", _ones, shape), self.param("bias", _zeros, shape)
+        return ops.inverted_attention_routing(
+            votes, scale, bias, readout, iterations=self.iterations
+        )
+
+
+class _Heinsen(_Router):
+    @nn.compact
+    def __call__(self, votes: ops.Votes) -> ops.Routed:
+        *_, children, parents, entries = votes.values.shape
+        bias = self.for_each_child("bias", votes, parents, entries)
+        # A score sums over all children, so that one step of Adam would else saturate it.
+        betas = (
+            self.for_each_child(name, votes, parents) * parents / math.sqrt(children)
+            for name in ("beta_use", "beta_ignore")
+        )
+        return ops.heinsen_routing(votes, bias, *betas, iterations=self.iterations)
+
+
+ROUTERS: dict[str, Callable[..., _Router]] = {
+    "dynamic": _Dynamic,
+    "self": _Self,
+    "variational": _Variational,
+    "inverted_attention": _InvertedAttention,
+    "heinsen": _Heinsen,
+}
