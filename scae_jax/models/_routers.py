@@ -43,7 +43,9 @@ class _Variational(_Router):
     @nn.compact
     def __call__(self, votes: ops.Votes) -> ops.Routed:
         bias = self.param("bias", _zeros, votes.values.shape[3:4])
-        return ops.variational_routing(votes, bias, iterations=self.iterations)
+        # Small votes have a negative entropy. A positive one rewards a parent with no children.
+        scaled = votes.replace(values=0.15 * votes.values)
+        return ops.variational_routing(scaled, bias, iterations=self.iterations)
 
 
 class _InvertedAttention(_Router):
