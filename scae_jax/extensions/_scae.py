@@ -20,6 +20,12 @@ from scae_jax.models._scae import image_excess
 class ExtendedEncoderConfig(ObjectEncoderConfig):
     most_present: CountOrZero = 0  # Hides all but so many parts from the encoder. 0 hides none.
 
+    def shown(self, parts: Array, presence: Array) -> tuple[Array, Array]:
+        if 0 < self.most_present < parts.shape[1]:
+            presence, chosen = jax.lax.top_k(presence, self.most_present)
+            parts = jnp.take_along_axis(parts, chosen[..., None], axis=1)
+        return parts, presence
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtendedScaeConfig(ScaeConfig):
@@ -54,7 +60,4 @@ class ExtendedScae(Scae):
 
     @nn.nowrap
     def find_objects(self, parts: Array, presence: Array) -> Any:
-        if 0 < (count := self.config.encoder.most_present) < parts.shape[1]:
-            presence, chosen = jax.lax.top_k(presence, count)
-            parts = jnp.take_along_axis(parts, chosen[..., None], axis=1)
-        return super().find_objects(parts, presence)
+        return super().find_objects(*self.config.encoder.shown(parts, presence))

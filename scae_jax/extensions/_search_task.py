@@ -11,12 +11,28 @@ from jaxtyping import Array
 from scae_jax._errors import InputError
 from scae_jax._settings import CountOrZero
 from scae_jax.extensions._constellation_search import ConstellationSearch
+from scae_jax.extensions._scae import ExtendedEncoderConfig
+from scae_jax.models import ConstellationAutoencoder, ConstellationConfig
 from scae_jax.tasks import ConstellationRunConfig, ConstellationTask, Step
 from scae_jax.training._step import Batch, Metrics, Params
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class _ModelConfig(ConstellationConfig):
+    encoder: ExtendedEncoderConfig = ExtendedEncoderConfig(**vars(ConstellationConfig.encoder))
+
+
+class _Autoencoder(ConstellationAutoencoder):
+    config: _ModelConfig = _ModelConfig()
+
+    @nn.nowrap
+    def encode(self, points: Array, presence: Array) -> Array:
+        return super().encode(*self.config.encoder.shown(points, presence))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class ConstellationSearchRunConfig(ConstellationRunConfig):
+    model: _ModelConfig = _ModelConfig()
     search_shapes: CountOrZero = 0  # A search over so many learned shapes replaces the networks.
 
 
@@ -31,7 +47,7 @@ class ConstellationSearchTask(ConstellationTask[ConstellationSearchRunConfig]):
     ) -> nn.Module:
         model = config.model
         if not config.search_shapes:
-            return super().make_module(config, facts)
+            return _Autoencoder(model, **config.module_options)
         if model.votes < 3 or model.baseline:
             raise InputError("search_shapes needs model.votes of 3 or more, and no model.baseline.")
         return ConstellationSearch(config.search_shapes, model.objects.count, model.votes)
