@@ -131,7 +131,8 @@ def _route(
             votes, make_costs(**_em_arguments(layer, config, parents, even_share, side))
         )
     else:
-        routed = ROUTERS[config.kind](config.iterations, voters, name="router")(votes)
+        fields = config.iterations, config.min_variance, voters
+        routed = ROUTERS[config.kind](*fields, name="router")(votes)
     if is_watched(layer):
         layer.sow("routing", "routed", (routed, votes.activation))
     shape = (batch, *votes.grid, parents)

@@ -14,6 +14,7 @@ _zeros, _ones = nn.initializers.zeros, nn.initializers.ones
 
 class _Router(nn.Module):
     iterations: int
+    min_variance: float
     voters: int  # The children with weights of their own. In a class layer, positions share them.
 
     def for_each_child(self, name: str, votes: ops.Votes, *shape: int) -> Array:
@@ -70,7 +71,9 @@ class _Heinsen(_Router):
             self.for_each_child(name, votes, parents) * parents / math.sqrt(children)
             for name in ("beta_use", "beta_ignore")
         )
-        return ops.heinsen_routing(votes, bias, *betas, iterations=self.iterations)
+        return ops.heinsen_routing(
+            votes, bias, *betas, iterations=self.iterations, min_variance=self.min_variance
+        )
 
 
 ROUTERS: dict[str, Callable[..., _Router]] = {

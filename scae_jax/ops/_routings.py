@@ -159,6 +159,7 @@ def heinsen_routing(
     beta_ignore: Float[Array, "N J"],
     *,
     iterations: int = 3,
+    min_variance: float = 1e-5,
 ) -> Routed:
     """Heinsen (2019): a parent gains by the data that it uses, and pays for what it ignores.
 
@@ -185,7 +186,7 @@ def heinsen_routing(
         shares = use / (use.sum(axis=2, keepdims=True) + 1e-5)
         mean = _weighted_sum(shares, values)
         squares = jnp.square(values - mean[:, :, None])
-        variance = _weighted_sum(shares, squares) + 1e-5
+        variance = _weighted_sum(shares, squares) + min_variance
         shared = jax.nn.log_sigmoid(score) - jnp.log(variance).sum(axis=-1) / 2
         logits = shared[:, :, None] - _agreement(squares, 0.5 / variance)
     return Routed(mean, jax.nn.sigmoid(score), assignments)
