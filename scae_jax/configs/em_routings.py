@@ -4,7 +4,7 @@
         model.routing.kind uniform em dynamic self variational inverted_attention heinsen
 
 It has our stem, which halves the grid, since every routing but EM holds its votes in memory. All
-learn by the spread loss. The variants are those of `em_smallnorb_fast.py`.
+learn by cross-entropy. The variants are those of `em_smallnorb_fast.py`.
 """
 
 from ml_collections import ConfigDict
@@ -16,8 +16,9 @@ from scae_jax.configs._variants import Variant
 
 def get_config(variant: str = "") -> ConfigDict:
     config = em_smallnorb_long.get_config()
-    config.update(steps=3000, batch_size=32, eval_every=0)
+    config.update(steps=1500, batch_size=32, eval_every=0)
     config.optimizer.learning_rate = 4e-3
-    config.model.update(extra_convolutions=2, norm_groups=8, conv_types=(8, 8))
+    config.model.update(extra_convolutions=2, norm_groups=8, primary_types=4, conv_types=(8,))
+    config.loss.kind = "cross_entropy"
     config.evaluation.crops_per_side = 1
     return varied(config, Variant.parse(variant, *VARIANTS))

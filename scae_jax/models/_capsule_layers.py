@@ -98,10 +98,13 @@ def _em_arguments(
     """Creates a layer's betas, and returns them with the other arguments of EM routing."""
     # Cancels the log variance of unrelated votes, so that about half the capsules start active.
     neutral = -0.5 * math.log(4 * config.weight_deviation**2 + config.min_variance)
+    # Classes start off, and need many children to come on. From half on, a loss that wants most of
+    # them off teaches a cost for each child, and the class that no child chose is the active one.
+    beta_a, beta_u = (-3.0, neutral - 1 / 8) if isinstance(layer, ClassCapsules) else (0.0, neutral)
     iterations = 1 if config.kind == "uniform" else config.iterations
     return {
-        "beta_a": layer.param("beta_a", nn.initializers.zeros, (parents,)),
-        "beta_u": layer.param("beta_u", nn.initializers.constant(neutral), (parents,)),
+        "beta_a": layer.param("beta_a", nn.initializers.constant(beta_a), (parents,)),
+        "beta_u": layer.param("beta_u", nn.initializers.constant(beta_u), (parents,)),
         "iterations": iterations,
         "final_lambda": 1 / lambda_shares(iterations)[-1],  # The last lambda is 1.
         "min_variance": config.min_variance,

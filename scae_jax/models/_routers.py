@@ -45,7 +45,7 @@ class _Variational(_Router):
     def __call__(self, votes: ops.Votes) -> ops.Routed:
         bias = self.param("bias", _zeros, votes.values.shape[3:4])
         # Small votes have a negative entropy. A positive one rewards a parent with no children.
-        scaled = votes.replace(values=0.15 * votes.values)
+        scaled = votes.replace(values=votes.values / votes.values.shape[-1])
         return ops.variational_routing(scaled, bias, iterations=self.iterations)
 
 

@@ -22,7 +22,6 @@ from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask, Conf
 from scae_jax.training._step import Params
 
 _TINY = 1e-7  # Keeps the logit of a saturated activation finite.
-_MARGIN_SHIFTS = {"beta_a": -3.0, "beta_u": -0.125}  # A class then needs many children to be on.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -88,28 +87,10 @@ class EmCapsulesTask(CapsulesTask[EmConfig]):
     def make_module(cls, config: EmConfig, facts: Mapping[str, Any]) -> nn.Module:
         return EmCapsules(len(facts["class_names"]), config.model, **config.image_module_options)
 
-    def init(self, key: Array) -> Params:
-        """The margin loss wants most classes off, so they start off.
-
-        If they start half on, the quickest way down is a cost for each child. Routing then runs
-        backwards: the class that no child chooses is the active one.
-        """
-        params = super().init(key)
-        if self._has_margin_loss:
-            output = params.get("output", {})
-            for name in _MARGIN_SHIFTS.keys() & output.keys():
-                output[name] += _MARGIN_SHIFTS[name]
-        return params
-
-    @property
-    def _has_margin_loss(self) -> bool:
-        kind = self.config.loss.kind
-        return kind == "margin" or (kind == "spread" and self.splits.dataset.is_multi_label)
-
     def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
         if self.config.loss.kind == "cross_entropy":
             return super().example_losses(logits, labels, step)
-        if self._has_margin_loss:
+        if self.config.loss.kind == "margin" or self.splits.dataset.is_multi_label:
             return margin_loss(self.scores(logits), labels)
         return spread_loss(self.scores(logits), labels, spread_margin(step / self.config.steps))
 

@@ -21,7 +21,7 @@ assert importlib.metadata.version("jax") == "0.7.2"
     ("name", "settings", "pictures", "text"),
     [
         ("scae", flags(TINY["whole_scae"][1]), 4, "LIN-MATCH"),
-        ("em_routing", ["--quick"], 1, "x reference"),
+        ("em_routing", ["--quick", "--routing", "self"], 2, "x reference"),
     ],
 )
 def test_a_notebook_runs_at_a_small_size(name, settings, pictures, text):
