@@ -2,8 +2,9 @@
 
     python -m experiments.train --config=configs/em_two_digits.py
 
-The model is that of `em_custom.py`, with a decoder, and without group normalisation, evened
-contrast and dropout. The variants are those of `em_smallnorb_fast.py`.
+The model is that of `em_custom.py`, with a decoder, two more convolutions and one layer of capsules
+less. It learns by cross-entropy, without evened contrast and dropout. The variants are those of
+`em_smallnorb_fast.py`.
 """
 
 from ml_collections import ConfigDict
@@ -19,5 +20,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.update(name="two_digits", brightness=0.0, contrast=0.0, gamma=0.0, erase=0.0)
     config.data.distortion.update(rotation=0.0, scale=0.0, aspect=0.0, shear=0.0, elastic=0.0)
     config.optimizer.decoupled_decay = 0.0
-    config.model.update(decoder=256, norm_groups=0, local_contrast=0.0, dropout=0.0)
+    config.model.update(decoder=256, local_contrast=0.0, dropout=0.0)
+    config.model.update(extra_convolutions=4, conv_types=(16,))
+    config.loss.kind = "cross_entropy"
     return varied(config, Variant.parse(variant, *VARIANTS))
