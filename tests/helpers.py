@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 from scae_jax.cli._overrides import read_config
+from scae_jax.runs._tasks import make_task
+from scae_jax.training import Devices
 
 ROOT = Path(__file__).parent.parent
 IMPLEMENTATIONS = ["reference", "xla", "cpu", "gpu_interpreted", "tpu_interpreted"]
@@ -71,6 +73,10 @@ def flags(settings):
 def tiny_config(task, settings=""):
     path, shrink = TINY[task]
     return read_config(path, flags(f"{shrink} {settings}"))
+
+
+def task_of(config, data=None, devices=None):
+    return make_task(config, data, devices or Devices())
 
 
 def tiny_arguments(task, workdir, settings=""):

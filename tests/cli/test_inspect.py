@@ -9,7 +9,7 @@ from PIL import Image
 
 from experiments import train
 from scae_jax import InputError, cli
-from scae_jax.plots._contact_sheet import contact_sheet
+from scae_jax.plots import contact_sheet
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits
 from tests import run_files as runs
 from tests.data.own.samples import folder, load, save, splits, tree

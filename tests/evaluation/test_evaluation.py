@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scae_jax import evaluation
-from scae_jax.evaluation._attacks import gradient_sign_attack
+from scae_jax.evaluation import gradient_sign_attack
 from scae_jax.evaluation._clustering import cluster_scores
 from scae_jax.evaluation._objects import objects_per_image, pose_variance_explained
 from scae_jax.evaluation._rivals import rival_clusters

@@ -9,7 +9,8 @@ from sklearn.datasets import make_moons
 import scae_jax
 from experiments import train
 from scae_jax.evaluation import matched_accuracy
-from scae_jax.extensions._consistency import Consistency, ConsistencyConfig
+from scae_jax.extensions import ConsistencyConfig
+from scae_jax.extensions._consistency import Consistency
 from scae_jax.extensions._consistency_head import contrastive_loss, group_codes, membership_loss
 from scae_jax.extensions._grouping import (
     centred_pixels,

@@ -3,9 +3,8 @@ import numpy as np
 import pytest
 
 from scae_jax.models._layers import drop_features
-from scae_jax.runs._tasks import make_task
-from scae_jax.training import Devices, Step
-from tests.helpers import assert_close, random_variables, tiny_config
+from scae_jax.training import Step
+from tests.helpers import assert_close, random_variables, task_of, tiny_config
 
 
 def step_of(examples):
@@ -22,7 +21,7 @@ def test_dropout_hides_whole_channels_and_keeps_the_mean():
 @pytest.mark.parametrize("decoder", [0, 4])
 def test_capsules_train_with_dropout_and_are_scored_without(decoder):
     plain, dropping = (
-        make_task(tiny_config("em_capsules", settings), None, Devices())
+        task_of(tiny_config("em_capsules", settings))
         for share in (0, 0.5)
         for settings in [f"model.dropout={share} model.decoder={decoder} implementation=xla"]
     )

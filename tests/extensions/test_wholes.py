@@ -19,10 +19,8 @@ from scae_jax.extensions._wholes.description import in_own_frame
 from scae_jax.extensions._wholes.figure import Habits, find_figure, fit_habits
 from scae_jax.extensions._wholes.joining import join
 from scae_jax.extensions._wholes.objects import CHUNK, compete, fit_wholes
-from scae_jax.runs._tasks import make_task
-from scae_jax.training import Devices
 from tests import run_files as runs
-from tests.helpers import assert_close, assert_finite, tiny_arguments, tiny_config
+from tests.helpers import assert_close, assert_finite, task_of, tiny_arguments, tiny_config
 from tests.runs.test_onnx import assert_file_answers_as
 
 DIGITS = scae_jax.data.load("digits").test
@@ -210,7 +208,7 @@ def test_too_few_images_to_learn_from_still_give_a_model(images):
 def test_the_figures_can_first_be_asked_for_while_tracing():
     images = scae_jax.data.Split(DIGITS.images[:20])
     data = scae_jax.data.Dataset(images, images, 0, ())
-    task = make_task(tiny_config("whole_scae"), data, Devices())
+    task = task_of(tiny_config("whole_scae"), data)
     assert jax.jit(lambda: jax.numpy.asarray(task.examples["drawing"]))().shape == (20, 16, 16)
 
 

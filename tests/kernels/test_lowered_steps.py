@@ -11,7 +11,6 @@ import pytest
 
 from experiments import train
 from scae_jax import InputError
-from scae_jax.runs._tasks import make_task
 from scae_jax.training import Devices
 from scae_jax.training._trainer import Trainer, abstract_state, initial_state
 from tests.helpers import (
@@ -22,6 +21,7 @@ from tests.helpers import (
     finish,
     flags,
     start,
+    task_of,
     tiny_config,
 )
 from tests.offline import without_network
@@ -32,7 +32,7 @@ BLOCK = {"scae": "model.encoder.blocks=1"}
 @functools.cache
 def lowered(task, precision, platform, settings=""):
     config = tiny_config(task, f"precision={precision} {BLOCK.get(task, '')} {settings}")
-    objective = make_task(config, None, Devices())
+    objective = task_of(config)
     traced = Trainer(objective, config, Devices()).trace(abstract_state(objective, config))
     return traced.lower(lowering_platforms=(platform,)).as_text(debug_info=True)
 
@@ -70,7 +70,7 @@ def test_the_consistency_step_gathers_nothing_and_blurs_in_full_precision():
 
 def losses(task, settings):
     config, devices = tiny_config(task, settings), Devices(jax.devices()[:1])
-    objective = make_task(config, None, devices)
+    objective = task_of(config, devices=devices)
     reports = Trainer(objective, config, devices).run(initial_state(objective, config))
     return [report.metrics["loss"] for report in reports if report.paused]
 

@@ -12,9 +12,14 @@ from jax.sharding import PartitionSpec as P
 
 from benchmarks._stand_ins import stand_in
 from scae_jax import geometry, models, ops
-from scae_jax.runs._tasks import make_task
-from scae_jax.training import Devices
-from tests.helpers import IMPLEMENTATIONS, ON_HARDWARE, assert_close, random_variables, read_config
+from tests.helpers import (
+    IMPLEMENTATIONS,
+    ON_HARDWARE,
+    assert_close,
+    random_variables,
+    read_config,
+    task_of,
+)
 
 BATCH = 4
 
@@ -289,7 +294,7 @@ def test_sparsity_is_of_the_whole_batch(way):
 @pytest.mark.parametrize("name", ["mnist.py", "custom.py", "svhn.py:paper", "em_custom.py"])
 def test_whole_configs_trace_with_explicit_axes(name):
     config = read_config(f"configs/{name}", [])
-    task = make_task(config, stand_in(config), Devices())
+    task = task_of(config, stand_in(config))
     images = np.zeros((BATCH, 48, 48, 3), np.float32)
     variables = jax.eval_shape(task.module.init, jax.random.key(0), images)
 

@@ -9,7 +9,6 @@ from scipy.spatial.distance import pdist
 from experiments import train
 from scae_jax import InputError, evaluation, models
 from scae_jax.data._constellations import draw_constellation
-from scae_jax.runs._tasks import make_task
 from scae_jax.training import Devices
 from scae_jax.training._trainer import Trainer, initial_state
 from tests import run_files as runs
@@ -19,6 +18,7 @@ from tests.helpers import (
     flags,
     random_variables,
     read_config,
+    task_of,
     tiny_config,
 )
 
@@ -73,7 +73,7 @@ def test_segmentation_error_matches_each_example_anew():
 def test_the_search_learns_shapes_that_it_did_not_start_with():
     settings = flags("steps=150 eval_every=0 evaluation.examples=300")
     config, devices = read_config("configs/constellation_fast.py", settings), Devices()
-    task = make_task(config, None, devices)
+    task = task_of(config, devices=devices)
     state, trainer = initial_state(task, config), Trainer(task, config, devices)
     assert task.monitor(state.params)["segmentation_error"] > 0.1
     assert list(trainer.run(state))[-1].step == 150
@@ -94,4 +94,4 @@ def test_the_autoencoder_soon_beats_one_object_for_all_points():
 def test_the_search_needs_corners_beyond_its_pair():
     config = read_config("configs/constellation_fast.py", flags("model.votes=2"))
     with pytest.raises(InputError, match="3 or more"):
-        make_task(config, None, Devices()).init(jax.random.key(0))
+        task_of(config).init(jax.random.key(0))

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from scae_jax import data, models
-from scae_jax.runs._tasks import make_task, task_class
+from scae_jax.runs._tasks import task_class
 from scae_jax.training import Devices, Step
 from scae_jax.training._trainer import Trainer, initial_state
-from tests.helpers import assert_close, flags, random_variables, read_config, tiny_config
+from tests.helpers import assert_close, flags, random_variables, read_config, task_of, tiny_config
 
 STEREO = np.zeros((1, 32, 32, 2), np.float32)
 
@@ -62,7 +62,7 @@ def test_losses():
 
 def test_every_switch_changes_the_loss_that_is_computed():
     def program(settings):
-        task = make_task(
+        task = task_of(
             tiny_config("em_capsules", f"implementation=reference {settings}"), None, Devices()
         )
         batch, key = {name: x[:2] for name, x in task.examples.items()}, jax.random.key(0)
@@ -86,7 +86,7 @@ def trained_on_64_digits(settings, marked=False):
     digits = data.load("digits").train.at_most(64)
     labels = np.eye(10, dtype=bool)[digits.labels] if marked else digits.labels
     few, devices = data.Split(digits.images[:, 4:24, 4:24], labels), Devices(jax.devices()[:1])
-    task = make_task(config, data.Dataset(few, few, 10, ()), devices)
+    task = task_of(config, data.Dataset(few, few, 10, ()), devices)
     trainer = Trainer(task, config, devices)
     list(trainer.run(initial_state(task, config)))
     return task, trainer.state.params, few

@@ -9,9 +9,7 @@ import pytest
 
 from scae_jax import models
 from scae_jax.models._authors_capsules import weight_penalty
-from scae_jax.runs._tasks import make_task
-from scae_jax.training import Devices
-from tests.helpers import tiny_config
+from tests.helpers import task_of, tiny_config
 
 WEIGHTS = {
     "part_likelihood": 2.0,
@@ -64,7 +62,7 @@ def test_constellations():
 
 @pytest.mark.parametrize(("name", "divisor"), [("em_capsules", 1), ("em_authors", 10)])
 def test_spread_two_thirds_through_a_run(name, divisor):
-    task = make_task(tiny_config(name, "steps=300"), None, Devices())
+    task = task_of(tiny_config(name, "steps=300"))
     activation = np.float32([[0.8, 0.5, 0.4] + [0.1] * 7])
     (loss,) = task.example_losses(jax.scipy.special.logit(activation), np.array([0]), 200)
     margin = 0.2 + 0.79 / 2

@@ -6,9 +6,9 @@ import pytest
 from scipy import special
 
 from scae_jax import models
+from scae_jax.models import ObjectEncoder, PartEncoder
 from scae_jax.models._layers import CapsuleMlp
-from scae_jax.models._object_encoder import AttentionPooling, ObjectEncoder
-from scae_jax.models._part_autoencoder import PartEncoder
+from scae_jax.models._object_encoder import AttentionPooling
 from tests.helpers import (
     assert_close,
     assert_finite,

@@ -10,11 +10,10 @@ import numpy as np
 import pytest
 
 from scae_jax import data, models
-from scae_jax.runs._tasks import make_task
 from scae_jax.tasks._classifier import ClassifierDataConfig
-from scae_jax.training import Devices, Step
+from scae_jax.training import Step
 from scae_jax.training._optimizers import make_optimizer
-from tests.helpers import assert_close, read_config
+from tests.helpers import assert_close, read_config, task_of
 from tests.models.recorded_weights import as_params, section
 
 pytestmark = pytest.mark.whole_model
@@ -152,7 +151,7 @@ def test_the_authors_matrix_capsules(recorded, monkeypatch):
     batch = section(recording, "in")
     split = data.Split(np.zeros(batch["image"].shape, np.uint8), batch["label"])
     dataset = data.Dataset(train=split, test=split, num_classes=sizes["classes"], sources=())
-    task = make_task(config, dataset, Devices())
+    task = task_of(config, dataset)
     monkeypatch.setattr(ClassifierDataConfig, "prepare", lambda self, image, key: image)
 
     def run(params, step):

@@ -2,16 +2,14 @@ import jax
 import pytest
 
 from scae_jax import InputError
-from scae_jax.runs._tasks import make_task
 from scae_jax.tasks import Step
-from scae_jax.training import Devices
-from tests.helpers import tiny_config
+from tests.helpers import task_of, tiny_config
 
 RISING = "steps=100 loss.posterior_within=50 curriculum.within_from=0.2 curriculum.within_until=0.6"
 
 
 def test_the_weight_of_posterior_within_rises_evenly_between_its_shares_of_the_steps():
-    task = make_task(tiny_config("scae", RISING), None, Devices())
+    task = task_of(tiny_config("scae", RISING))
     key, batch = jax.random.key(0), {"image": task.examples["image"][:4]}
     params, loss = jax.jit(task.init)(key), jax.jit(task.loss)
 
@@ -24,11 +22,11 @@ def test_the_weight_of_posterior_within_rises_evenly_between_its_shares_of_the_s
 
 
 def test_scores_at_chance_are_no_fault_until_it_has_risen():
-    task = make_task(tiny_config("scae", RISING), None, Devices())
+    task = task_of(tiny_config("scae", RISING))
     score = {f"eval/lin_match_{task.config.evaluation.presence}": 0.1}
     assert ["chance" in task.diagnose(score | {"step": n}) for n in (59, 60)] == [False, True]
 
 
 def test_it_cannot_end_before_it_starts():
     with pytest.raises(InputError, match=r"curriculum\.within_until is 0\.0\. Raise it"):
-        make_task(tiny_config("scae", "curriculum.within_from=0.2"), None, Devices())
+        task_of(tiny_config("scae", "curriculum.within_from=0.2"))

@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 
 from scae_jax.evaluation._chance import chance_accuracy
-from scae_jax.runs._tasks import make_task
 from scae_jax.tasks import _verdicts
-from scae_jax.training import Devices
-from tests.helpers import tiny_config
+from tests.helpers import task_of, tiny_config
 
 
 @pytest.mark.parametrize(
@@ -41,6 +39,6 @@ def test_chance_knows_large_classes_and_that_matching_flatters_small_samples():
     ],
 )
 def test_a_warning_names_the_field_to_change(task, row, field):
-    task = make_task(tiny_config(task, "steps=100"), None, Devices())
+    task = task_of(tiny_config(task, "steps=100"))
     warnings = task.diagnose({"step": 50} | row).values()
     assert [field in text for text in warnings] == [True] * bool(field)

@@ -4,10 +4,9 @@ import pytest
 
 from scae_jax import InputError
 from scae_jax._settings import flatten
-from scae_jax.runs._tasks import make_task
-from scae_jax.training import Devices
-from scae_jax.training._optimizers import OptimizerConfig, make_optimizer, make_schedule
-from tests.helpers import assert_close, tiny_config
+from scae_jax.training import OptimizerConfig
+from scae_jax.training._optimizers import make_optimizer, make_schedule
+from tests.helpers import assert_close, task_of, tiny_config
 
 
 def test_rmsprop_is_that_of_tensorflow():
@@ -88,7 +87,7 @@ def test_each_array_has_its_own_rate():
 
 
 def test_an_scae_boosts_only_its_templates():
-    task = make_task(tiny_config("scae", "optimizer.template_boost=7"), None, Devices())
+    task = task_of(tiny_config("scae", "optimizer.template_boost=7"))
     rates = flatten(task.rates(jax.eval_shape(task.init, jax.random.key(0))))
     boosted = {name: rate for name, rate in rates.items() if rate != 1}
     assert boosted == {"part_decoder.templates": 7, "part_decoder.alpha": 7}

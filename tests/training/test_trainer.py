@@ -7,12 +7,9 @@ import numpy as np
 import pytest
 
 from scae_jax import InputError, data
-from scae_jax.runs._tasks import make_task
 from scae_jax.tasks import Task
-from scae_jax.training import Step
-from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.training import Devices, ExampleMap, OptimizerConfig, Step
 from scae_jax.training._feed import example_indices
-from scae_jax.training._optimizers import OptimizerConfig
 from scae_jax.training._trainer import (
     DivergedError,
     Trainer,
@@ -20,7 +17,7 @@ from scae_jax.training._trainer import (
     abstract_state,
     initial_state,
 )
-from tests.helpers import CONSISTENT, assert_close, tiny_config
+from tests.helpers import CONSISTENT, assert_close, task_of, tiny_config
 
 BRIEF = TrainingConfig(steps=11, batch_size=8, log_every=5, eval_every=0, checkpoint_every=0)
 
@@ -59,7 +56,7 @@ def train(objective, config, devices=1, state=None):
 )
 def test_four_devices_give_the_losses_of_one(task, settings):
     config = tiny_config(task, settings)
-    objective = make_task(config, None, Devices())
+    objective = task_of(config)
     state = initial_state(objective, config)
     (one, end), (four, _) = (train(objective, config, devices, state) for devices in (1, 4))
     assert_close(four, one, 2e-4)
@@ -189,7 +186,7 @@ def test_labels_never_reach_unsupervised_training():
     examples = []
     for labels in (digits.train.labels, digits.train.labels[::-1]):
         relabelled = dataclasses.replace(digits, train=data.Split(digits.train.images, labels))
-        task = make_task(config, relabelled, Devices())
+        task = task_of(config, relabelled)
         assert task.dataset.train.labels is labels
         params, keys = (
             jax.eval_shape(task.init, jax.random.key(0)),

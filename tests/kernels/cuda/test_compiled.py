@@ -14,9 +14,7 @@ from benchmarks._gpus import GPUS
 from benchmarks._stand_ins import stand_in
 from scae_jax.configs._files import SHIPPED
 from scae_jax.kernels.cuda.runtime import nvrtc
-from scae_jax.runs._tasks import make_task
-from scae_jax.training import Devices
-from tests.helpers import TINY, finish, flags, read_config, start
+from tests.helpers import TINY, finish, flags, read_config, start, task_of
 
 needs_compilers = pytest.mark.skipif(
     not all(map(importlib.util.find_spec, ("cuda", "jax_plugins"))),
@@ -60,7 +58,7 @@ def test_steps_keep_to_their_budgets(name):
 @pytest.mark.parametrize("name", ALL_CONFIGS)
 def test_no_shipped_config_spills_or_leaves_an_h100_idle(name):
     config = read_config(f"configs/{name}", flags("implementation=gpu"))
-    task = make_task(config, stand_in(config), Devices())
+    task = task_of(config, stand_in(config))
     step = jax.grad(lambda params: _steps._loss(task, config.batch_size, params)[0])
     jaxpr = jax.make_jaxpr(step)(jax.eval_shape(task.init, jax.random.key(0)))
     assert_fit_and_fill(_gpu_analysis._kernels(jaxpr, [75, 80, 90, 100]))

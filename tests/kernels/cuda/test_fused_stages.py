@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from scae_jax.kernels.cuda.runtime import call
-from scae_jax.models._object_decoder import ObjectConfig, ObjectDecoder
-from scae_jax.models._object_encoder import ObjectEncoderConfig, _Block
+from scae_jax.models import ObjectConfig, ObjectDecoder, ObjectEncoderConfig
+from scae_jax.models._object_encoder import _Block
 from scae_jax.ops._set_attention import attend_in_blocks
 from tests.helpers import CUDA, assert_close, assert_maps_agree, random_variables
 
