@@ -62,9 +62,7 @@ def test_losses():
 
 def test_every_switch_changes_the_loss_that_is_computed():
     def program(settings):
-        task = task_of(
-            tiny_config("em_capsules", f"implementation=reference {settings}"), None, Devices()
-        )
+        task = task_of(tiny_config("em_capsules", f"implementation=reference {settings}"))
         batch, key = {name: x[:2] for name, x in task.examples.items()}, jax.random.key(0)
         arguments = jax.eval_shape(task.init, key), batch, Step(jax.random.split(key))
         return jax.jit(task.loss).lower(*arguments).as_text()
