@@ -34,6 +34,7 @@ def test_clustering_in_a_pipeline_on_flattened_rows():
         clusterer.predict(rows)
 
 
+@pytest.mark.slow
 def test_classifying_learns_and_keeps_the_callers_labels():
     images, names = np.concatenate([PIXELS, ~PIXELS])[:, 6:22, 6:22], np.repeat(["9", "10"], 40)
     settings = {"model.channels": 8, "model.primary_types": 2, "model.conv_types": (4, 4)}
@@ -52,7 +53,7 @@ def test_classifying_learns_and_keeps_the_callers_labels():
     assert len(classifier.get_feature_names_out()) == 2
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_search_over_settings_does_not_keep_every_model_and_its_programs():
     def alive():
         gc.collect()

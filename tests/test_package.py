@@ -101,7 +101,8 @@ def test_importing_touches_no_device_and_no_tensorflow():
     assert finish(start("-c", program, environment={"JAX_PLATFORMS": "absent"})) == "False\n"
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_trains_outside_the_checkout(tmp_path, source):
     def run(*command):
         subprocess.run(command, check=True, cwd=tmp_path)

@@ -47,7 +47,7 @@ class ExtendedEmTask(EmCapsulesTask[ExtendedEmRunConfig]):
     @classmethod
     def make_module(cls, config: ExtendedEmRunConfig, facts: Mapping[str, Any]) -> nn.Module:
         classes = len(facts["class_names"])
-        return ExtendedEmCapsules(classes, config.model, **config.image_module_options)
+        return ExtendedEmCapsules(classes, config.model, **config.capsule_options(facts))
 
     def _capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:
         # A subclass's own module need not take keys.

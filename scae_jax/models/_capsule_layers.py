@@ -98,9 +98,8 @@ def _em_arguments(
     """Creates a layer's betas, and returns them with the other arguments of EM routing."""
     # Cancels the log variance of unrelated votes, so that about half the capsules start active.
     neutral = -0.5 * math.log(4 * config.weight_deviation**2 + config.min_variance)
-    # Classes start off, and need many children to come on. From half on, a loss that wants most of
-    # them off teaches a cost for each child, and the class that no child chose is the active one.
-    beta_a, beta_u = (-3.0, neutral - 1 / 8) if isinstance(layer, ClassCapsules) else (0.0, neutral)
+    starts_off = isinstance(layer, ClassCapsules) and layer.starts_off
+    beta_a, beta_u = (-3.0, neutral - 1 / 8) if starts_off else (0.0, neutral)
     iterations = 1 if config.kind == "uniform" else config.iterations
     return {
         "beta_a": layer.param("beta_a", nn.initializers.constant(beta_a), (parents,)),
@@ -202,6 +201,9 @@ class ClassCapsules(nn.Module):
     coordinate_addition: bool = True
     routing: RoutingConfig = RoutingConfig()
     implementation: str | None = None
+    # A class then needs many children to come on. From half on, a loss that wants most classes off
+    # teaches a cost for each child, and the class that no child chose is the active one.
+    starts_off: bool = True
 
     def __call__(self, children: Capsules) -> Capsules:
         capsules: Capsules = self._apply(children, explain=False)

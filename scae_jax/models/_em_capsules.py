@@ -48,6 +48,7 @@ class EmCapsules(nn.Module):
     implementation: str | None = None
     dtype: DTypeLike = jnp.float32  # Of the first convolution.
     tf32: bool = False  # Lets accelerators round inside float32 convolutions.
+    starts_off: bool = True  # As in `ClassCapsules`.
 
     def setup(self) -> None:
         config, implementation = self.config, self.implementation
@@ -63,7 +64,11 @@ class EmCapsules(nn.Module):
             for types, stride in zip(config.conv_types, strides, strict=False)
         ]
         self.output = ClassCapsules(
-            self.classes, config.coordinate_addition, config.routing, implementation
+            self.classes,
+            config.coordinate_addition,
+            config.routing,
+            implementation,
+            self.starts_off,
         )
 
     def __call__(

@@ -87,9 +87,10 @@ def conv_votes(
         numbers.reshape(sizes["H"], sizes["W"], -1), jnp.shape(weights)[:3]
     )[::stride, ::stride]
     children = windows.reshape(-1, windows[0, 0].size)
+    matrices = jnp.asarray(pose, jnp.float32).reshape(batch, -1, entries // size, size)
     values = jnp.einsum(
         "bpnxy,njyz->bpnjxz",
-        jnp.asarray(pose, jnp.float32).reshape(batch, -1, entries // size, size)[:, children],
+        matrices[:, children],
         jnp.asarray(weights, jnp.float32).reshape(-1, sizes["J"], size, size),
         precision=jax.lax.Precision.HIGHEST,
     )
@@ -98,7 +99,7 @@ def conv_votes(
         jnp.asarray(activation, jnp.float32).reshape(batch, -1),
         jnp.asarray(children),
         windows.shape[:2],
-        jnp.asarray(pose, jnp.float32).reshape(batch, -1, entries),
+        matrices.reshape(batch, -1, entries),
     )
 
 

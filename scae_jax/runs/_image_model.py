@@ -101,6 +101,8 @@ class ImageModel(Model, abc.ABC):
             return {name: x[0] for name, x in self._onnx_outputs(output).items()}
 
         levels = np.random.default_rng(0).uniform(0, 255, (4, *self.image_shape))
+        if self._preparation.polarity == "ink":  # Without a plain border, noise is all paper.
+            levels[:, [0, -1]] = levels[:, :, [0, -1]] = 200
         noise = self._preparation.undone(levels).astype(np.float32)
         about = {"format_version": _ONNX_VERSION, "class_names": self._stored.facts["class_names"]}
         metadata = {name: json.dumps(value) for name, value in about.items()}

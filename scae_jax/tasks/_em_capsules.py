@@ -36,6 +36,11 @@ class EmRunConfig(ClassifierRunConfig):
     model: EmCapsulesConfig = EmCapsulesConfig()
     loss: EmLossConfig = EmLossConfig()
 
+    def capsule_options(self, facts: Mapping[str, Any]) -> dict[str, Any]:
+        """The spread loss only ranks classes, so under it they start half on."""
+        starts_off = self.loss.kind != "spread" or "labels_per_image" in facts
+        return self.image_module_options | {"starts_off": starts_off}
+
 
 def activation_logits(activation: Array) -> Array:
     return jnp.log(activation + _TINY) - jnp.log(jnp.maximum(1 - activation, _TINY))
@@ -85,7 +90,7 @@ class EmCapsulesTask(CapsulesTask[EmConfig]):
 
     @classmethod
     def make_module(cls, config: EmConfig, facts: Mapping[str, Any]) -> nn.Module:
-        return EmCapsules(len(facts["class_names"]), config.model, **config.image_module_options)
+        return EmCapsules(len(facts["class_names"]), config.model, **config.capsule_options(facts))
 
     def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
         if self.config.loss.kind == "cross_entropy":

@@ -104,7 +104,7 @@ def test_with_more_groups_than_objects_each_still_has_objects_of_its_own():
     assert set(codes.sum(axis=1)) == {1, 2}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_it_trains_without_special_features_and_with_few_objects():
     settings = (
         f"{CONSISTENT} model.parts.special_features=0 clusters=5 consistency.group_examples=2000"

@@ -80,7 +80,7 @@ def test_the_search_learns_shapes_that_it_did_not_start_with():
     assert task.monitor(trainer.state.params)["segmentation_error"] < 0.04
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_autoencoder_soon_beats_one_object_for_all_points():
     settings = "steps=1000 batch_size=32 model.encoder.blocks=1 evaluation.examples=5000"
     arguments = ["--config=configs/constellation.py:small", "--workdir=run", *flags(settings)]

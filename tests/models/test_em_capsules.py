@@ -90,10 +90,8 @@ def trained_on_64_digits(settings, marked=False):
     return task, trainer.state.params, few
 
 
-@pytest.mark.parametrize(
-    "iterations",
-    [pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow), 3],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("iterations", [1, 2, 3])
 def test_64_images_can_be_overfitted(iterations):
     task, params, few = trained_on_64_digits(f"model.routing.iterations={iterations}")
     assert task.error(params, few) < 0.05

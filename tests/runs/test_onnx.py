@@ -68,16 +68,17 @@ def test_the_exported_file_answers_as_the_model(source):
         ("scae", {"model.parts.target": "sobel"}),
         ("scae", {"model.parts.pooling": "released", "model.encoder.presence": "released"}),
         ("em_capsules", {"model.routing.function": dynamic_routing.route}),
-        ("scae", {"model.parts.background": "smooth", "model.parts.anchored": True}),
+        ("extended_scae", {"model.parts.background": "smooth", "model.parts.anchored": True}),
         ("em_authors", {}),
     ],
 )
 def test_other_kinds_of_model(task, fields):
-    config = tiny_config(task).with_fields(fields)
+    usual = dataclasses.asdict(tiny_config(task.removeprefix("extended_"))) | {"task": task}
+    config = task_class(task).config_class.from_dict(usual).with_fields(fields)
     facts = scae_jax.load(STORED / "cnn")._stored.facts
     module = task_class(config.task).make_module(config, facts)
     params = random_variables(module, config.data.prepare(DIGITS[0], None)[None])["params"]
-    centres = np.eye(config.model.objects.count, dtype=np.float32) if task == "scae" else None
+    centres = np.eye(config.model.objects.count, dtype=np.float32) if "scae" in task else None
     model = make_model(StoredModel(config, 0, jax.device_get(params), centres, facts))
     model._with(config=dataclasses.replace(config, precision="bfloat16")).export_onnx("model.onnx")
     assert_file_answers_as(model, DIGITS)

@@ -20,8 +20,10 @@ def loaded(kind):
     return scae_jax.load(STORED / kind / "model.npz")
 
 
-def images_for(model, count=3):
+def images_for(model, count=3, framed=True):
     levels = np.random.default_rng(0).integers(0, 256, (count, *model.image_shape))
+    if framed:  # Or a model of ink would see only paper.
+        levels[:, [0, -1]] = levels[:, :, [0, -1]] = 0
     return (levels / 255).astype(np.float32)
 
 
@@ -56,8 +58,8 @@ def test_the_shipped_models_export(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("implementation", ["xla", None])
 def test_each_images_gradient_is_its_finite_difference(implementation):
-    model = loaded("em_capsules")
-    images = images_for(model, 2)
+    model = loaded("em_capsules").without_redrawing()
+    images = images_for(model, 2, framed=False)
 
     def score(image):
         return model.apply(model.params, image[None], implementation=implementation).pose.sum()

@@ -58,6 +58,7 @@ def test_the_papers_configs_have_a_shorter_one(name):
     assert read_config(shorter[1], []).steps < read_config(name, []).steps
 
 
+@pytest.mark.slow
 def test_the_command_says_it_once(capsys):
     assert train.main(tiny_arguments("cnn", "run")) == 0
     output = capsys.readouterr().out

@@ -212,5 +212,5 @@ def test_a_damaged_checkpoint_takes_two_lines_to_report():
     shutil.copytree(RELEASED.with_name("scae"), "run")
     for path in Path("run/checkpoints/6/state/ocdbt.process_0/d").iterdir():
         path.write_bytes(path.read_bytes()[:100])
-    output = finish(start("-m", "scae_jax", "evaluate", "--workdir=run"), status=2)
+    output = finish(start("-m", "scae_jax", "evaluate", "--workdir=run"), status=1)
     assert [line.split()[0] for line in output.splitlines()] == ["The", "Error:"]

@@ -25,9 +25,8 @@ def test_they_open_without_their_data_from_their_model_or_their_checkpoint(name)
         assert_close(found, np.load(HOME / f"{name}.npy"), 2e-3)  # They rounded to bytes.
 
 
-@pytest.mark.parametrize(
-    "name", ["folder", *(pytest.param(x, marks=pytest.mark.slow) for x in ("table", "array"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["folder", "table", "array"])
 def test_they_resume_on_the_same_data(name):
     shutil.copytree(HOME / name, "run")
     assert train.main([*arguments(name, "run", HOME / "data"), "--config.steps=5"]) == 0
@@ -36,6 +35,7 @@ def test_they_resume_on_the_same_data(name):
     assert Path("run/manifest.csv").exists()
 
 
+@pytest.mark.slow
 def test_one_whose_data_was_rounded_names_the_way_on():
     shutil.copytree(HOME / "deep_array", "run")
     with pytest.raises(InputError, match=r"an earlier release.*--config\.init_from=run"):
