@@ -12,7 +12,7 @@ def vote_distances(
     distances: np.ndarray,
     weights: np.ndarray,
     activation: np.ndarray,
-    label: int,
+    label: int | Sequence[int],
     names: Sequence[object] = (),
 ) -> Figure:
     """Histograms of how far each class capsule's votes are from its pose, per iteration.
@@ -24,7 +24,8 @@ def vote_distances(
     <Figure ...>
     """
     iterations, _, classes = distances.shape
-    shown = np.sort(np.argsort(-activation[-1] - (np.arange(classes) == label))[:10])
+    is_true = np.isin(np.arange(classes), label)
+    shown = np.sort(np.argsort(-activation[-1] - is_true)[:10])
     figure = Figure((2.2 * len(shown), 1.7 * iterations + 0.7), layout="constrained")
     grid = figure.subplots(iterations, len(shown), sharex=True, sharey=True, squeeze=False)
     distances = np.maximum(distances, 1e-3)
@@ -32,7 +33,7 @@ def vote_distances(
     ticks = bins[3::9]
     for (iteration, position), axes in np.ndenumerate(grid):
         index = int(shown[position])
-        color = "C1" if index == label else "C0"
+        color = "C1" if is_true[index] else "C0"
         axes.hist(
             distances[iteration, :, index], bins, weights=weights[iteration, :, index], color=color
         )
@@ -46,7 +47,7 @@ def vote_distances(
         if iteration == 0:
             axes.set_title(
                 (literal(legible(names)[index]) if names else f"Class {index}")
-                + " (true)" * int(index == label)
+                + " (true)" * int(is_true[index])
             )
         if position == 0:
             axes.set_ylabel(f"Iteration {iteration + 1}")

@@ -109,7 +109,8 @@ class EmCapsulesTask(CapsulesTask[EmConfig]):
         explained = explain({"params": params}, self.centred(scored.images[:1]))
         votes, weights, history = jax.device_get(explained)
         distances = np.linalg.norm(votes - history.pose[:, 0, None], axis=-1)
-        label = int(self._labelling.marks(np.asarray(scored.labels)[:1], self.classes).argmax())
+        marks = self._labelling.marks(np.asarray(scored.labels)[:1], self.classes)
+        label = np.flatnonzero(marks).tolist()
         weights = history.assignments[:, 0] * weights[..., None]
         names = self.splits.dataset.class_names
         yield "routing", vote_distances(distances, weights, history.activation[:, 0], label, names)
