@@ -88,6 +88,7 @@ def test_a_users_own_packages_do_not_get_in_the_way(command):
     assert f"usage: scae-jax {command}" in finish(start("-m", "scae_jax", command, "--help"))
 
 
+@pytest.mark.slow
 def test_the_library_needs_neither_experiments_nor_benchmarks():
     program = "import sys; sys.modules.update(experiments=None, benchmarks=None); "
     program += "from scae_jax import *; print(configs.get('mnist').task)"

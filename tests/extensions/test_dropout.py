@@ -18,6 +18,7 @@ def test_dropout_hides_whole_channels_and_keeps_the_mean():
     assert found.mean() == pytest.approx(1, abs=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decoder", [0, 4])
 def test_capsules_train_with_dropout_and_are_scored_without(decoder):
     plain, dropping = (

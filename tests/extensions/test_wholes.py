@@ -21,7 +21,6 @@ from scae_jax.extensions._wholes.joining import join
 from scae_jax.extensions._wholes.objects import CHUNK, compete, fit_wholes
 from tests import run_files as runs
 from tests.helpers import assert_close, assert_finite, task_of, tiny_arguments, tiny_config
-from tests.runs.test_onnx import assert_file_answers_as
 
 DIGITS = scae_jax.data.load("digits").test
 INK = DIGITS.at_most(40).images / np.float32(255)
@@ -173,6 +172,8 @@ def test_settings_that_cannot_work_are_refused(setting, message):
 
 @pytest.mark.slow
 def test_a_run_scores_draws_and_exports_one_and_the_same_model():
+    from tests.runs.test_onnx import assert_file_answers_as  # Only this test needs the onnx extra.
+
     assert train.main(tiny_arguments("whole_scae", "run", "data.max_shift=0 eval_every=3")) == 0
     model, results, scored = scae_jax.load("run"), runs.results(Path("run")), DIGITS.at_most(50)
     clusters = model.predict(scored.images)

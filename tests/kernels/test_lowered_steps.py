@@ -61,6 +61,7 @@ def test_tf32_rounds_only_convolutions(task):
         assert set(re.findall("DEFAULT|HIGHEST|HIGH", lines)) == {precision}
 
 
+@pytest.mark.slow
 def test_the_consistency_step_gathers_nothing_and_blurs_in_full_precision():
     program = lowered("scae", "float32", "tpu", f"{CONSISTENT} consistency.distortion.blur=1")
     assert "all_reduce" in program

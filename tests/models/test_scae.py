@@ -67,6 +67,7 @@ def test_every_ablation_changes_the_loss_that_is_computed():
     assert len({program(settings) for settings in ablations}) == len(ablations)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "settings"),
     [

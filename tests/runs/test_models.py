@@ -21,6 +21,7 @@ from tests import run_files as runs
 from tests.data.own.samples import PIXELS, folder, save
 from tests.helpers import TINY, assert_close, flags
 
+pytestmark = pytest.mark.slow
 CLASSES = ("<b>$\\x$ & 猫", "=1+1")
 PAPER = ~PIXELS[:20]
 
@@ -216,7 +217,6 @@ def test_the_report_is_whole_and_names_stay_text(home, task, headings):
     assert all(source.startswith("data:") for source in page.sources)
 
 
-@pytest.mark.slow
 def test_images_without_labels_are_clustered_and_not_scored(capsys):
     folder(classes=[""], count=20, change=np.invert)
     train.main(arguments("scae", "run", "set", "batch_size=32 clusters=2"))

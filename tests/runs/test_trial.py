@@ -58,6 +58,7 @@ def test_faster_kernels_win_only_if_they_agree(choose, caplog, faults, wanted, w
     assert f"Chose the {wanted} implementation: {reason}" in caplog.text
 
 
+@pytest.mark.slow
 def test_slower_kernels_lose_and_that_is_remembered_until_something_changes(choose, monkeypatch):
     assert choose(seconds=(3, 1))[0] == "xla"
     found, reason = choose(steps=7, seed=1)
@@ -70,6 +71,7 @@ def test_slower_kernels_lose_and_that_is_remembered_until_something_changes(choo
     assert choose()[0] == "gpu"
 
 
+@pytest.mark.slow
 def test_a_harmless_failure_or_a_request_to_stop_is_not_held_against_the_kernels(choose):
     assert choose("raising")[0] == "xla"
     with pytest.raises(KeyboardInterrupt):

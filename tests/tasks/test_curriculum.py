@@ -8,6 +8,7 @@ from tests.helpers import task_of, tiny_config
 RISING = "steps=100 loss.posterior_within=50 curriculum.within_from=0.2 curriculum.within_until=0.6"
 
 
+@pytest.mark.slow
 def test_the_weight_of_posterior_within_rises_evenly_between_its_shares_of_the_steps():
     task = task_of(tiny_config("scae", RISING))
     key, batch = jax.random.key(0), {"image": task.examples["image"][:4]}

@@ -48,9 +48,11 @@ def train(objective, config, devices=1, state=None):
 @pytest.mark.parametrize(
     ("task", "settings"),
     [
-        ("scae", ""),
         ("cnn", ""),
-        *(pytest.param(x, "", marks=pytest.mark.slow) for x in ("em_capsules", "constellation")),
+        *(
+            pytest.param(x, "", marks=pytest.mark.slow)
+            for x in ("scae", "em_capsules", "constellation")
+        ),
         pytest.param("scae", CONSISTENT, marks=pytest.mark.slow, id="consistency"),
     ],
 )
