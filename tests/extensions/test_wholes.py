@@ -63,6 +63,7 @@ def test_the_window_narrows_only_against_clutter_that_crosses_the_rim():
     assert not habits_of(INK[:, 6:22, 6:22], 32).narrowness.any()  # Tightly cropped, but plain.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(1, 50, 1), (9, 2, 2), (12, 12, 5)], ids=str)
 def test_blank_and_odd_images_have_finite_figures(shape):
     images = np.random.default_rng(0).random((4, *shape), np.float32)

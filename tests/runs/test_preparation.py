@@ -51,6 +51,7 @@ def by_command(run, source, *flags):
         return dict(zip(found["files"].tolist(), found["presences"], strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STORED)
 def test_every_route_prepares_inputs_as_training_did(models, name):
     (model, run), (array, shape, axis) = models(name), STORED[name]

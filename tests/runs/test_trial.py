@@ -34,6 +34,7 @@ def choose(monkeypatch):
     return with_faults
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("faults", "wanted", "why"),
     [

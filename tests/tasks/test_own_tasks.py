@@ -125,6 +125,7 @@ def test_data_that_cannot_be_used(data, message):
         scae_jax.train(tiny("cnn"), "run", data=data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("classes", "has_new_head"), [(10, False), (3, True), ("named", True)])
 def test_fine_tuning_keeps_frozen_stages_and_renews_the_head_for_other_classes(
     classes, has_new_head

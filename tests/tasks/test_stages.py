@@ -27,6 +27,7 @@ def gradients(module, loss):
     return flatten(found["params"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replaced", [list(STAGES)[:2], list(STAGES)[2:]])
 def test_any_stage_of_the_scae_can_be_replaced_and_learns(replaced):
     config = dataclasses.replace(tiny_config("scae").model, **{x: STAGES[x] for x in replaced})
