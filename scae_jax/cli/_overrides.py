@@ -35,11 +35,12 @@ def overridden(config: ConfigDict, overrides: Sequence[str]) -> ConfigDict:
         return flatten(configs.defaults(task).to_dict())
 
     pairs, extended = list(_pairs(overrides)), f"{EXTENDED}{config.task}"
-    lacking = {_field_of(path) for path, _ in pairs} - fields(config.task).keys()
+    usual = fields(config.task)
+    lacking = {_field_of(path) for path, _ in pairs} - usual.keys()
     if extended in TASKS and lacking & fields(extended).keys():
-        config = configs.for_task(config, extended)
+        config, usual = configs.for_task(config, extended), fields(extended)
     for path, text in pairs:
-        _override(config, path, text, fields(config.task))
+        _override(config, path, text, usual)
     return config
 
 

@@ -12,7 +12,7 @@ import jax
 
 from scae_jax._outputs import write_json
 from scae_jax.cli._overrides import command_of, read_config
-from scae_jax.cli._sweep_tables import write_tables
+from scae_jax.cli._sweep_tables import COSTS, write_tables
 from scae_jax.configs._files import split_reference
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._lead import hand_lead_to_holder
@@ -34,7 +34,6 @@ _SCORES = (
     "segmentation_error",
     "squared_error",
 )
-_COSTS = "seconds_per_step", "parameters", "step_megabytes"
 
 
 def run_sweep(
@@ -78,7 +77,7 @@ def run_sweep(
             print(f"{run.path}: {error}")
         kept = {
             name: scores[name]
-            for name in ("split", *_SCORES, *_COSTS)
+            for name in ("split", *_SCORES, *COSTS)
             if scores.get(name) is not None
         }
         runs.append({"settings": label, "seed": config.seed, "folder": run.path.name, **kept})

@@ -10,7 +10,7 @@ from scae_jax._atomic import write_text
 from scae_jax.cli._tables import format_table
 from scae_jax.data._own.manifest import as_csv
 
-_COSTS = {"seconds_per_step": "s a step", "parameters": "parameters", "step_megabytes": "MB"}
+COSTS = {"seconds_per_step": "s a step", "parameters": "parameters", "step_megabytes": "MB"}
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
 
@@ -43,7 +43,7 @@ def _row(label: str, runs: Sequence[Run], scores: Sequence[str]) -> dict[str, st
         row[score] = f"{statistics.mean(values):.4f}{spread}" if values else ""
     each = (f"{run[scores[0]]:.4f}" if scores and scores[0] in run else "diverged" for run in runs)
     row["each seed"] = " ".join(each)
-    for name, heading in _COSTS.items():
+    for name, heading in COSTS.items():
         values = [run[name] for run in runs if name in run]
         middle = statistics.median(values) if values else None
         row[heading] = "" if middle is None else f"{middle:.0f}" if middle > 99 else f"{middle:.3g}"
