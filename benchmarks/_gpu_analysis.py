@@ -27,11 +27,17 @@ _STEPS = 20  # Of a dispatch. What it does once is shared among them.
 
 
 def analyse(
-    case: str, config: RunConfig, gpu_name: str, name: str, more_architectures: Sequence[int]
+    case: str,
+    config: RunConfig,
+    gpu_name: str,
+    name: str,
+    more_architectures: Sequence[int],
+    count: int = 1,
 ) -> dict[str, Any]:
     gpu = GPUS[gpu_name]
-    config = config.with_fields({"implementation": name, "steps_per_dispatch": _STEPS})
-    data, devices = stand_in(config), gpu.described_devices()
+    steps = config.steps_per_dispatch or _STEPS
+    config = config.with_fields({"implementation": name, "steps_per_dispatch": steps})
+    data, devices = stand_in(config), gpu.described_devices(count)
     task = make_task(config, data, Devices())
     state = abstract_state(task, config)
     traced = Trainer(task, config, Devices(devices)).trace(state)
@@ -43,13 +49,15 @@ def analyse(
         outside = calls_outside_graphs(schedule.read_text()) if schedule else None
 
     launches = list(Program(compiled.as_text()).launches())
-    moved = sum(launch.moved_bytes * launch.times for launch in launches) / _STEPS
+    moved = sum(launch.moved_bytes * launch.times for launch in launches) / steps
     roofline = Roofline.of(devices[0], config.precision)
     assert roofline is not None
     # Only what a launch moves beyond the chip's own memories is certain to reach the GPU's.
     spilling = sum(max(0, x.moved_bytes - roofline.cache_bytes) * x.times for x in launches)
     plain = make_task(config.with_fields({"implementation": "reference"}), data, Devices())
-    floor = roofline.floor_seconds(*least_work(plain, state.params))
+    floor = roofline.floor_seconds(*least_work(plain, state.params)) / count
+    memory = compiled.memory_analysis()
+    held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
     architectures = sorted({gpu.architecture, *more_architectures})
     kernels = list(_kernels(traced.jaxpr, architectures, gpu))
     own = [kernel for kernel in kernels if "floor_seconds" in kernel]
@@ -58,11 +66,12 @@ def analyse(
         "gpu": gpu_name,
         "implementation": name,
         "jax": jax.__version__,
-        "launches": sum(launch.times for launch in launches) / _STEPS,
+        "launches": sum(launch.times for launch in launches) / steps,
         "moved_bytes": moved,
-        "temporary_bytes": compiled.memory_analysis().temp_size_in_bytes,
+        "temporary_bytes": memory.temp_size_in_bytes,
+        "all_bytes": held + memory.temp_size_in_bytes,
         "traffic_seconds": moved / gpu.bytes_per_second,
-        "bound_seconds": max(floor, spilling / _STEPS / roofline.bytes_per_second),
+        "bound_seconds": max(floor, spilling / steps / roofline.bytes_per_second),
         "kernels_floor_seconds": sum(x["calls"] * x["floor_seconds"] for x in own),
         "calls_outside_graphs": outside,
         "kernels": kernels,

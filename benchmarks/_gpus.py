@@ -32,11 +32,11 @@ class Gpu:
         """The shared memory that the system takes for each block."""
         return int(self.architecture >= 80)
 
-    def described_devices(self) -> list[Any]:
-        """One device that programs can be compiled for, but not run on."""
+    def described_devices(self, count: int = 1) -> list[Any]:
+        """Devices of one host that programs can be compiled for, but not run on."""
         jax.devices()  # Plugins are found when the backends start.
         found = topologies.get_topology_desc(
-            platform="cuda", target_config=self._target_config(), topology="1x1x1"
+            platform="cuda", target_config=self._target_config(), topology=f"1x1x{count}"
         )
         return list(found.devices)
 

@@ -27,6 +27,7 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
         "launches": f"{row['launches']:.0f}",
         "GB moved": f"{row['moved_bytes'] / 1e9:.3g}",
         "temporary MB": f"{row['temporary_bytes'] / 1e6:,.0f}",
+        "all MB": f"{row['all_bytes'] / 1e6:,.0f}",
         "most registers": over_kernels(max, "registers"),
         "spilled bytes": over_kernels(max, "spilled_bytes"),
         "fewest blocks": over_kernels(min, "blocks"),
@@ -51,6 +52,7 @@ def main(arguments: list[str]) -> int:
     parser = make_parser("benchmarks.gpu_compile", __doc__)
     parser.add_argument("--config", nargs="+", default=[], help="default: every shipped one")
     parser.add_argument("--gpu", nargs="+", default=["h100"], choices=["t4", "a100", "h100"])
+    parser.add_argument("--devices", type=int, default=1, help="figures are for each of them")
     parser.add_argument("--implementations", nargs="+", default=["gpu"], choices=["xla", "gpu"])
     parser.add_argument(
         "--architectures",
@@ -81,7 +83,8 @@ def main(arguments: list[str]) -> int:
     for case, gpu, name in itertools.product(configs, flags.gpu, flags.implementations):
         print(f"Compiling {case} for the {gpu}, with {name}...", flush=True)
         try:  # In a child, because the compiler can abort.
-            rows.append(in_a_child(analyse, case, configs[case], gpu, name, flags.architectures))
+            sizes = flags.architectures, flags.devices
+            rows.append(in_a_child(analyse, case, configs[case], gpu, name, *sizes))
         except Exception as error:
             print(f"{case} does not compile for the {gpu}: {failure(error)}", flush=True)
             failures += 1

@@ -19,7 +19,14 @@ if TYPE_CHECKING:
         tasks,
         training,
     )
-    from scae_jax._estimators import EmCapsuleClassifier, ScaeClusterer
+    from scae_jax._estimators import (
+        EmBandClassifier,
+        EmCapsuleClassifier,
+        EmFeatureClassifier,
+        EmLargeImageClassifier,
+        EmSignalClassifier,
+        ScaeClusterer,
+    )
     from scae_jax.runs import load, train
     from scae_jax.runs._classifier_model import ClassifierModel
     from scae_jax.runs._model import Model
@@ -27,7 +34,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ClassifierModel",
+    "EmBandClassifier",
     "EmCapsuleClassifier",
+    "EmFeatureClassifier",
+    "EmLargeImageClassifier",
+    "EmSignalClassifier",
     "InputError",
     "Model",
     "ScaeClusterer",
@@ -50,9 +61,8 @@ __version__ = "0.3.0"
 
 _HOMES = {
     "ClassifierModel": "runs._classifier_model",
-    "EmCapsuleClassifier": "_estimators",
     "Model": "runs._model",
-    "ScaeClusterer": "_estimators",
+    **{name: "_estimators" for name in __all__ if name.endswith(("Classifier", "Clusterer"))},
     "ScaeModel": "runs._scae_model",
     "load": "runs",
     "train": "runs",

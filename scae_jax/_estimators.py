@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
@@ -33,7 +33,7 @@ from scae_jax.tasks import RunConfig
 from scae_jax.training._devices import Devices
 from scae_jax.training._trainer import Trainer
 
-_CLUSTERING, _CLASSIFYING = (parse_config(configs.get(name)) for name in ("custom", "em_custom"))
+_CLUSTERING = parse_config(configs.get("custom"))
 
 Seed = int | np.random.RandomState | None
 
@@ -47,9 +47,9 @@ def _numbers(X: ArrayLike) -> np.ndarray:
 
 
 class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    steps: int
-    batch_size: int
-    learning_rate: float
+    steps: int | None  # None is the recipe's.
+    batch_size: int | None
+    learning_rate: float | None
     random_state: Seed
     settings: Mapping[str, Any] | None
     verbose: bool
@@ -84,6 +84,7 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     ) -> None:
         fields |= {"steps": self.steps, "batch_size": self.batch_size, "seed": self._seed()}
         fields |= {"optimizer.learning_rate": self.learning_rate, "data.test_share": 0.0}
+        fields = {name: x for name, x in fields.items() if x is not None or name == "clusters"}
         config: Any = recipe.with_fields(fields | dict(self.settings or {}))
         array = _numbers(X)
         dataset = dataset_of(array, labels, config.data, "X")
@@ -132,20 +133,16 @@ class ScaeClusterer(ClusterMixin, _Estimator):
         return self
 
 
-class EmCapsuleClassifier(ClassifierMixin, _Estimator):
-    """Classifies images with matrix capsules and EM routing.
-
-    `X` holds images in any layout that `configs/em_custom.py` reads. `settings` sets other fields
-    of that config, as in {"data.max_shift": 4}. After `fit`, `model_` is a `ClassifierModel`.
-    """
+class _Classifier(ClassifierMixin, _Estimator):
+    _recipe: ClassVar[str]
 
     def __init__(
         self,
         iterations: int = 3,
         *,
-        steps: int = _CLASSIFYING.steps,
-        batch_size: int = _CLASSIFYING.batch_size,
-        learning_rate: float = _CLASSIFYING.optimizer.learning_rate,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
         random_state: Seed = 0,
         settings: Mapping[str, Any] | None = None,
         verbose: bool = False,
@@ -162,7 +159,8 @@ class EmCapsuleClassifier(ClassifierMixin, _Estimator):
             raise InputError(
                 "y holds one class, and needs two classes or more. To cluster, use ScaeClusterer."
             )
-        self._fit(_CLASSIFYING, X, indices, **{"model.routing.iterations": self.iterations})
+        recipe = parse_config(configs.get(self._recipe))
+        self._fit(recipe, X, indices, **{"model.routing.iterations": self.iterations})
         self.classes_, self._n_features_out = classes, len(classes)
         self.model_ = self.model_._with(
             facts=self.model_._stored.facts | {"class_names": classes.tolist()}
@@ -178,3 +176,38 @@ class EmCapsuleClassifier(ClassifierMixin, _Estimator):
         """The logarithms of `predict_proba`; for two classes, the log odds of the second."""
         scores = np.log(self.predict_proba(X))
         return np.asarray(scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores)
+
+
+class EmCapsuleClassifier(_Classifier):
+    """Classifies images with matrix capsules and EM routing.
+
+    `X` holds images in any layout that `configs/em_custom.py` reads. `settings` sets other fields
+    of that config, as in {"data.max_shift": 4}, and None leaves one as it is there. After `fit`,
+    `model_` is a `ClassifierModel`.
+    """
+
+    _recipe = "em_custom"
+
+
+class EmSignalClassifier(_Classifier):
+    """As `EmCapsuleClassifier`, with `em_signals.py`, for [N, length] or [N, length, channels]."""
+
+    _recipe = "em_signals"
+
+
+class EmBandClassifier(_Classifier):
+    """As `EmCapsuleClassifier`, with `em_bands.py`, for [N, H, W, bands] or [N, bands]."""
+
+    _recipe = "em_bands"
+
+
+class EmFeatureClassifier(_Classifier):
+    """As `EmCapsuleClassifier`, with `em_features.py`, for [N, H, W, C] or [N, C]."""
+
+    _recipe = "em_features"
+
+
+class EmLargeImageClassifier(_Classifier):
+    """As `EmCapsuleClassifier`, with `em_imagenet.py:small`, for photographs."""
+
+    _recipe = "em_imagenet:small"

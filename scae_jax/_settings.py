@@ -33,6 +33,7 @@ Fraction = Annotated[float, Between(0, 1)]
 DropoutRate = Annotated[float, Between(0, 0.99)]
 OwnCode = Annotated[Any, Code]  # None; or a class, a function or its import path, held as `Code`.
 Names = tuple[str, ...]
+Layers = Annotated[tuple[Count, ...], "which may be empty"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -130,6 +131,8 @@ def _annotations(cls: type[Settings]) -> dict[str, Any]:
 
 def _accepts(annotation: Any, value: Any) -> bool:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if annotation == Layers:
+        return (isinstance(value, tuple) and not value) or _accepts(arguments[0], value)
     if origin is Annotated:
         return _accepts(arguments[0], value) and arguments[1].low <= value <= arguments[1].high
     if origin is Literal:
@@ -147,6 +150,8 @@ def _accepts(annotation: Any, value: Any) -> bool:
 
 def _describe(annotation: Any) -> str:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if annotation == Layers:
+        return f"a tuple of any number of values, each {_describe(Count)}"
     if origin is Annotated:
         return f"{_describe(arguments[0])} {arguments[1]}"
     if origin is Literal:

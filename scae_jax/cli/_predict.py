@@ -1,6 +1,7 @@
 """Writes a CSV with each image's file, its cluster or class, and a confidence from 0 to 1.
 
-Each image is prepared as those in training were, whatever lies beside it.
+Each image is prepared as those in training were, whatever lies beside it. For a scene, each row is
+a pixel, and a PNG beside the CSV holds the map of classes; --output=map.png writes that alone.
 """
 
 from pathlib import Path

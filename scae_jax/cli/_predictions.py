@@ -11,11 +11,13 @@ import scae_jax
 from scae_jax import InputError
 from scae_jax._atomic import replacing, write_text
 from scae_jax.cli._replacing import check_replaceable, holds_array
+from scae_jax.cli._scene_map import holds_map, write_map
 from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._own.images import read_images
 from scae_jax.data._own.manifest import Listing, as_csv
 from scae_jax.data._own.sources import list_source
 from scae_jax.data._ranges import parse_range
+from scae_jax.runs._classifier_model import ClassifierModel
 from scae_jax.runs._image_model import ImageModel
 
 _DETAILS_VERSION = 1
@@ -32,7 +34,12 @@ def write_predictions(
     **fields: Any,
 ) -> None:
     """`fields` are those of the config's `data` that say how to read the source."""
-    check_replaceable(output, "a table of predictions", _holds_predictions)
+    is_map = output.suffix.lower() == ".png"
+    check_replaceable(
+        output,
+        "a table of predictions" if not is_map else "a map that predict wrote",
+        holds_map if is_map else _holds_predictions,
+    )
     if details:
         check_replaceable(details, "a file of details", lambda x: holds_array(x, "presences"))
     model = scae_jax.load(model_name, trust=trust)
@@ -40,7 +47,15 @@ def write_predictions(
         raise InputError(f"{model_name} is of the {model.config.task} task, and takes no images.")
     if invert != "auto":
         model = model._preparing(polarity="inverted" if invert == "yes" else "kept")
-    files, levels = _read(model, source, fields)
+    reading = Reading(CustomDataConfig(**fields), False, "--", model=model._preparation)
+    listing = _listing(model, source, reading)
+    if listing.scene is not None and isinstance(model, ClassifierModel):
+        files = [f"{y} {x}" for y, x in np.ndindex(listing.scene.shape[:2])]
+        levels = model._patches_of(listing.scene)
+    elif is_map:
+        raise InputError(f"Only a scene gives a map, such as {output}. Name a .csv file.")
+    else:
+        files, levels = _read(model, listing, reading, str(source))
     presences = model._transform_levels(levels)
     predictions, confidences = model._decide(presences)
     if predictions.ndim == 2:
@@ -53,6 +68,13 @@ def write_predictions(
             np.savez_compressed(file, format_version=_DETAILS_VERSION, **arrays)
         print(f"Wrote {', '.join(arrays)} to {details}.")
 
+    if listing.scene is not None and isinstance(model, ClassifierModel):
+        picture = output if is_map else output.with_suffix(".png")
+        check_replaceable(picture, "a map that predict wrote", holds_map)
+        write_map(picture, presences.argmax(axis=1).reshape(listing.scene.shape[:2]), model.classes)
+        print(f"Wrote the map of the scene to {picture}.")
+    if is_map:
+        return
     columns = files, predictions, [f"{confidence:.4f}" for confidence in confidences]
     write_text(output, as_csv(dict(zip(_HEADINGS, columns, strict=True))))
     print(f"Wrote {len(predictions):,} predictions to {output}.")
@@ -65,10 +87,11 @@ def _holds_predictions(contents: IO[bytes]) -> bool:
     return is_ours or bool(re.fullmatch(rb"[\w .]{,50}\s*", start))
 
 
-def _read(model: ImageModel, source: Path, fields: dict[str, Any]) -> tuple[list[str], np.ndarray]:
+def _read(
+    model: ImageModel, listing: Listing, reading: Reading, name: str
+) -> tuple[list[str], np.ndarray]:
     """Each image's file or row, and its levels."""
-    reading = Reading(CustomDataConfig(**fields), False, "--", model=model._preparation)
-    entries, batches, _ = read_images(_listing(model, source, reading), reading, str(source))
+    entries, batches, _ = read_images(listing, reading, name)
     for note in reading.notes:
         print(note)
     levels = model._levels_of(batches, len(entries), parse_range(reading.config.value_range))

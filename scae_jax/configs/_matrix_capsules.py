@@ -8,6 +8,18 @@ from scae_jax.configs._variants import Variant
 VARIANTS = "plain", "one_iteration", "pooled", "cnn"
 
 
+def residual_recipe(steps: int) -> ConfigDict:
+    """What the recipes for signals, bands, features and large images share."""
+    config = defaults("extended_em_capsules")
+    config.update(steps=steps, batch_size=32, eval_every=500, checkpoint_every=500)
+    config.data.name = "custom"
+    config.optimizer.update(name="muon", learning_rate=4e-3, schedule="cosine", warmup_steps=50)
+    config.optimizer.update(clip_norm=1.0, decoupled_decay=0.1)
+    config.model.update(stem_kind="residual", channels=64, norm_groups=8, primary_types=8)
+    config.loss.kind = "cross_entropy"
+    return config
+
+
 def varied(config: ConfigDict, variant: Variant) -> ConfigDict:
     if variant.method == "plain":
         if config.task != "em_capsules":

@@ -2,25 +2,23 @@
 
     python -m experiments.train --config=configs/em_two_digits.py
 
-The model is that of `em_custom.py`, with a decoder, two more convolutions and one layer of capsules
-less. It learns by cross-entropy, without evened contrast and dropout. The variants are those of
-`em_smallnorb_fast.py`.
+It has our stem of five convolutions and a decoder, and learns by cross-entropy. The variants are
+those of `em_smallnorb_fast.py`.
 """
 
 from ml_collections import ConfigDict
 
-from scae_jax.configs import em_custom
+from scae_jax.configs import defaults
 from scae_jax.configs._matrix_capsules import VARIANTS, varied
 from scae_jax.configs._variants import Variant
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = em_custom.get_config()
-    config.update(steps=10_000, eval_every=1000, checkpoint_every=1000)
-    config.data.update(name="two_digits", brightness=0.0, contrast=0.0, gamma=0.0, erase=0.0)
-    config.data.distortion.update(rotation=0.0, scale=0.0, aspect=0.0, shear=0.0, elastic=0.0)
-    config.optimizer.decoupled_decay = 0.0
-    config.model.update(decoder=256, local_contrast=0.0, dropout=0.0)
-    config.model.update(extra_convolutions=4, conv_types=(16,))
+    config = defaults("extended_em_capsules")
+    config.update(steps=10_000, batch_size=32, eval_every=1000)
+    config.data.update(name="two_digits", standardize=True, max_shift=2)
+    config.optimizer.update(name="adam", learning_rate=4e-3, schedule="cosine", clip_norm=1.0)
+    config.model.update(channels=64, extra_convolutions=4, norm_groups=8, resolution=48)
+    config.model.update(primary_types=8, conv_types=(16,), decoder=256)
     config.loss.kind = "cross_entropy"
     return varied(config, Variant.parse(variant, *VARIANTS))

@@ -4,6 +4,7 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Shaped
 
 from scae_jax._settings import CountOrZero, Fraction, NonNegative, Settings
@@ -58,6 +59,10 @@ class PhotoAugmentation(Augmentation):
     gamma: NonNegative = 0.0
     # Training sets a box to 0 after standardising. Its sides are up to this share of the image's.
     erase: Fraction = 0.0
+    # Training moves each example sideways by up to this share of its width. Its ends are mirrors.
+    slide: Fraction = 0.0
+    turns: bool = False  # Training mirrors each example at random, and turns it by right angles.
+    noise: NonNegative = 0.0  # The deviation of the noise that training adds last.
     distortion: Distortion = UNDISTORTED  # Of each training image, before all of the above.
 
     def prepare(self, image: Shaped[Array, "H W C"], key: Array | None) -> Float[Array, "h w C"]:
@@ -68,12 +73,19 @@ class PhotoAugmentation(Augmentation):
         if self.gamma:
             draw = jax.random.uniform(jax.random.fold_in(key, 4), minval=-1, maxval=1)
             image = 255 * jnp.maximum(image / 255, 0) ** jnp.exp(self.gamma * draw)
+        if self.slide:
+            image = _slid(image, self.slide, jax.random.fold_in(key, 5))
+        if self.turns:
+            image = _turned(image, jax.random.fold_in(key, 6))
         shift_key, light_key = jax.random.split(key)
         view = super().prepare(image, shift_key)
         if self.erase:
             view = _erased(view, self.erase, jax.random.fold_in(key, 3))
         lighter, starker = jax.random.uniform(light_key, (2,), minval=-1, maxval=1)
-        return view + (view - view.mean()) * starker * self.contrast + lighter * self.brightness
+        view = view + (view - view.mean()) * starker * self.contrast + lighter * self.brightness
+        if self.noise:
+            view += self.noise * jax.random.normal(jax.random.fold_in(key, 7), view.shape)
+        return view
 
     def view(self, image: Shaped[Array, "H W C"], shift: Array) -> Float[Array, "h w C"]:
         crop = super().view(image, shift)
@@ -81,6 +93,21 @@ class PhotoAugmentation(Augmentation):
 
     def _normalise(self, image: Array) -> Array:
         return _standardised(image) if self.standardize else image
+
+
+def _slid(image: Array, share: float, key: Array) -> Array:
+    most = int(share * image.shape[1])
+    padded = jnp.pad(image, [(0, 0), (most, most), (0, 0)], mode="reflect")
+    start = jax.random.randint(key, (), 0, 2 * most + 1)
+    return jax.lax.dynamic_slice_in_dim(padded, start, image.shape[1], axis=1)
+
+
+def _turned(image: Array, key: Array) -> Array:
+    height, width, channels = image.shape
+    order = np.arange(height * width).reshape(height, width)
+    turns = [np.rot90(order, n) for n in range(0, 4, 1 if height == width else 2)]
+    orders = jnp.array([x for turned in turns for x in (turned, turned[::-1])])
+    return image.reshape(-1, channels)[orders[jax.random.randint(key, (), 0, len(orders))]]
 
 
 def _erased(image: Array, largest_side: float, key: Array) -> Array:

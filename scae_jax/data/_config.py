@@ -5,25 +5,34 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
 from scae_jax._errors import InputError
-from scae_jax._settings import Between, CountOrZero, Settings
-from scae_jax.data._layouts import parse_shape
+from scae_jax._settings import Between, Count, CountOrZero, Settings
+from scae_jax.data._layouts import Example, parse_shape
 from scae_jax.data._preparation import Preparation
 from scae_jax.data._ranges import parse_range
 
 NONE = "none"  # In a field that names a column: there is no such column, whatever it looks like.
 PATH_FIELDS = "path", "labels", "manifest"
+_FOR_IMAGES = "image_size", "stream", "channels", "invert", "value_range"
 _MOST_NAMED = 5
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CustomDataConfig(Settings):
     path: str = ""  # Your own images, which are read in place of a named data set.
-    # A .npy of labels for the images of another, or a table of labels for a folder.
+    # What each example is. All but images keep their size, and each channel is standardised.
+    example: Example = "image"
+    # A .npy of labels for the images of another, a table of labels for a folder, or a scene's map.
     labels: str = ""
     # A manifest, as inspect writes it. It alone then says which images are read, and as what.
     manifest: str = ""
     # Images are scaled to a square of this side. 0 follows the data.
     image_size: Annotated[int, Between(0, 8000)] = 0
+    longest_side: Count = 64  # Without `image_size`, larger images are scaled down to this.
+    # Leaves images in their files, and decodes each batch anew. Each is cropped to `image_size`.
+    stream: bool = False
+    patch: Annotated[int, Between(1, 255)] = 9  # The side of the patch around a pixel of a scene.
+    # `apart` tests on patches that overlap none of training's, and `pixels` on random ones.
+    scene_split: Literal["apart", "pixels"] = "apart"
     channels: CountOrZero = 0  # 0 follows the data: files are read in colour if any has some.
     # Whether to use negatives. Auto inverts dark ink on light paper.
     invert: Literal["auto", "yes", "no"] = "no"
@@ -50,6 +59,11 @@ class CustomDataConfig(Settings):
         super().__post_init__()
         parse_shape(self.shape)
         parse_range(self.value_range)
+        if self.stream and not self.image_size:
+            raise InputError("stream needs an image_size, such as 256.")
+        for field in _FOR_IMAGES if self.example != "image" else ():
+            if getattr(self, field) not in (getattr(CustomDataConfig, field), "auto"):
+                raise InputError(f"{field} is for images, and example is {self.example}.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,11 +86,15 @@ class Reading:
     model: Preparation | None = None  # One that is known, and is not to be fitted.
     notes: list[Note] = dataclasses.field(default_factory=list)
 
+    @property
+    def example(self) -> Example:
+        return (self.model or self.config).example
+
     def field(self, name: str, value: object = None) -> str:
         return self.prefix + name + ("" if value is None else f"={value}")
 
     def say(self, text: str) -> None:
-        self.notes.append(Note(text))
+        self.notes.extend({Note(text)} - set(self.notes))
 
     def warn(self, text: str) -> None:
         self.notes.append(Note(text, is_warning=True))

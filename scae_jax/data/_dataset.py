@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,9 +10,12 @@ from scae_jax._errors import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import Note
 from scae_jax.data._holding_out import copies_in, hold_out_groups, joined
+from scae_jax.data._lazy import Lazy
 from scae_jax.data._levels import marked
 from scae_jax.data._preparation import Preparation
 from scae_jax.data._ranges import BYTES
+
+_UNITS = {"image": "images", "signal": "signals", "bands": "patches", "features": "examples"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,22 +29,33 @@ class Source:
 
 @dataclasses.dataclass(frozen=True)
 class Split:
-    images: np.ndarray  # [N, H, W, C] in 0..255: bytes, or float32 where those would lose levels.
+    # [N, H, W, C] in 0..255: bytes, or float32 where those would lose levels. Streamed images and a
+    # scene's patches are made when they are indexed.
+    images: np.ndarray
     # [N] int32, with -1 for none; or [N, classes] bool, if multi-label.
     labels: np.ndarray | None = None
     attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Each [N].
+    pictures: np.ndarray | None = None  # What the images were, if features stand in their place.
 
     def __len__(self) -> int:
         return len(self.images)
 
     def take(self, selection: np.ndarray) -> Self:
-        images = _storage.take(self.images, np.arange(len(self))[selection])
+        def taken(every: Any) -> Any:
+            rows = np.arange(len(self))[selection]
+            return every.subset(rows) if isinstance(every, Lazy) else _storage.take(every, rows)
+
         return dataclasses.replace(
             self,
-            images=marked(images, getattr(self.images, "preparation", None)),
+            images=marked(taken(self.images), getattr(self.images, "preparation", None)),
             labels=None if self.labels is None else self.labels[selection],
+            pictures=None if self.pictures is None else taken(self.pictures),
             attributes={name: values[selection] for name, values in self.attributes.items()},
         )
+
+    @property
+    def shown(self) -> np.ndarray:
+        return self.images if self.pictures is None else self.pictures
 
     @property
     def is_labelled(self) -> np.ndarray:
@@ -108,6 +122,11 @@ class Dataset:
             return BYTES
         ranges = self.preparation.scaling or [self.preparation.units or BYTES]
         return min(x.black for x in ranges), max(x.white for x in ranges)
+
+    @property
+    def unit(self) -> str:
+        """What its examples are called."""
+        return _UNITS[self.preparation.example if self.preparation else "image"]
 
     @property
     def is_multi_label(self) -> bool:

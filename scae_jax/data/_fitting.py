@@ -4,12 +4,13 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from sklearn.preprocessing import StandardScaler
 
 from scae_jax.data import _storage
 from scae_jax.data._config import Reading
 from scae_jax.data._dataset import sample_rows
 from scae_jax.data._ink import border, is_clean, is_dark_on_light
-from scae_jax.data._preparation import Polarity, Preparation
+from scae_jax.data._preparation import DEVIATIONS, Polarity, Preparation
 from scae_jax.data._ranges import BYTES, Kind, Range, extent_of, kind_of, parse_range, usual_range
 from scae_jax.data._resizing import Pixels
 
@@ -30,6 +31,9 @@ def fit_and_prepare(
             if rows.any():
                 yield Pixels(values[rows], None if opacity is None else opacity[rows])
 
+    if start.example != "image":
+        fitted = standardising(_with_channels(start, trained()), trained())
+        return prepare_all(batches, len(is_train), fitted), fitted
     fitted = _with_ranges(_with_channels(start, trained()), trained(), reading)
     fitted = dataclasses.replace(fitted, backdrop=_backdrop(fitted, trained()))
     images = prepare_all(batches, len(is_train), fitted)
@@ -50,6 +54,16 @@ def fit_and_prepare(
     return images if fitted.polarity == "kept" else prepare_all(
         batches, len(images), fitted
     ), fitted
+
+
+def standardising(start: Preparation, batches: Iterable[Pixels]) -> Preparation:
+    """Gives each channel its mean as the middle level, and the same deviation."""
+    moments = StandardScaler()
+    for values, _ in batches:
+        moments.partial_fit(values.reshape(-1, values.shape[-1]).astype(np.float64))
+    ends = moments.mean_[:, None] + moments.scale_[:, None] * [-DEVIATIONS / 2, DEVIATIONS / 2]
+    scaling = tuple(Range(*x) for x in ends.tolist())
+    return dataclasses.replace(start, kind=kind_of(values), units=None, scaling=scaling)
 
 
 def _with_paper(

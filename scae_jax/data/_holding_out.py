@@ -8,10 +8,12 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from scae_jax.data._lazy import sketched
+
 
 def copies_in(batches: Iterable[np.ndarray]) -> np.ndarray:
     """For each image, the row of the first one that has the same pixels."""
-    images = (image for batch in batches for image in batch)
+    images = (image for batch in batches for image in sketched(batch))
     firsts: dict[bytes, int] = {}
     keys = (hashlib.blake2b(x.tobytes(), digest_size=16).digest() for x in images)
     return np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)], int)

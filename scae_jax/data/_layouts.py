@@ -2,14 +2,20 @@
 
 import math
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from scae_jax._errors import InputError
 
+Example = Literal["image", "signal", "bands", "features"]
 _MOST_COLOURS = 4
 _MNIST_PIXELS = 784
+_SHAPES = {
+    "signal": "signals are [N, length] or [N, length, channels]",
+    "bands": "patches are [N, H, W, bands], and a scene is [H, W, bands] with a map of labels",
+    "features": "features are [N, H, W, C], [N, positions, C] or [N, C]",
+}
 
 
 class Layout(NamedTuple):
@@ -19,7 +25,7 @@ class Layout(NamedTuple):
     @property
     def image_shape(self) -> tuple[int, int, int]:
         sizes = dict(zip(self.axes.replace("N", ""), self.sizes, strict=True))
-        return sizes.get("H", 1), sizes["W"], sizes.get("C", 1)
+        return sizes.get("H", 1), sizes.get("W", 1), sizes.get("C", 1)
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         is_flat = self.axes[0] == "N" and shape[1:] == (math.prod(self.sizes),)
@@ -78,6 +84,31 @@ def usual_layout(shape: tuple[int, ...], name: str, field: str, *, counted: bool
         f"{name} has the shape {list(shape)}, which can be read in several ways. Say which:"
         + "".join(lines)
     )
+
+
+def layout_for(example: Example, shape: tuple[int, ...], name: str, field: str) -> Layout:
+    """Of examples that are no images. The first axis counts them."""
+    match example, shape:
+        case "signal", (_, _):
+            found = ["NW"]
+        case "signal", (_, a, b):
+            found = ["NCW"] if a == 1 else ["NWC"] if b <= a else ["NWC", "NCW"]
+        case "signal", (_, 1, _, _):
+            found = ["NHWC"]
+        case "features", (_, a, b):
+            found = ["NWC"] if b >= a else ["NWC", "NCW"]
+        case "bands" | "features", (_, _):
+            found = ["NC"]
+        case "bands" | "features", (_, a, b, c):
+            found = ["NHWC"] if a == b else ["NCHW"] if b == c else ["NHWC", "NCHW"]
+        case _:
+            raise InputError(f"{name} has the shape {list(shape)}, but {_SHAPES[example]}.")
+    if len(found) > 1:
+        raise InputError(
+            f"{name} has the shape {list(shape)}, so its channels may be last or first. Say which: "
+            + " or ".join(f"{field}={axes}" for axes in found)
+        )
+    return named(found[0], shape)
 
 
 def _readings(shape: tuple[int, ...], counted: bool) -> tuple[dict[str, str], dict[str, str]]:

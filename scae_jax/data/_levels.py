@@ -34,7 +34,7 @@ class Levels(np.ndarray):
 def marked(images: np.ndarray, preparation: Preparation | None) -> np.ndarray:
     if preparation is None:
         return images
-    levels = images.view(Levels)
+    levels = np.asarray(images).view(Levels)
     levels.preparation = preparation
     return levels
 

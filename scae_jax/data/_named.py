@@ -22,7 +22,7 @@ _READERS = {
     "smallnorb": load_smallnorb,
 }
 NAMES = ("digits", *_READERS)
-_ALLOWED_FIELDS = ("image_size", "skip_corrupt", "test_share")
+_ALLOWED_FIELDS = ("image_size", "longest_side", "skip_corrupt", "test_share")
 
 
 def is_named(name: str) -> bool:

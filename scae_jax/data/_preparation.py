@@ -9,12 +9,13 @@ import numpy as np
 from scae_jax._errors import InputError
 from scae_jax.data import _storage
 from scae_jax.data._ink import white_on_black
-from scae_jax.data._layouts import Layout, named
+from scae_jax.data._layouts import Example, Layout, named
 from scae_jax.data._ranges import BYTES, FEW_LEVELS, OVERSHOOT, UNIT, WORDS, Kind, Range, kind_of
 from scae_jax.data._resizing import Pixels, pixels_of
 
 Polarity = Literal["kept", "inverted", "ink"]
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32).reshape(1, 1, 1, 3)
+DEVIATIONS = 8  # Between the levels 0 and 255 of an example that is no image.
 _MOST_STRAYS = 0.1  # The share of an input's values that may lie far outside the range.
 
 
@@ -32,6 +33,7 @@ class Preparation:
     scaling: tuple[Range, ...] = ()  # Each channel's black and white, if they are not the units.
     backdrop: float = 0  # The level that shows through what is transparent.
     polarity: Polarity = "kept"  # "ink" redraws any ink on any paper as white on black.
+    example: Example = "image"
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -74,6 +76,7 @@ class Preparation:
         height, width, channels = self.image_shape
         usual = [Layout("NHWC", self.image_shape), Layout("NHW", (height, width))]
         usual += [Layout("NWC", (width, channels)), Layout("NW", (width,))] * (height == 1)
+        usual += [Layout("NC", (channels,))] * (height == width == 1)
         usual += [Layout("NCHW", (channels, height, width))]
         known = [x for x in (self.layout, *usual) if x and x.image_shape[2] == channels]
         is_flat = len(shape) == 2  # Rows of colours have two usual orders.
@@ -81,11 +84,13 @@ class Preparation:
             if layout and layout.fits(shape):
                 return layout
         ones = [Layout(x.axes.replace("N", ""), x.sizes) for x in known]
-        ones += [Layout("HWC", (height, width, colours)) for colours in (3, 4)]
+        ones += [
+            Layout("HWC", (height, width, colours)) for colours in (3, 4) if self.takes(colours)
+        ]
         if one := next((x for x in ones if x.sizes == shape), None):
             return one
         axes = self.layout.axes if self.layout and len(self.layout.axes) == len(shape) else "NHWC"
-        if height > 1 and len(shape) in (3, 4):  # Of another size.
+        if self.example == "image" and height > 1 and len(shape) in (3, 4):  # Of another size.
             layout = named(axes[: len(shape)], shape)
             if min(layout.image_shape[:2]) > 4 and self.takes(layout.image_shape[2]):
                 return layout
@@ -95,7 +100,8 @@ class Preparation:
     def takes(self, channels: int) -> bool:
         """Grey and colour are converted, and a fourth channel is then an opacity."""
         own = self.image_shape[2]
-        return channels == own or (own in (1, 3) and channels in (1, 3, 4))
+        is_picture = self.example == "image" and own in (1, 3)
+        return channels == own or (is_picture and channels in (1, 3, 4))
 
     def batches(self, images: np.ndarray) -> Iterator[Pixels]:
         """[N, H, W, C] at the right size, a few megabytes at a time."""
@@ -134,6 +140,7 @@ class Preparation:
             return levels.clip(0, 255) if kind == "bytes" or given else levels.astype(np.float32)
         is_window = self.is_given or given is not None
         margin = 255 if self.scaling else OVERSHOOT * 255
+        margin *= 1 if self.example == "image" else 4  # A spike may be all that matters.
         if check and not is_window:
             self._check(np.abs(levels - 127.5) > 127.5 + margin, values)
         margin *= bool(self.scaling) or (self.kind == kind == "floats" and not is_window)
@@ -170,10 +177,12 @@ class Preparation:
     def _check(self, is_stray: np.ndarray, values: np.ndarray) -> None:
         if (shares := is_stray.mean(axis=(1, 2, 3))).max(initial=0) > _MOST_STRAYS:
             worst, (black, white) = values[shares.argmax()], self._black_and_white()
+            advice = "; or with predict, say which are black and white, as in --value_range=0..4095"
+            is_image = self.example == "image"
             raise InputError(
-                f"An image has values from {worst.min():.5g} to {worst.max():.5g}, but the model "
-                f"learned from {Range(black.min(), white.max())}. Scale them to that; or with "
-                "predict, say which are black and white, as in --value_range=0..4095."
+                f"An {'image' if is_image else 'example'} has values from {worst.min():.5g} to "
+                f"{worst.max():.5g}, but the model learned from {Range(black.min(), white.max())}. "
+                f"Scale them to that{advice * is_image}."
             )
 
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from scae_jax.data._ink import border
 
 Size = tuple[int, int]
-_LONGEST_CHOSEN_SIDE, _THINNEST_CHOSEN_SIDE = 64, 8
+_THINNEST_CHOSEN_SIDE = 8
 
 
 class Pixels(NamedTuple):
@@ -20,11 +20,11 @@ class Pixels(NamedTuple):
     opacity: np.ndarray | None = None  # [N, H, W, 1] in 0..1.
 
 
-def chosen_size(height: float, width: float) -> Size:
-    scale = _LONGEST_CHOSEN_SIDE / max(height, width)
+def chosen_size(height: float, width: float, longest: int) -> Size:
+    scale = longest / max(height, width)
     least = _THINNEST_CHOSEN_SIDE / min(height, width)
     if scale < least:  # A strip or a signal would be lost.
-        scale = max(least, _LONGEST_CHOSEN_SIDE / math.sqrt(height * width))
+        scale = max(least, longest / math.sqrt(height * width))
     return max(1, round(height * min(1, scale))), max(1, round(width * min(1, scale)))
 
 

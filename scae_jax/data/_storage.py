@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from scae_jax._errors import InputError
+from scae_jax.data._lazy import sketched
 
 LARGEST_ARRAY_BYTES = 2**36
 LARGEST_IN_MEMORY = 2**29
@@ -69,7 +70,7 @@ def collect(batches: Iterable[np.ndarray], shape: Sequence[int], dtype: DTypeLik
 
 def sha256(*arrays: np.ndarray) -> str:
     digest = hashlib.sha256()
-    for array in arrays:
+    for array in map(sketched, arrays):
         for chunk in chunks(array):
             digest.update(np.ascontiguousarray(array[chunk]).data)
     return digest.hexdigest()

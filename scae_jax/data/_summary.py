@@ -24,15 +24,16 @@ def summarise(dataset: Dataset, splits: Mapping[str, Split]) -> str:
     names = dataset.class_names or range(dataset.num_classes)
     classes = f"in {len(names):,} classes" if names else "without classes"
     total = sum(map(len, splits.values()))
-    lines = [f"Read {total:,} image{'s' * (total != 1)} as {height}x{width}x{channels}, {classes}."]
+    unit = "image" if total == 1 and dataset.unit == "images" else dataset.unit
+    lines = [f"Read {total:,} {unit} as {height}x{width}x{channels}, {classes}."]
 
     counts = np.array([_counts(split, len(names)) for split in splits.values()]).T
-    rows = [(_printable(name), *row) for name, row in zip(names, counts.tolist(), strict=True)]
+    rows = [(printable(name), *row) for name, row in zip(names, counts.tolist(), strict=True)]
     if len(rows) > _MOST_CLASSES:
         rest, sizes = counts[_MOST_CLASSES - 1 :], counts[_MOST_CLASSES - 1 :].sum(axis=1)
         title = f"{len(rest):,} more, of {sizes.min():,} to {sizes.max():,} images"
         rows[_MOST_CLASSES - 1 :] = [(title, *rest.sum(axis=0).tolist())]
-    rows.append(("all images", *map(len, splits.values())))
+    rows.append((f"all {dataset.unit}", *map(len, splits.values())))
     if "group" in dataset.train.attributes:
         rows.append(("groups", *(len(set(s.attributes["group"])) for s in splits.values())))
     margin = 2 + max(len(row[0]) for row in rows)
@@ -49,6 +50,6 @@ def _counts(split: Split, classes: int) -> np.ndarray:
     return np.bincount(split.labels[split.is_labelled], minlength=classes)
 
 
-def _printable(name: object) -> str:
+def printable(name: object) -> str:
     text = str(name) if str(name).isprintable() else repr(name)
     return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 3] + "..."

@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 
 from scae_jax.evaluation._clustering import fit_centres, nearest_centre
-from scae_jax.evaluation._linear_baselines import hog, pixels
+from scae_jax.evaluation._descriptors import hog, pixels
 
 NAMES = {
     "pixels": "k-means on pixels",

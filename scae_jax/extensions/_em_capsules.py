@@ -1,7 +1,7 @@
 """The paper's matrix capsules, with our stem and a decoder."""
 
 import dataclasses
-import math
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from scae_jax._settings import CountOrZero, DropoutRate, NonNegative
 from scae_jax.extensions._local_contrast import even_contrast
 from scae_jax.extensions._pose_decoder import PoseDecoder
 from scae_jax.extensions._resampling import shrink, shrunk_size
+from scae_jax.extensions._residual import GroupNorm, ResidualConfig, ResidualStem
 from scae_jax.models import Capsules, EmCapsules, EmCapsulesConfig
 from scae_jax.models._layers import ConvRelu, ExampleKeys, drop_features, pad_same
 
@@ -19,6 +20,13 @@ _WINDOW = 3
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtendedEmConfig(EmCapsulesConfig):
+    # `plain` is the paper's convolution and `extra_convolutions`. With `none`, the primary capsules
+    # read the input itself.
+    stem_kind: Literal["plain", "residual", "none"] = "plain"
+    residual: ResidualConfig = ResidualConfig()
+    # A pretrained network, from the Hugging Face hub or a folder. It replaces the stem and the
+    # convolutional capsules, and sees each image once, without augmentation.
+    backbone: str = ""
     # So many 3x3 convolutions follow the first. The first of them has a stride of 2.
     extra_convolutions: CountOrZero = 0
     # Group normalisation after each convolution, in so many groups or fewer. 0 is none.
@@ -29,6 +37,8 @@ class ExtendedEmConfig(EmCapsulesConfig):
     resolution: CountOrZero = 0
     # Evens out brightness and contrast within about so many pixels, before the first layer.
     local_contrast: NonNegative = 0.0
+    # Gives the first layer the image as it was, beside the one whose contrast is evened.
+    tones: bool = False
     # The width of a decoder that redraws the image from class poses (Sabour et al., 2017), or 0.
     decoder: CountOrZero = 0
 
@@ -37,6 +47,7 @@ class ExtendedEmCapsules(EmCapsules):
     """Pass one key per example for dropout."""
 
     config: ExtendedEmConfig = ExtendedEmConfig()
+    backbone: nn.Module | None = None
 
     def setup(self) -> None:
         super().setup()
@@ -46,7 +57,12 @@ class ExtendedEmCapsules(EmCapsules):
             for layer in range(config.extra_convolutions)
         ]
         self.norms = [GroupNorm(config.norm_groups) for _ in range(1 + len(self.extra))]
+        self.residual = ResidualStem(config.channels, config.residual, self.conv_options)
         self.decoder = PoseDecoder(config.decoder)
+
+    @property
+    def conv_options(self) -> tuple[Any, ...]:
+        return self.config.norm_groups, self.axes, self.implementation, self.tf32
 
     def __call__(
         self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None
@@ -57,10 +73,14 @@ class ExtendedEmCapsules(EmCapsules):
         return capsules
 
     def features(self, images: Array, keys: ExampleKeys | None, side: int) -> Array:
-        images = even_contrast(shrink(images, self.config.resolution), self.config.local_contrast)
-        x = self.norms[0](super().features(images, keys, 2 * side - 1 if self.extra else side))
-        for conv, norm in zip(self.extra, self.norms[1:], strict=True):
-            x = norm(conv(pad_same(x, _WINDOW, conv.stride)))
+        config, images = self.config, self.backbone(images) if self.backbone else images
+        x = even_contrast(shrink(images, config.resolution), config.local_contrast, config.tones)
+        if config.stem_kind == "plain" or config.stem:
+            x = self.norms[0](super().features(x, keys, 2 * side - 1 if self.extra else side))
+            for conv, norm in zip(self.extra, self.norms[1:], strict=True):
+                x = norm(conv(pad_same(x, _WINDOW, conv.stride)))
+        elif config.stem_kind == "residual":
+            x = self.residual(x.astype(self.dtype))
         return drop_features(x.astype(jnp.float32), keys, self.config.dropout)
 
     def decode(
@@ -72,17 +92,3 @@ class ExtendedEmCapsules(EmCapsules):
         """
         size = shrunk_size(shape[0], shape[1], self.config.resolution)
         return self.decoder(pose * shown[..., None, None], (*size, shape[2]))
-
-
-class GroupNorm(nn.Module):
-    """Of each image by itself, for any number of channels. With 0 groups it does nothing."""
-
-    groups: int
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
-        if not self.groups:
-            return x
-        norm = nn.GroupNorm(math.gcd(self.groups, x.shape[-1]), dtype=x.dtype)
-        nn.share_scope(self, norm)
-        return norm(x)

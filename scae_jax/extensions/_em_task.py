@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,9 +13,13 @@ import numpy as np
 from jaxtyping import Array
 from matplotlib.figure import Figure
 
+from scae_jax._errors import InputError
 from scae_jax._settings import NonNegative
 from scae_jax.data import Split
+from scae_jax.data._augmentation import PhotoAugmentation
 from scae_jax.data._dataset import sample_rows
+from scae_jax.extensions._backbones.module import SIDE, Backbone
+from scae_jax.extensions._backbones.task import BackboneTask
 from scae_jax.extensions._em_capsules import ExtendedEmCapsules, ExtendedEmConfig
 from scae_jax.extensions._pose_decoder import decoder_target
 from scae_jax.models._classifier_losses import marks_of
@@ -38,8 +43,29 @@ class ExtendedEmRunConfig(EmRunConfig):
     model: ExtendedEmConfig = ExtendedEmConfig()
     loss: ExtendedEmLossConfig = ExtendedEmLossConfig()
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.model.backbone:
+            return
+        if self.data.example != "image" or self.model.decoder or self.model.stem:
+            raise InputError("model.backbone is for images, without a decoder or another stem.")
+        plain: dict[str, Any] = vars(PhotoAugmentation()) | {"longest_side": SIDE}
+        bare: dict[str, Any] = {
+            "conv_types": (),
+            "resolution": 0,
+            "local_contrast": 0.0,
+            "tones": False,
+        }
+        model = dataclasses.replace(self.model, stem_kind="none", **bare)
+        object.__setattr__(self, "data", dataclasses.replace(self.data, **plain))
+        object.__setattr__(self, "model", model)
 
-class ExtendedEmTask(EmCapsulesTask[ExtendedEmRunConfig]):
+    def capsule_options(self, facts: Mapping[str, Any]) -> dict[str, Any]:
+        own = {"backbone": Backbone(json.dumps(facts["backbone"]))} if "backbone" in facts else {}
+        return super().capsule_options(facts) | own
+
+
+class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedEmRunConfig]):
     """With its own fields at their defaults, this is the paper's task."""
 
     config_class = ExtendedEmRunConfig

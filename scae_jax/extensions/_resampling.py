@@ -5,6 +5,7 @@ import math
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from PIL import Image
 
 from scae_jax.models._layers import einsum
 
@@ -44,3 +45,12 @@ def gaussian(size: int, deviation: float) -> np.ndarray:
     weights = np.exp(-0.5 * ((line[:, None] - line) / deviation) ** 2)
     weights[weights < 1e-6] = 0  # Denormal numbers are slow.
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def resized(images: Images, height: int, width: int) -> Images:
+    """Bicubically. Unlike `jax.image.resize`, ONNX takes it."""
+
+    def shares(new: int, old: int) -> np.ndarray:
+        return np.asarray(Image.fromarray(np.eye(old, dtype=np.float32)).resize((old, new)))
+
+    return resampled(images, shares(height, images.shape[1]), shares(width, images.shape[2]))

@@ -47,9 +47,12 @@ class AuthorsCapsules(nn.Module):
     dtype: DTypeLike = jnp.float32
     tf32: bool = False
 
+    def padded(self, images: Array) -> Array:
+        return pad_to_at_least(images, _FIELD)
+
     @nn.compact
     def __call__(self, images: Float[Array, "B H W C"]) -> Capsules:
-        config, images = self.config, pad_to_at_least(images, _FIELD)
+        config, images = self.config, self.padded(images)
         shape = (_FIRST_WINDOW, _FIRST_WINDOW, images.shape[-1], config.channels)
         features = conv_relu(
             images.astype(self.dtype),

@@ -169,7 +169,7 @@ class ConvCapsules(nn.Module):
     """Convolutional capsules over VALID windows."""
 
     types: int
-    kernel_size: int = 3
+    kernel_size: int | tuple[int, int] = 3  # Or rows and columns, such as (1, 3) for a signal.
     stride: int = 1
     routing: RoutingConfig = RoutingConfig()
     implementation: str | None = None
@@ -178,14 +178,15 @@ class ConvCapsules(nn.Module):
     def __call__(self, children: Capsules) -> Capsules:
         _, height, width, child_types = children.activation.shape
         size, stride = self.kernel_size, self.stride
-        rows, columns = (max(1, (extent - size) // stride + 1) for extent in (height, width))
+        down, across = size if isinstance(size, tuple) else (size, size)
+        rows, columns = (max(1, n // stride + 1) for n in (height - down, width - across))
         even_share = height * width * child_types / (rows * columns * self.types)
         config, side = self.routing, children.pose.shape[-1]
-        weights = _weights(self, config, (size, size, child_types, self.types), side)
+        weights = _weights(self, config, (down, across, child_types, self.types), side)
         voters = _as_voters(children, config, self.implementation)
         if not _is_fused(self, config, side):
             votes = ops.conv_votes(*voters, weights, stride=stride)
-            return _route(self, votes, config, even_share, size * size * child_types)
+            return _route(self, votes, config, even_share, down * across * child_types)
         arguments = _em_arguments(self, config, self.types, even_share, side)
         return Capsules(
             *ops.conv_em_routing(

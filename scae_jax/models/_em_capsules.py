@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax import ops
-from scae_jax._settings import Between, Count, OwnCode, Settings
+from scae_jax._settings import Between, Count, Layers, OwnCode, Settings
 from scae_jax.models._capsule_layers import (
     Capsules,
     ClassCapsules,
@@ -20,7 +20,7 @@ from scae_jax.models._capsule_layers import (
 )
 from scae_jax.models._layers import ConvRelu, ExampleKeys, pad_same, pad_to_at_least
 
-_WINDOW = 3
+WINDOW = 3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,8 +29,8 @@ class EmCapsulesConfig(Settings):
 
     channels: Count = 32  # The width of the stem, which is the paper's A.
     primary_types: Count = 32  # The types of primary capsules: B.
-    # The types in each layer of convolutional capsules: C and D, or any number of layers.
-    conv_types: tuple[Count, ...] = (32, 32)
+    # The types in each layer of convolutional capsules: C and D, or any number, or none.
+    conv_types: Layers = (32, 32)
     # The strides of those layers. Any further ones have a stride of 1.
     conv_strides: tuple[Count, ...] = (2, 1)
     # The side of a pose matrix. Sizes other than 4 run in plain JAX, which is slower.
@@ -49,6 +49,7 @@ class EmCapsules(nn.Module):
     dtype: DTypeLike = jnp.float32  # Of the first convolution.
     tf32: bool = False  # Lets accelerators round inside float32 convolutions.
     starts_off: bool = True  # As in `ClassCapsules`.
+    axes: int = 2  # 1 for signals of [B, 1, length, C], whose capsules have windows of one row.
 
     def setup(self) -> None:
         config, implementation = self.config, self.implementation
@@ -59,8 +60,9 @@ class EmCapsules(nn.Module):
             self.conv = ConvRelu(config.channels, 5, 2, implementation, self.tf32)
         self.primary = PrimaryCapsules(config.primary_types, implementation, config.pose_size)
         strides = itertools.chain(config.conv_strides, itertools.repeat(1))
+        window = (1, WINDOW) if self.axes == 1 else WINDOW
         self.hidden = [
-            ConvCapsules(types, _WINDOW, stride, config.routing, implementation)
+            ConvCapsules(types, window, stride, config.routing, implementation)
             for types, stride in zip(config.conv_types, strides, strict=False)
         ]
         self.output = ClassCapsules(
@@ -84,15 +86,19 @@ class EmCapsules(nn.Module):
     def features(self, images: Array, keys: ExampleKeys | None, side: int) -> Array:
         """What the primary capsules read. A grid of less than `side` a side would be padded."""
         if not self.config.stem:
-            images = pad_same(pad_to_at_least(images, 2 * (side - 1) + 1), 5, 2)
+            images = pad_same(self.padded(images, 2 * (side - 1) + 1), 5, 2)
         return jnp.asarray(self.conv(images.astype(self.dtype)))
+
+    def padded(self, grid: Array, side: int) -> Array:
+        """The table of layers reports what this adds."""
+        return pad_to_at_least(grid, side, self.axes)
 
     def _last_hidden(self, images: Array, keys: ExampleKeys | None = None) -> Capsules:
         side = 1  # Of the grid of primary capsules that leaves one position in the last layer.
         for layer in reversed(self.hidden):
-            side = (side - 1) * layer.stride + _WINDOW
+            side = (side - 1) * layer.stride + WINDOW
         features = self.features(images, keys, side).astype(jnp.float32)
-        capsules = self.primary(pad_to_at_least(features, side))
+        capsules = self.primary(self.padded(features, side))
         for layer in self.hidden:
             capsules = layer(capsules)
         return capsules

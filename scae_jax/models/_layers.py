@@ -73,8 +73,9 @@ def _pad_evenly(images: Array, missing: Sequence[int]) -> Array:
     return jnp.pad(images, [(0, 0), *margins, (0, 0)])
 
 
-def pad_to_at_least(images: Array, side: int) -> Array:
-    return _pad_evenly(images, [side - extent for extent in images.shape[1:3]])
+def pad_to_at_least(images: Array, side: int, axes: int = 2) -> Array:
+    """With one axis, only the width is padded."""
+    return _pad_evenly(images, [(side - images.shape[1]) * (axes - 1), side - images.shape[2]])
 
 
 def pad_same(images: Array, window: int, stride: int) -> Array:

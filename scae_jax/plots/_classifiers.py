@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from scae_jax.plots._examples import picture
 from scae_jax.plots._names import literal, name_ticks
 
 _MOST_NUMBERED, _MOST_SHOWN = 20, 500
@@ -58,8 +59,7 @@ def mistakes(images: np.ndarray, names: Sequence[tuple[object, object]]) -> Figu
     figure = Figure((1.5 * _COLUMNS, 1.8 * rows), layout="constrained")
     for position, (image, pair) in enumerate(zip(images, names, strict=True), 1):
         axes = figure.add_subplot(rows, _COLUMNS, position, xticks=[], yticks=[])
-        shown = (image if image.shape[-1] == 3 else image[..., 0]).clip(0, 255) / 255
-        axes.imshow(shown, "gray", vmin=0, vmax=1)
+        axes.imshow(picture(image))
         true, predicted = (literal(name) for name in pair)
         axes.set_title(f"{true},\ntaken for {predicted}", size=8)
     return figure

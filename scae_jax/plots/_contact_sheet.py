@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from scae_jax.data import Split
 from scae_jax.data._dataset import sample_rows
+from scae_jax.plots._examples import picture
 from scae_jax.plots._names import literal, name_ticks
 
 _MOST_CLASSES, _UNLABELLED_ROWS = 30, 8
@@ -37,11 +38,11 @@ def contact_sheet(splits: Mapping[str, Split], class_names: Sequence[object]) ->
             members = [
                 order[labels[:, n] if labels.ndim == 2 else labels == n] for n in range(rows)
             ]
-        height, width = split.images.shape[1:3]
+        height, width = picture(split.images[0]).shape[:2]
         axes.imshow(
             _grid(split.images, members, columns),
             extent=(-0.5, columns - 0.5, rows - 0.5, -0.5),
-            aspect=float(np.clip(height / width, 0.5, 2)),  # A signal would be too thin to see.
+            aspect=float(np.clip(height / width, 0.5, 2)),  # A strip would be too thin to see.
             interpolation="nearest",
         )
         axes.set(title=literal(f"{name}: {len(split):,}"), xticks=[], yticks=[], frame_on=False)
@@ -53,15 +54,13 @@ def contact_sheet(splits: Mapping[str, Split], class_names: Sequence[object]) ->
 
 
 def _grid(images: np.ndarray, members: list[np.ndarray], columns: int) -> np.ndarray:
-    """Channels that are not red, green and blue are averaged."""
-    height, width, channels = images.shape[1:]
-    step = 1 + max(height, width) // 257
-    height, width = images[0, ::step, ::step].shape[:2]
+    step = 1 + max(picture(images[0]).shape[:2]) // 257
+    height, width = picture(images[0])[::step, ::step].shape[:2]
     tall, gap = max(1, width // (2 * height)), 1 + width // 40
     shape = (len(members), height * tall + gap, columns, width + gap, 3)
     cells = np.full(shape, _GAP_GREY, np.uint8)
     for row, own in enumerate(members):
         for column, index in enumerate(own[:columns]):
-            image = images[index, ::step, ::step].repeat(tall, axis=0).clip(0, 255)
-            cells[row, :-gap, column, :-gap] = image if channels == 3 else image.mean(2)[..., None]
+            shown = picture(images[index])[::step, ::step]
+            cells[row, :-gap, column, :-gap] = shown.repeat(tall, axis=0)
     return cells.reshape(len(members) * shape[1], -1, 3)

@@ -7,6 +7,12 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from scae_jax._errors import InputError
+from scae_jax.data import _storage
+from scae_jax.data._config import CustomDataConfig, Reading
+from scae_jax.data._levels import stored_values
+from scae_jax.data._own.scenes import bands_last
+from scae_jax.data._patches import patches
+from scae_jax.data._resizing import Pixels
 from scae_jax.models import Capsules
 from scae_jax.runs._image_model import ImageModel
 from scae_jax.runs._tasks import task_class
@@ -29,6 +35,26 @@ class ClassifierModel(ImageModel):
     def poses(self, images: ArrayLike) -> np.ndarray:
         """[N, classes, 4, 4], or of `model.pose_size`: the pose of each class capsule."""
         return np.asarray(self._run(self._poses, self._levels(images)))
+
+    def predict_scene(self, scene: ArrayLike) -> np.ndarray:
+        """[H, W]: the class of every pixel of [H, W, bands], for a model of `em_bands.py`."""
+        cube = stored_values(scene, "scene")
+        if self._preparation.example != "bands" or cube.ndim != 3:
+            raise InputError("predict_scene takes [H, W, bands], and a model of em_bands.py.")
+        cube = bands_last(cube, None, "scene", Reading(CustomDataConfig(), model=self._preparation))
+        classes = self._decide(self._transform_levels(self._patches_of(cube)))[0]
+        return classes.reshape(*cube.shape[:2], *classes.shape[1:])
+
+    def _patches_of(self, scene: np.ndarray) -> Any:
+        """The levels around every pixel."""
+        height, width, _ = self.image_shape
+        if height != width:
+            raise InputError(f"The model's patches are {height}x{width}. Cut them out yourself.")
+        rows = (
+            self._preparation(Pixels(scene[x][None]), check=True)[0] for x in _storage.chunks(scene)
+        )
+        levels = _storage.collect(rows, scene.shape, np.float32)
+        return patches(levels, np.arange(scene[..., 0].size), height)
 
     def assignments(self, images: ArrayLike) -> dict[str, np.ndarray]:
         """For each layer, [N, positions, children, parents]: each child's share for each parent."""

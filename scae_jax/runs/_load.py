@@ -74,7 +74,8 @@ def _of_run(folder: Path, trust: Trust) -> StoredModel:
     try:
         run = open_run(folder, trust=trust)
     except InputError as error:
-        if not latest or config.task not in TASKS.keys() - {"whole_scae"}:
+        is_whole = config.task in TASKS.keys() - {"whole_scae"} and "backbone" not in record.facts
+        if not (latest and is_whole):
             raise
         _logger.warning("The checkpoint alone is opened, without its data. %s", error)
         step, params = RunFolder(folder).checkpoints.latest_params()

@@ -31,6 +31,8 @@ def migrate_config(config: dict[str, Any], version: int) -> None:
         return
     if "label_separator" in config.get("data", ()):
         config["data"].pop("rules", None)
+    if "viewpoints" in config.get("data", ()):  # A classifier's, whose classes counted alike.
+        config["data"].setdefault("balance", 0.0)
     consistency = config.get("consistency", {})
     if (groupings := consistency.pop("groupings", 0)) and not consistency["group_every"]:
         consistency["group_every"] = -(-config["steps"] // (groupings + 1))

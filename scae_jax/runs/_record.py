@@ -118,7 +118,8 @@ class Record:
     def had(self, dataset: Dataset) -> bool:
         """Whether the run was trained on these very images, classes and splits."""
         names, before = list(dataset.class_names), self.facts.get("class_names")
-        is_same = self.checksums == [source.sha256 for source in dataset.sources]
+        sums = [source.sha256 for source in dataset.sources]
+        is_same = self.checksums[: len(sums)] == sums  # A backbone's may follow.
         is_divided = self.fields.get("data.validation_size") or self.fields.get("data.curve_share")
         if is_same and is_divided and self.contents["format_version"] < 3:  # It parted copies.
             is_same = len(set(copies_in([dataset.train.images]))) == len(dataset.train)

@@ -12,9 +12,11 @@ from PIL import Image
 
 from scae_jax._settings import flatten
 from scae_jax.data import Split
+from scae_jax.plots._examples import picture
 from scae_jax.plots._names import key_to
 from scae_jax.tasks._base import Group
 
+_LARGEST_MEMBER = 104
 _LEADING = "parts", "objects"
 _FIGURES = {  # By name: a heading, and what it shows.
     "parts": (
@@ -94,12 +96,12 @@ def report_page(
     sections.append(f"<h2>Scores</h2><pre>{_text(lines)}</pre><dl>{terms}</dl>")
     if groups:
         rows = "".join(
-            f"<tr><th>{_text(group.title)}<br>{group.size:,} images"
+            f"<tr><th>{_text(group.title)}<br>{group.size:,} in all"
             f"<td>{_members(group.typical, class_names)}<td>{_members(group.doubtful, class_names)}"
             for group in groups
         )
         sections.append(
-            "<h2>Members</h2><p>The images that the model is most and least sure of, in each group."
+            "<h2>Members</h2><p>Those that the model is most and least sure of, in each group."
             f"</p><table><tr><th><th>Typical<th>Doubtful{rows}</table>"
         )
     sections += [shown(name) for name in known if name in figures and name not in _LEADING]
@@ -127,9 +129,10 @@ def _image(png: bytes, about: object) -> str:
 def _members(split: Split, class_names: Sequence[object]) -> str:
     """Each image with its file as a tooltip, above its label or else that file."""
     members = []
-    for row, image in enumerate(split.images):
-        png, pixels = io.BytesIO(), image if image.shape[-1] == 3 else image[..., 0]
-        Image.fromarray(np.asarray(pixels).clip(0, 255).astype(np.uint8)).save(png, "PNG")
+    for row, image in enumerate(split.shown):
+        png, shown = io.BytesIO(), Image.fromarray(picture(image))
+        shown.thumbnail((_LARGEST_MEMBER, _LARGEST_MEMBER))
+        shown.save(png, "PNG")
         file = str(split.attributes["file"][row]) if "file" in split.attributes else ""
         file = file.rpartition("/")[2] if Path(file).is_absolute() or ".." in file else file
         caption = (
@@ -137,8 +140,8 @@ def _members(split: Split, class_names: Sequence[object]) -> str:
             if split.labels is None or not split.is_labelled[row]
             else _named(split.labels[row], class_names)
         )
-        picture = _image(png.getvalue(), file or caption)
-        members.append(f"<figure>{picture}<figcaption>{_text(caption)}</figcaption></figure>")
+        tag = _image(png.getvalue(), file or caption)
+        members.append(f"<figure>{tag}<figcaption>{_text(caption)}</figcaption></figure>")
     return "".join(members)
 
 

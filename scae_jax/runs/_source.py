@@ -12,6 +12,7 @@ from scae_jax._errors import InputError
 from scae_jax._paths import in_bucket
 from scae_jax.data import Dataset, _storage
 from scae_jax.data._dataset import Source
+from scae_jax.data._lazy import Lazy
 from scae_jax.data._own import dataset_of, load_own
 from scae_jax.data._preparation import Preparation
 from scae_jax.runs._record import MANIFEST, Record
@@ -78,7 +79,16 @@ def _in_memory(data: Any, settings: ImageDataConfig) -> Dataset:
             raise InputError("As a tuple, data must be (images, labels).")
         images, labels = data if isinstance(data, tuple) else (data, None)
         return dataset_of(images, labels, settings, "data")
-    data = data.map_splits(lambda x: dataclasses.replace(x, images=np.asarray(x.images)))
+    data = data.map_splits(
+        lambda x: (
+            x if isinstance(x.images, Lazy) else dataclasses.replace(x, images=np.asarray(x.images))
+        )
+    )
+    if (example := data.preparation.example if data.preparation else "image") != settings.example:
+        raise InputError(
+            f"The Dataset was read with example={example!r}, and the config's is "
+            f"{settings.example!r}. Give data.load the same."
+        )
     splits = [split for split in (data.train, data.validation, data.test) if split is not None]
     types = (np.uint8, np.float32) if data.preparation else (np.uint8,)
     if any(split.images.dtype not in types or split.images.ndim != 4 for split in splits):

@@ -146,6 +146,8 @@ def with_absolute_paths(config: RunConfig) -> RunConfig:
     """So that the run opens from any folder."""
     fields = fields_of(config)
     paths = {name: fields[name] for name in PATHS if fields.get(name)}
+    if (backbone := fields.get("model.backbone")) and Path(backbone).expanduser().is_dir():
+        paths["model.backbone"] = backbone
     return config.with_fields(
         {name: str(Path(x).expanduser().absolute()) for name, x in paths.items()}
     )
@@ -187,5 +189,7 @@ def _announce(task: Task[Any], folder: RunFolder, devices: Devices, step: int) -
         f"with the {task.config.implementation_on(devices.platform)} implementation.",
         flush=True,
     )
+    if outline := task.outline():
+        print(outline, flush=True)
     if unofficial := [source.name for source in task.sources if source.official is False]:
         print(f"Recorded as unofficial, since their contents differ: {', '.join(unofficial)}.")

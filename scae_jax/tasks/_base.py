@@ -96,7 +96,7 @@ class Task(abc.ABC, Generic[Config]):
     """
 
     config_class: ClassVar[type[RunConfig]] = RunConfig
-    unit: ClassVar[str] = "examples"
+    unit: str = "examples"
     heads: ClassVar[tuple[str, ...]] = ()  # Stages that `init_from` renews for other classes.
 
     def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
@@ -126,6 +126,10 @@ class Task(abc.ABC, Generic[Config]):
     @abc.abstractmethod
     def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         """The mean loss of one device's share of a batch of `examples`, and scalars to log."""
+
+    def outline(self) -> str:
+        """What is said of the model before training."""
+        return ""
 
     def monitor(self, params: Params) -> dict[str, float]:
         """Quick scores during training. They must not come from the test split."""

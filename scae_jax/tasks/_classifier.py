@@ -12,24 +12,26 @@ from jaxtyping import Array
 from matplotlib.figure import Figure
 
 from scae_jax._errors import InputError
-from scae_jax._settings import Count, CountOrZero, Settings
+from scae_jax._settings import Count, CountOrZero, Fraction, Settings
 from scae_jax.data import Split
 from scae_jax.data._affine import random_affine
 from scae_jax.data._augmentation import PhotoAugmentation
+from scae_jax.data._preparation import DEVIATIONS
 from scae_jax.data._viewpoints import is_familiar
-from scae_jax.evaluation._linear_baselines import hog, pixels
+from scae_jax.evaluation._by_class import balanced_scores, class_scores, class_weights
+from scae_jax.evaluation._classifier_rivals import RIVALS
 from scae_jax.plots._classifiers import mistakes
 from scae_jax.plots._names import legible
+from scae_jax.tasks import _classifier_words as words
 from scae_jax.tasks import _verdicts
 from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._labelling import labelling_of
+from scae_jax.tasks._layer_table import layer_table
 from scae_jax.training._devices import Devices
 from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
 
-_LINEAR = {"pixels": pixels, "hog": hog}
-_RIVALS = {"chance": "chance", "pixels": "a linear model on pixels", "hog": "a linear model on HOG"}
-_LINEAR_EXAMPLES = 5000
+_RIVAL_EXAMPLES, _FIT_EXAMPLES = 5000, 500
 _MISTAKES = 24
 _AT_CHANCE = "Check the labels with scae-jax inspect. Then lower optimizer.learning_rate."
 
@@ -38,6 +40,12 @@ _AT_CHANCE = "Check the labels with scae-jax inspect. Then lower optimizer.learn
 class ClassifierDataConfig(ImageDataConfig, PhotoAugmentation):
     # On smallNORB, trains only on the familiar third of the azimuths or elevations.
     viewpoints: Literal["all", "azimuth", "elevation"] = "all"
+    # How much more the loss counts a rare class: 0 not at all, and 1 as if it were half as
+    # common as the largest.
+    balance: Fraction = 0.5
+
+    def _normalise(self, image: Array) -> Array:
+        return super()._normalise(image if self.example == "image" else (image - 0.5) * DEVIATIONS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -82,6 +90,7 @@ class ClassifierTask(Task[Config]):
                 "folder or list the labels in a CSV; or cluster with configs/custom.py."
             )
         self.splits.train = self.familiar(self.splits.train.labelled())
+        self._data, self.unit = config.data, self.dataset.unit
         self._score_views = self.map(self._view_scores)
 
     def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
@@ -102,20 +111,27 @@ class ClassifierTask(Task[Config]):
     def init(self, key: Array) -> Params:
         return self.module.init(key, self.centred(self.splits.train.images[:1]))["params"]
 
+    def outline(self) -> str:
+        return layer_table(self.init)
+
     def centred(self, images: Array | np.ndarray) -> Array:
         """The model's inputs for images in 0..255."""
-        return jax.vmap(lambda image: self.config.data.prepare(image, None))(jnp.asarray(images))
+        return jax.vmap(lambda image: self._data.prepare(image, None))(jnp.asarray(images))
 
     def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         return self._judged(self.logits(params, *self._training_inputs(batch, step)), batch, step)
 
     def _training_inputs(self, batch: Batch, step: Step) -> tuple[Array, Array]:
         data_keys, model_keys = jax.vmap(jax.random.split, out_axes=1)(step.keys)
-        return jax.vmap(self.config.data.prepare)(batch["image"], data_keys), model_keys
+        return jax.vmap(self._data.prepare)(batch["image"], data_keys), model_keys
 
     def _judged(self, logits: Array, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         is_right = self._labelling.is_right(self._labelling.probabilities(logits), batch["label"])
         losses = self.example_losses(logits, batch["label"], step.number)
+        if not self.splits.dataset.is_multi_label:
+            labels = np.asarray(self.splits.train.labels)
+            weights = class_weights(labels, self.classes, self.config.data.balance)
+            losses *= jnp.asarray(weights)[batch["label"]] if np.ptp(weights) else 1
         return losses.mean(), {"accuracy": is_right.mean()}
 
     def familiar(self, split: Split) -> Split:
@@ -163,26 +179,48 @@ class ClassifierTask(Task[Config]):
             errors |= {name: x.mean() for name, x in views.items() if len(x)}
 
         found = {k: float(v) for k, v in errors.items()} | labelling.more_scores(scores, labels)
+        predictions, names = labelling.decide(scores), self.splits.class_names
+        found |= balanced_scores(labels, predictions)
         results: dict[str, Any] = {"split": split, "examples": {split: len(scored)}}
         results |= {"accuracy": float(1 - wrong.mean())} | found
+        results["classes"] = class_scores(labels, predictions, names)
+        results["baselines"] = {"chance": {"accuracy": labelling.chance(labels)}} | self._rivals(
+            scored
+        )
+        known = RIVALS[self._data.example]
+        rivals = {
+            known[name].title if name in known else name: x["accuracy"]
+            for name, x in results["baselines"].items()
+        }
+        results["verdict"] = self._verdict(params, results, rivals, scored)
+
         figures = ", ".join(f"{name.replace('_', ' ')} {x:.2%}" for name, x in found.items())
-        summary = [f"On {len(scored):,} {split} images: {figures}"]
-        titles = [f"Predicted as {name}" for name in self.splits.class_names]
-        groups = groups_of(scored, titles, scores.argmax(axis=-1), scores.max(axis=-1))
-        baselines = {"chance": labelling.chance(labels)} | self._linear_accuracies(scored)
-        results["baselines"] = {name: {"accuracy": x} for name, x in baselines.items()}
-        rivals = {_RIVALS[name]: x for name, x in baselines.items()}
+        summary = [f"On {len(scored):,} {split} {self.unit}: {figures}"]
+        summary += words.class_lines(results["classes"])
         summary.append("Accuracy of " + "; of ".join(f"{k}: {v:.1%}" for k, v in rivals.items()))
-        verdict = _verdicts.against(results["accuracy"], rivals, len(scored), "The predictions")
-        results["verdict"] = [verdict, *self.splits.leaks(split, scored)]
-        if split == "train":
-            results["verdict"].append(
-                "Nothing is held out, so these are the images that it learned."
-            )
+        titles = [f"Predicted as {name}" for name in names]
+        groups = groups_of(scored, titles, scores.argmax(axis=-1), scores.max(axis=-1))
         drawn = itertools.chain(
-            self.figures(params, scored, labelling.decide(scores)), self._mistakes(scored, scores)
+            self.figures(params, scored, predictions), self._mistakes(scored, scores)
         )
         return Report(results, summary, drawn, groups, None, results["verdict"], self.captions())
+
+    def _verdict(
+        self, params: Params, results: Mapping[str, Any], rivals: Mapping[str, float], scored: Split
+    ) -> list[str]:
+        split, accuracy = results["split"], results["accuracy"]
+
+        def cure() -> str:
+            fit = 1 - self.error(params, self.splits.train.at_most(_FIT_EXAMPLES))
+            return words.next_step(accuracy, fit, self._data.example)
+
+        return [
+            _verdicts.against(accuracy, rivals, len(scored), "The predictions", self.unit, cure),
+            *words.never_predicted(results["classes"], self.config.data.balance == 1),
+            *self.splits.leaks(split, scored),
+            *[f"Nothing is held out, so these are the {self.unit} that it learned."]
+            * (split == "train"),
+        ]
 
     def captions(self) -> dict[str, str]:
         """What the report says under its figures, by their names."""
@@ -197,15 +235,16 @@ class ClassifierTask(Task[Config]):
         labels = np.asarray(scored.labels)
         yield from self._labelling.figures(labels, predictions, self.splits.class_names)
 
-    def _linear_accuracies(self, scored: Split) -> dict[str, float]:
-        limit = min(self.config.evaluation.max_examples or _LINEAR_EXAMPLES, _LINEAR_EXAMPLES)
-        splits = self.splits.train.at_most(limit), scored
-        return {
-            name: self._labelling.linear_accuracy(
-                *((describe(split.images), np.asarray(split.labels)) for split in splits)
+    def _rivals(self, scored: Split) -> dict[str, dict[str, float]]:
+        limit = min(self.config.evaluation.max_examples or _RIVAL_EXAMPLES, _RIVAL_EXAMPLES)
+        train, labels, found = self.splits.train.at_most(limit), np.asarray(scored.labels), {}
+        for name, rival in RIVALS[self._data.example].items():
+            scores = rival.scores(
+                train.images, np.asarray(train.labels), scored.images, self.classes
             )
-            for name, describe in _LINEAR.items()
-        }
+            found[name] = {"accuracy": float(self._labelling.is_right(scores, labels).mean())}
+            found[name] |= balanced_scores(labels, self._labelling.decide(scores))
+        return found
 
     def _mistakes(self, scored: Split, scores: np.ndarray) -> Iterator[tuple[str, Figure]]:
         """Those in which a wrong class most outscores a true one."""
@@ -218,10 +257,10 @@ class ClassifierTask(Task[Config]):
         wrong = np.flatnonzero((true != chosen).any(axis=-1))
         if len(rows := wrong[np.argsort(-gaps[wrong])[:_MISTAKES]]):
             said = [[" + ".join(names[x[row]]) or "none" for row in rows] for x in (true, chosen)]
-            yield "mistakes", mistakes(scored.images[rows], list(zip(*said, strict=True)))
+            yield "mistakes", mistakes(scored.shown[rows], list(zip(*said, strict=True)))
 
     def _view_scores(self, params: Params, images: Array, shifts: Array) -> Array:
-        return self.scores(self.logits(params, jax.vmap(self.config.data.view)(images, shifts)))
+        return self.scores(self.logits(params, jax.vmap(self._data.view)(images, shifts)))
 
     def _affine_scores(self, params: Params, images: Array, rows: Array) -> Array:
         data = self.config.data

@@ -64,6 +64,8 @@ class ClusteringTask(Task[Config]):
 
     def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
         super().__init__(config, source, devices)
+        if config.data.example != "image" or config.data.stream:
+            raise InputError("data.example and data.stream are for classifiers. Leave them out.")
         self.splits = ImageSplits(config.data, source)
         self.dataset = self.splits.dataset
         self.sources, self.facts = self.dataset.sources, self.splits.facts

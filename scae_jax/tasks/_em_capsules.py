@@ -39,7 +39,8 @@ class EmRunConfig(ClassifierRunConfig):
     def capsule_options(self, facts: Mapping[str, Any]) -> dict[str, Any]:
         """The spread loss only ranks classes, so under it they start half on."""
         starts_off = self.loss.kind != "spread" or "labels_per_image" in facts
-        return self.image_module_options | {"starts_off": starts_off}
+        axes = 1 if self.data.example == "signal" else 2
+        return self.image_module_options | {"starts_off": starts_off, "axes": axes}
 
 
 def activation_logits(activation: Array) -> Array:

@@ -1,6 +1,7 @@
 """The splits of an image task."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
@@ -14,6 +15,7 @@ from scae_jax.data._fitting import preparation_of_levels
 from scae_jax.data._holding_out import copies_in, hold_out, hold_out_groups
 from scae_jax.data._named import load_named
 from scae_jax.data._own import load_own
+from scae_jax.data._patches import overlap
 from scae_jax.data._summary import summarise
 from scae_jax.evaluation._several_labels import labels_per_image
 from scae_jax.tasks._base import DataSource, Group
@@ -72,7 +74,7 @@ def describe(config: ImageDataConfig, dataset: data.Dataset) -> str:
     splits = divide(config, dataset)
     lines = [summarise(dataset, splits)]
     for name in ("validation", "test") if dataset.manifest else ():
-        found = leaks(splits["train"], splits[name], name) if name in splits else []
+        found = leaks(splits["train"], splits[name], name, dataset.unit) if name in splits else []
         lines += [f"Warning: {line}" for line in found]
     if dataset.validation is not None:
         unused = " data.validation_size is not used." * bool(config.validation_size)
@@ -88,7 +90,7 @@ def describe(config: ImageDataConfig, dataset: data.Dataset) -> str:
     return "\n".join(lines)
 
 
-def leaks(train: data.Split, scored: data.Split, name: str) -> list[str]:
+def leaks(train: data.Split, scored: data.Split, name: str, unit: str) -> list[str]:
     """In words, what training has seen of the scored images."""
     seen = {"an exact copy": copies_in([train.images, scored.images])[len(train) :] < len(train)}
     if "group" in scored.attributes:
@@ -96,9 +98,12 @@ def leaks(train: data.Split, scored: data.Split, name: str) -> list[str]:
         seen["another of their group"] = np.array(
             [x in trained for x in scored.attributes["group"]]
         )
+    if "place" in scored.attributes:
+        places = scored.attributes["place"], train.attributes["place"]
+        seen["a patch that overlaps theirs"] = overlap(*places, scored.images.shape[1])
     return [
         f"The split LEAKS, which flatters the score: {rows.sum():,} of the {len(scored):,} {name} "
-        f"images have {what} among the training images."
+        f"{unit} have {what} among the training {unit}."
         for what, rows in seen.items()
         if rows.any()
     ]
@@ -136,8 +141,13 @@ class ImageSplits:
             facts["labels_per_image"] = labels_per_image(marks[self.train.is_labelled])
         return facts
 
+    def change(self, change: Callable[[data.Split], data.Split]) -> None:
+        self.train = change(self.train)
+        self._held_out = {name: change(split) for name, split in self._held_out.items()}
+        self._watched = None if self._watched is None else change(self._watched.labelled())
+
     def leaks(self, name: str, scored: data.Split) -> list[str]:
-        return [] if name == "train" else leaks(self.train, scored, name)
+        return [] if name == "train" else leaks(self.train, scored, name, self.dataset.unit)
 
     @property
     def has_held_out_curves(self) -> bool:

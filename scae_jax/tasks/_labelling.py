@@ -10,14 +10,11 @@ import optax
 from jaxtyping import Array
 from matplotlib.figure import Figure
 
-from scae_jax.evaluation import lin_pred
 from scae_jax.evaluation._chance import chance_accuracy
-from scae_jax.evaluation._linear_baselines import linear_scores
 from scae_jax.evaluation._several_labels import chosen_classes, commonest_set_share, set_scores
 from scae_jax.plots._classifiers import confusion, precision_and_recall
 
 Names = Sequence[object]
-Table = tuple[np.ndarray, np.ndarray]  # Features and labels.
 
 
 class OneLabel:
@@ -43,9 +40,6 @@ class OneLabel:
 
     def chance(self, labels: np.ndarray) -> float:
         return chance_accuracy(labels)
-
-    def linear_accuracy(self, train: Table, scored: Table) -> float:
-        return lin_pred(*train, *scored)
 
     def more_scores(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         return {}
@@ -83,9 +77,6 @@ class SeveralLabels(OneLabel):
 
     def chance(self, labels: np.ndarray) -> float:
         return commonest_set_share(labels)
-
-    def linear_accuracy(self, train: Table, scored: Table) -> float:
-        return float(self.is_right(linear_scores(*train, scored[0]), scored[1]).mean())
 
     def more_scores(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         return set_scores(scores, self.decide(scores), labels)

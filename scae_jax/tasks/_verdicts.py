@@ -1,7 +1,7 @@
 """Says in words whether a run worked, and what to change if it did not."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from scae_jax.evaluation._chance import lead
 from scae_jax.models import PartConfig
@@ -11,17 +11,24 @@ _FEWEST_EXAMPLES = 100  # With fewer, even a good score is too unsure to stand o
 _STABLE = 0.5  # An adjusted Rand index.
 
 
-def against(score: float, rivals: Mapping[str, float], examples: int, subject: str) -> str:
+def against(
+    score: float,
+    rivals: Mapping[str, float],
+    examples: int,
+    subject: str,
+    unit: str = "images",
+    cure: Callable[[], str] = str,
+) -> str:
     """Compares an accuracy with the best of its rivals, one of which is "chance"."""
     name = max(rivals, key=rivals.__getitem__)
-    figures = f"{score:.1%} against {rivals[name]:.1%}, on {examples:,} images"
+    figures = f"{score:.1%} against {rivals[name]:.1%}, on {examples:,} {unit}"
     standing = lead(score, rivals[name], examples)
     if standing > 0:
         return f"{subject} are above {name}: {figures}."
     if score < rivals[name]:
         doubt = "" if standing else " A gap this small may be luck."
-        return f"{subject} are BELOW {name}: {figures}.{doubt}"
-    return f"{subject} are NOT CLEARLY ABOVE {name}: {figures}."
+        return f"{subject} are BELOW {name}: {figures}.{doubt} {cure()}".strip()
+    return f"{subject} are NOT CLEARLY ABOVE {name}: {figures}. {cure()}".strip()
 
 
 def stability(ours: float, of_pixels: float) -> str:

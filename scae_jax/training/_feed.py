@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -59,15 +60,19 @@ class Feed:
     def shapes(self) -> tuple[Any, Any]:
         """Of one device's slice of `resident` and of `inputs`."""
         rows = self._capacity, self._batch_size // len(self._devices)
-        if self.is_resident:
-            return self._resident_rows(), jax.ShapeDtypeStruct(rows, np.int32)
         items = self._examples.items()
+        if self.is_resident:
+            flat = {
+                name: jax.ShapeDtypeStruct((len(x), math.prod(x.shape[1:])), x.dtype)
+                for name, x in items
+            }
+            return flat, jax.ShapeDtypeStruct(rows, np.int32)
         return {}, {name: jax.ShapeDtypeStruct(rows + x.shape[1:], x.dtype) for name, x in items}
 
     def _resident_rows(self) -> dict[str, np.ndarray]:
         """Flat, because accelerators pad the last two axes of an array."""
         kept = self._examples if self.is_resident else {}
-        return {name: array.reshape(len(array), -1) for name, array in kept.items()}
+        return {name: np.asarray(array).reshape(len(array), -1) for name, array in kept.items()}
 
     def inputs(self, step: int) -> Any:
         """What the devices need for the `capacity` steps from `step` on."""

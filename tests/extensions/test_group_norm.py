@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from scae_jax import extensions
-from scae_jax.extensions._em_capsules import GroupNorm
+from scae_jax.extensions._residual import GroupNorm
 from tests.helpers import assert_close
 
 

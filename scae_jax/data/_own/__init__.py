@@ -18,9 +18,13 @@ from scae_jax.data._own.images import read_images
 from scae_jax.data._own.labels import number_classes
 from scae_jax.data._own.manifest import Listing, as_columns, each_file_once
 from scae_jax.data._own.names import TEST, TRAIN, VALIDATION, some
+from scae_jax.data._own.scenes import list_scene
 from scae_jax.data._own.sources import list_manifest, list_source
 from scae_jax.data._own.splitting import scorable, splits_of_entries
+from scae_jax.data._own.streaming import THUMBNAIL, streamed
+from scae_jax.data._patches import patches
 from scae_jax.data._preparation import Preparation
+from scae_jax.data._resizing import Pixels
 
 
 def load_own(
@@ -44,12 +48,26 @@ def dataset_of(
 ) -> Dataset:
     """Of arrays that a program holds."""
     reading = Reading(config, is_counted=True)
-    return _dataset(in_memory(stored_values(images, name), labels, reading), reading, Path(name))
+    array, listing = stored_values(images, name), None
+    if config.example == "bands" and np.squeeze(np.asarray(labels)).shape in (
+        array.shape[:2],
+        array.shape[1:],
+    ):
+        listing = list_scene({"scene": array, "labels": np.asarray(labels)}, name, reading)
+    return _dataset(listing or in_memory(array, labels, reading), reading, Path(name))
 
 
 def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
     entries = [listing.entries[row] for row in scorable(listing.entries, reading)]
     listing = dataclasses.replace(listing, entries=entries)
+    is_streamed = reading.config.stream and listing.root is not None
+    if reading.model and (is_streamed or listing.scene is not None):  # Their stand-ins are read.
+        side = THUMBNAIL if is_streamed else 1
+        shape = side, side, reading.model.image_shape[2]
+        small = dataclasses.replace(reading.model, image_shape=shape, crops=False)
+        reading = dataclasses.replace(reading, model=small)
+    if listing.scene is not None:
+        reading = dataclasses.replace(reading, config=dataclasses.replace(reading.config, shape=""))
     entries, batches, start = read_images(listing, reading, str(path))
     names, labels = number_classes(entries, reading)
     copies = copies_in(
@@ -57,6 +75,7 @@ def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
         for x in batches
     )
     splits = splits_of_entries(entries, labels, copies, reading)
+    images: Any
     if preparation := reading.model:
         images = prepare_all(batches, len(entries), preparation)
     else:
@@ -68,6 +87,14 @@ def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
     is_train, is_test, is_validation = (splits == name for name in (TRAIN, TEST, VALIDATION))
 
     attributes = {"file": np.array([entry.name for entry in entries])}
+    if listing.scene is not None:
+        pixels, side = attributes["file"].astype(int), reading.config.patch
+        attributes["place"] = np.column_stack(np.divmod(pixels, listing.scene.shape[1]))
+        images = patches(preparation(Pixels(listing.scene[None]))[0], pixels, side)
+        preparation = dataclasses.replace(preparation, image_shape=images.shape[1:], layout=None)
+    elif is_streamed and listing.root:
+        files = [listing.root / entry.name for entry in entries]
+        images, preparation = streamed(files, images, preparation, reading)
     if any(entry.group for entry in entries):
         attributes["group"] = np.array([entry.group for entry in entries], object)
     if labels is not None and labels.ndim == 2:

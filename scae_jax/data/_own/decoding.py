@@ -50,8 +50,10 @@ def size_of(file: File) -> Size:
         return (image.width, image.height) if turned else (image.height, image.width)
 
 
-def decode(file: File, size: Size, *, crop: bool = False, upright: bool = True) -> Pixels:
-    """One image, brought to `size`."""
+def decode(
+    file: File, size: Size, *, crop: bool = False, upright: bool = True, indices: bool = False
+) -> Pixels:
+    """One image, brought to `size`. `indices` gives a palette's numbers, and not its colours."""
 
     def loaded(image: Image.Image) -> Image.Image:
         if not crop:
@@ -73,7 +75,7 @@ def decode(file: File, size: Size, *, crop: bool = False, upright: bool = True) 
             values |= np.asarray(loaded(image))
             return pixels_of(values[None], size, crop, image.mode == "RGBA")
         image = loaded(image)
-    if image.mode.startswith(("I", "F")):
+    if image.mode.startswith(("I", "F")) or (indices and image.mode == "P"):
         return _finite(pixels_of(np.asarray(image)[None, ..., None], size, crop, False))
     if image.has_transparency_data:
         image = (image if image.mode == "RGBA" else image.convert("RGBA")).convert("RGBa")

@@ -13,10 +13,12 @@ import numpy as np
 from scae_jax._errors import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import Reading
-from scae_jax.data._layouts import Layout, given_layout, usual_layout
+from scae_jax.data._layouts import Layout, given_layout, layout_for, usual_layout
 from scae_jax.data._own.decoding import LARGEST_PIXELS
 from scae_jax.data._own.manifest import Entry, Listing
+from scae_jax.data._own.names import some
 from scae_jax.data._own.pictures import Pictures
+from scae_jax.data._own.streaming import THUMBNAIL
 from scae_jax.data._preparation import Preparation
 from scae_jax.data._resizing import Pixels, Size, chosen_size
 
@@ -60,6 +62,11 @@ def read_images(
     """The usable entries, their pixels, and the model's preparation or the start of one."""
     if listing.root is None:
         return _of_arrays(listing, reading, name)
+    if reading.example in ("signal", "features"):
+        raise InputError(
+            f"{name} holds pictures, and {reading.field('example')} is {reading.example}. Give an "
+            "array or a table of numbers, or use configs/em_custom.py."
+        )
     pictures = Pictures([listing.root / entry.name for entry in listing.entries], reading)
     start = reading.model or _start(
         list(pictures.sizes.values()), reading.config.channels, None, reading
@@ -68,7 +75,7 @@ def read_images(
 
     def wrong_with(channels: int) -> str:
         first[0] = first[0] or channels
-        is_colour = {channels, first[0]} <= {1, 3}
+        is_colour = {channels, first[0]} <= {1, 3} and reading.example == "image"
         return (
             ""
             if channels == first[0] or is_colour
@@ -82,8 +89,15 @@ def read_images(
 def _start(
     sizes: list[Size], channels: int, layout: Layout | None, reading: Reading
 ) -> Preparation:
-    side = reading.config.image_size
-    size = (side, side) if side else chosen_size(*np.median(sizes, axis=0))
+    if reading.example != "image":
+        if len(set(sizes)) > 1:
+            found = some(f"{height}x{width}" for height, width in sorted(set(sizes)))
+            raise InputError(f"The examples differ in size: {found}. Cut or pad them to one.")
+        return Preparation((*sizes[0], channels), layout, example=reading.example)
+    if reading.config.stream and layout is None:
+        return Preparation((THUMBNAIL, THUMBNAIL, channels))
+    side, usual = reading.config.image_size, np.median(sizes, axis=0)
+    size = (side, side) if side else chosen_size(usual[0], usual[1], reading.config.longest_side)
     if set(sizes) != {size}:
         ends = dict.fromkeys(end(sizes, key=math.prod) for end in (min, max))
         before = " to ".join(f"{height}x{width}" for height, width in ends)
@@ -111,6 +125,8 @@ def _of_arrays(
     own = arrays[0].shape[3]
     if not dataclasses.replace(start, image_shape=(1, 1, start.image_shape[2] or 3)).takes(own):
         raise InputError(f"{name} has {own} channels, and {start.image_shape[2]} are needed.")
+    if reading.example != "image" and any(x.shape[1:] != start.image_shape for x in arrays):
+        raise InputError(f"The examples of {name} must be {list(start.image_shape)}.")
     firsts = np.cumsum([0, *map(len, arrays)])
     entries = (
         listing.entries if reading.needs_labels else [Entry(str(n)) for n in range(firsts[-1])]
@@ -146,18 +162,23 @@ def _layout(array: np.ndarray, reading: Reading, name: str, is_counted: bool) ->
         layout = given_layout(array.shape, reading.config.shape, name)
     elif reading.model:
         layout = reading.model.layout_of(array.shape, name)
+    elif reading.example != "image":
+        layout = layout_for(reading.example, array.shape, name, reading.field("shape"))
     else:
         layout = usual_layout(array.shape, name, reading.field("shape"), counted=is_counted)
+    if reading.example == "signal" and layout.image_shape[0] > 1:
+        raise InputError(f"A signal has no height. Set {reading.field('shape', 'NWC')}, or NCW.")
     if math.prod(layout.sizes) > 4 * LARGEST_PIXELS:
         raise InputError(f"{name} has over {LARGEST_PIXELS:,} pixels an image.")
-    if layout.axes not in ("NHW", "NHWC") or array.ndim == 2:
+    is_usual = layout.axes in ("NHW", "NHWC") and array.ndim > 2
+    if not is_usual and (reading.example == "image" or array.ndim > 2):
         reading.say(f"{name} is read as {layout.axes}, of {'x'.join(map(str, layout.sizes))}.")
     return layout
 
 
 def _channels(images: np.ndarray, reading: Reading, name: str) -> int:
     """0 for RGBA whose colours decide."""
-    if reading.config.channels or images.shape[3] != 4:
+    if reading.config.channels or images.shape[3] != 4 or reading.example != "image":
         return reading.config.channels or images.shape[3]
     if all(
         (images[chunk][..., 3] == images[0, 0, 0, 3]).all() for chunk in _storage.chunks(images)

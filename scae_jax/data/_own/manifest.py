@@ -36,6 +36,7 @@ class Listing:
     entries: list[Entry]
     root: Path | None = None
     arrays: Sequence[np.ndarray] = ()  # Without a root. Their rows are counted through all of them.
+    scene: np.ndarray | None = None  # [H, W, C], if the rows are its pixels.
 
 
 def merged(entries: Iterable[Entry]) -> list[Entry]:

@@ -4,6 +4,7 @@ import concurrent.futures
 import functools
 import logging
 import math
+import os
 import warnings
 from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from scae_jax.data._config import Reading
 from scae_jax.data._own.decoding import TOO_LARGE, decode, size_of
 from scae_jax.data._resizing import Pixels, Size
 
-_THREADS, _AT_ONCE = 4, 256
+_THREADS, _AT_ONCE = min(32, os.cpu_count() or 1), 256
 _SHARED_PIXELS = 2**24  # Larger files are decoded one at a time.
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # What it cannot read is reported here.
@@ -51,7 +52,7 @@ class Pictures:
             for start in range(0, len(rows), _AT_ONCE):
                 tasks = {
                     row: (single if row in alone else threads).submit(
-                        _attempt, read, self._paths[row]
+                        attempt, read, self._paths[row]
                     )
                     for row in rows[start : start + _AT_ONCE]
                 }
@@ -67,7 +68,7 @@ class Pictures:
                 bar.update(len(tasks))
 
 
-def _attempt(read: Callable[[Path], Any], path: Path) -> Any:
+def attempt(read: Callable[[Path], Any], path: Path) -> Any:
     """The result or, as text, what is wrong with the file."""
     try:
         return read(path) if path.is_file() else "there is no such file"

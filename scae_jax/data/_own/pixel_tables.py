@@ -44,7 +44,11 @@ def list_pixels(table: Table, reading: Reading) -> Listing | None:
     values = _of_lists(table, lists[0]) if lists else _of_columns(table, pixels)
     if (values == values.round()).all() and np.abs(values).max() < 2**31:
         values = values.astype(np.uint8 if 0 <= values.min() <= values.max() < 256 else np.int32)
-    if math.prod(sides) == values.shape[1] and not reading.config.shape:
+    if (
+        math.prod(sides) == values.shape[1]
+        and not reading.config.shape
+        and reading.example == "image"
+    ):
         values = values.reshape(-1, *sides, 1)
     entries = read_columns(list(map(str, range(len(table)))), others, reading, table.name)
     return Listing(entries, arrays=[values])
@@ -92,7 +96,10 @@ def _label_among(
             return values == known
         if isinstance(layout, str):
             return (
-                bool(layout) or _is_square(values) or (values % 3 == 0 and _is_square(values // 3))
+                bool(layout)
+                or reading.example != "image"
+                or _is_square(values)
+                or (values % 3 == 0 and _is_square(values // 3))
             )
         return values == math.prod(layout.sizes)
 
@@ -105,7 +112,9 @@ def _label_among(
     found = [] if reading.model else found  # A few rows say too little.
     if len(found) + fits(count) < 2 and (found or fits(count) or not fits(count - 1)):
         return found[0] if found else None
-    if len(found) == 1 and re.search(r"_(TRAIN|TEST)\.", name):  # The UCR archive's names.
+    has_fractions = any((as_number(cell) or 0) % 1 for end in ends for cell in end.cells)
+    is_plain = reading.example != "image" and has_fractions
+    if len(found) == 1 and (is_plain or re.search(r"_(TRAIN|TEST)\.", name)):  # As in UCR's files.
         return found[0]
     readings: list[tuple[str, object, str]] = [
         ("label_column", x.number, f"if it is in column {x.number}") for x in found or ends

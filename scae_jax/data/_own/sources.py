@@ -15,6 +15,7 @@ from scae_jax.data._own.decoding import is_bare_picture, is_picture
 from scae_jax.data._own.folders import place_of, read_folders, without_masks
 from scae_jax.data._own.manifest import Entry, Listing
 from scae_jax.data._own.names import SPLITS, counted, some, splits_of
+from scae_jax.data._own.scenes import list_scene, scene_arrays
 from scae_jax.data._own.selection import select_files
 from scae_jax.data._own.table_sets import list_table, open_table, settled
 from scae_jax.data._own.tables import TABLES, table_of
@@ -38,6 +39,9 @@ def list_source(path: Path, reading: Reading) -> Listing:
     if path.is_dir() and labels.suffix.lower() in TABLES:
         _refuse_fields(reading, "a table", "layout")
         return _of_tables({labels: path}, path, {}, reading)
+    may_be_scene = reading.example == "bands" and (suffix in ARRAYS or is_picture(path.name))
+    if may_be_scene and (scene := list_scene(scene_arrays(path), str(path), reading)):
+        return scene
     if reading.config.labels and (suffix not in ARRAYS or labels.suffix.lower() not in ARRAYS):
         raise InputError("data.labels is a .npy that goes with arrays, or a table for a folder.")
     if path.is_dir():
@@ -70,10 +74,10 @@ def list_manifest(path: Path, given: Any, reading: Reading) -> Listing:
         raise InputError(f"{table.name} lists no images.")
     if key == "file":
         return Listing(entries, path if path.is_dir() else path.parent)
-    arrays = list_source(path, dataclasses.replace(reading, needs_labels=False)).arrays
-    if not arrays:
+    source = list_source(path, dataclasses.replace(reading, needs_labels=False))
+    if not source.arrays:
         raise InputError(f"{table.name} lists rows, but {path} holds files. Head them with file.")
-    return Listing(entries, arrays=arrays)
+    return dataclasses.replace(source, entries=entries)
 
 
 def _of_folder(folder: Path, reading: Reading) -> Listing:

@@ -1,14 +1,8 @@
-"""What a classifier must beat: logistic regression on pixels, and on histograms of gradients."""
-
-import warnings
+"""Cheap descriptions of images: their pixels, and histograms of their gradients."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.preprocessing import normalize
 
 from scae_jax.data._storage import take
 
@@ -40,12 +34,3 @@ def _histograms(images: np.ndarray) -> np.ndarray:
     )
     blocks = sliding_window_view(cells, (2, 2), (1, 2)).reshape(-1, 4 * _DIRECTIONS)
     return np.asarray(normalize(normalize(blocks).clip(max=_MOST_SHARE))).reshape(len(images), -1)
-
-
-def linear_scores(train: np.ndarray, marks: np.ndarray, scored: np.ndarray) -> np.ndarray:
-    """[N, J] probabilities, from a model for each class that `marks` has a column of."""
-    probe = make_pipeline(StandardScaler(), OneVsRestClassifier(LogisticRegression(max_iter=100)))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "Label .* is present in all training examples")
-        return np.asarray(probe.fit(train, marks).predict_proba(scored))

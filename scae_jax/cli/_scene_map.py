@@ -1,0 +1,36 @@
+"""The map of a scene's classes, as a PNG that is both a picture and an array of labels."""
+
+import json
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from matplotlib import colormaps
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
+
+from scae_jax._atomic import replacing
+
+_KEY, _VERSION = "scae-jax map", 1
+
+
+def write_map(path: Path, columns: np.ndarray, classes: np.ndarray) -> None:
+    """A pixel's value is its class, if those are small numbers; else that class's place, from 1."""
+    are_small = classes.dtype.kind == "i" and classes.min() >= 0 and classes.max() < 2**16
+    values = classes if are_small else np.arange(len(classes)) + 1
+    image = Image.fromarray(values[columns].astype(np.uint8 if values.max() < 256 else np.uint16))
+    if image.mode == "L":
+        colours = np.zeros((256, 3), np.uint8)
+        colours[values] = colormaps["tab20"](np.arange(len(values)) % 20, bytes=True)[:, :3]
+        image.putpalette(colours.tobytes())
+    about = PngImagePlugin.PngInfo()
+    names = dict(zip(values.tolist(), classes.tolist(), strict=True))
+    about.add_text(_KEY, json.dumps({"format_version": _VERSION, "classes": names}))
+    with replacing(path) as file:
+        image.save(file, "PNG", pnginfo=about)
+
+
+def holds_map(contents: IO[bytes]) -> bool:
+    try:
+        return _KEY in Image.open(contents).info
+    except UnidentifiedImageError:
+        return False

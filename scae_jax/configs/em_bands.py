@@ -1,0 +1,19 @@
+"""Matrix capsules that classify the pixels of a hyperspectral scene, or patches of many bands.
+
+    python -m experiments.train --config=configs/em_bands.py --config.data.path=PATH
+
+PATH holds a scene of [H, W, bands] with a map of labels, or patches of [N, H, W, bands]. The stem
+is our residual one. The variants are those of `em_smallnorb_fast.py`.
+"""
+
+from ml_collections import ConfigDict
+
+from scae_jax.configs._matrix_capsules import VARIANTS, residual_recipe, varied
+from scae_jax.configs._variants import Variant
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = residual_recipe(steps=1500)
+    config.data.update(example="bands", test_share=0.3, turns=True)
+    config.model.update(conv_types=(16,), residual={"grid": 12})
+    return varied(config, Variant.parse(variant, *VARIANTS))

@@ -1,0 +1,19 @@
+"""Primary and class capsules alone, on features that another network has computed.
+
+    python -m experiments.train --config=configs/em_features.py --config.data.path=PATH
+
+PATH holds [N, H, W, C], [N, positions, C] or [N, C]. To begin from images, set `model.backbone` in
+`em_custom.py`. The variants are those of `em_smallnorb_fast.py`.
+"""
+
+from ml_collections import ConfigDict
+
+from scae_jax.configs._matrix_capsules import VARIANTS, residual_recipe, varied
+from scae_jax.configs._variants import Variant
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = residual_recipe(steps=2000)
+    config.data.example = "features"
+    config.model.update(stem_kind="none", conv_types=(), dropout=0.25)
+    return varied(config, Variant.parse(variant, *VARIANTS))

@@ -1,0 +1,20 @@
+"""Matrix capsules that classify your own signals, such as vibrations or heartbeats.
+
+    python -m experiments.train --config=configs/em_signals.py --config.data.path=PATH
+
+PATH holds [N, length] or [N, length, channels], as arrays or as a table's rows. The stem is ours:
+residual and of one dimension, as the capsules' windows are. The variants are those of
+`em_smallnorb_fast.py`.
+"""
+
+from ml_collections import ConfigDict
+
+from scae_jax.configs._matrix_capsules import VARIANTS, residual_recipe, varied
+from scae_jax.configs._variants import Variant
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = residual_recipe(steps=1500)
+    config.data.update(example="signal", slide=0.05, noise=0.1, contrast=0.1)
+    config.model.update(conv_types=(16,), conv_strides=(2,), residual={"grid": 20})
+    return varied(config, Variant.parse(variant, *VARIANTS))

@@ -1,0 +1,1 @@
+"""Pretrained networks, whose frozen features stand in place of a stem."""

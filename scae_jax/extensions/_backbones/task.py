@@ -1,0 +1,86 @@
+"""Trains a classifier on a backbone's features, which are computed once."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from tqdm.auto import tqdm
+
+from scae_jax._errors import InputError
+from scae_jax.data import Split, _storage
+from scae_jax.data._dataset import Source
+from scae_jax.data._preparation import DEVIATIONS
+from scae_jax.extensions._backbones.files import read_backbone
+from scae_jax.extensions._backbones.module import features, flat
+from scae_jax.tasks._base import DataSource
+from scae_jax.tasks._classifier import ClassifierTask, Config
+from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.training._step import Params
+
+_BATCH_SIZE = 8
+_LARGEST_SAMPLE = 10_000
+_latest: dict[str, dict[str, np.ndarray]] = {}  # A sweep's runs share the features of their data.
+
+
+class BackboneTask(ClassifierTask[Config]):
+    """With `model.backbone`, its splits hold features, and only the stored model takes images."""
+
+    def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
+        super().__init__(config, source, devices)
+        self._backbone: dict[str, np.ndarray] = {}
+        if name := config.model.backbone:  # type: ignore[attr-defined]
+            self._use(name)
+
+    def _use(self, name: str) -> None:
+        if (channels := self.splits.train.images.shape[3]) not in (1, 3):
+            raise InputError(
+                f"A backbone takes grey or colour, and the images have {channels} channels."
+            )
+        about, weights = read_backbone(name)
+        checksum = _storage.sha256(*jax.tree.leaves(weights))
+        self.sources += (Source("backbone", checksum, None),)
+        run = ExampleMap(lambda p, x: features(p, about, x / 255), self.devices, _BATCH_SIZE)
+        for other in _latest.keys() - {whole := " ".join(x.sha256 for x in self.sources)}:
+            del _latest[other]
+        known = _latest.setdefault(whole, {})
+
+        def of(split: Split) -> np.ndarray:
+            if (key := _storage.sha256(split.images)) not in known:
+                chunks = list(_storage.chunks(split.images))
+                batches = (
+                    run(weights, split.images[x])
+                    for x in tqdm(chunks, "Features", leave=False, disable=None)
+                )
+                shape = jax.eval_shape(
+                    lambda x: features(weights, about, x / 255), split.images[:1]
+                ).shape
+                known[key] = _storage.collect(batches, (len(split), *shape[1:]), np.float32)
+            return known[key]
+
+        sample = of(self.splits.train)[:: 1 + len(self.splits.train) // _LARGEST_SAMPLE]
+        mean, deviation = (f(sample, (0, 1, 2), keepdims=True) for f in (np.mean, np.std))
+        deviation += 0.1 * deviation.mean() + 1e-9  # A feature that is nearly dead stays faint.
+
+        def standing_in(split: Split) -> Split:
+            levels = _storage.take(
+                of(split),
+                np.arange(len(split)),
+                lambda x: 127.5 + (x - mean) * (255 / DEVIATIONS / deviation),
+            )
+            return dataclasses.replace(split, images=levels, pictures=split.images)
+
+        self.splits.change(standing_in)
+        self._data = dataclasses.replace(type(self._data)(), example="features")
+        self._backbone = flat(weights) | {"mean": mean, "deviation": deviation}
+        self.facts["backbone"] = about | {"shapes": {k: x.shape for k, x in self._backbone.items()}}
+
+    @functools.cached_property
+    def module(self) -> Any:
+        return self.make_module(
+            self.config, {k: x for k, x in self.facts.items() if k != "backbone"}
+        )
+
+    def exported(self, params: Params) -> Params:
+        return params | {"backbone": self._backbone} if self._backbone else params

@@ -1,0 +1,100 @@
+"""The layers of a residual stem, for signals, patches of bands and large images."""
+
+import dataclasses
+import math
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from scae_jax._settings import Count, CountOrZero, Settings
+from scae_jax.models._layers import ConvRelu, pad_same
+
+Grid = Float[Array, "B H W C"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ResidualConfig(Settings):
+    blocks: CountOrZero = 1  # Of two convolutions each, at every size of the grid.
+    grid: Count = 8  # The grid is halved until neither side is longer than this.
+    # The width doubles as the grid halves, from at least this up to `channels`.
+    narrowest: Count = 32
+
+
+class GroupNorm(nn.Module):
+    """Of each image by itself, for any number of channels. With 0 groups it does nothing."""
+
+    groups: int
+
+    @nn.compact
+    def __call__(self, x: Grid) -> Grid:
+        if not self.groups:
+            return x
+        norm = nn.GroupNorm(math.gcd(self.groups, x.shape[-1]), dtype=x.dtype)
+        nn.share_scope(self, norm)
+        return norm(x)
+
+
+class NormedConv(nn.Module):
+    """A SAME convolution, its ReLU and a group norm. With one axis, its window is a row."""
+
+    features: int
+    window: int
+    stride: int
+    groups: int
+    axes: int
+    implementation: str | None
+    tf32: bool
+
+    @nn.compact
+    def __call__(self, x: Grid) -> Grid:
+        window, stride = self.window, self.stride
+        if self.axes == 1:  # The kernels take squares, so each window becomes one position.
+            x, window, stride = _row_windows(x, window, stride), 1, 1
+        conv = ConvRelu(self.features, window, stride, self.implementation, self.tf32, name="conv")
+        return GroupNorm(self.groups, name="norm")(conv(pad_same(x, window, stride)))
+
+
+def _row_windows(x: Grid, window: int, stride: int) -> Grid:
+    last = (x.shape[2] - 1) // stride * stride
+    missing = max(0, last + window - x.shape[2])
+    x = jnp.pad(x, [(0, 0), (0, 0), (missing // 2, missing - missing // 2), (0, 0)])
+    return jnp.concatenate([x[:, :, n : n + last + 1 : stride] for n in range(window)], axis=-1)
+
+
+class ResidualStem(nn.Module):
+    """Its depth follows the size of its input, so that any ends in about the same grid."""
+
+    channels: int
+    config: ResidualConfig
+    options: tuple[Any, ...]  # The last fields of `NormedConv`, from `groups` on.
+
+    @nn.compact
+    def __call__(self, x: Grid) -> Grid:
+        config, is_row = self.config, self.options[1] == 1
+        halvings = max(0, math.ceil(math.log2(max(x.shape[1:3]) / config.grid)))
+        at_once = min(halvings, 2 if halvings > 3 else 1)
+        stride, sizes = 2**at_once, halvings - at_once + 1
+        # A signal's first window must span slow waves. A small patch's only mixes its bands.
+        window = (8 if is_row else 2) * stride - 1
+        for size in range(sizes):
+            width = max(self.channels >> (sizes - 1 - size), min(config.narrowest, self.channels))
+            x = NormedConv(width, window, stride, *self.options, name=f"down_{size}")(x)
+            window, stride = 5 if is_row else 3, 2
+            for block in range(config.blocks):
+                x = _Block(window, self.options, name=f"block_{size}_{block}")(x)
+        return x
+
+
+class _Block(nn.Module):
+    window: int
+    options: tuple[Any, ...]
+
+    @nn.compact
+    def __call__(self, x: Grid) -> Grid:
+        first, second = (
+            NormedConv(x.shape[-1], self.window, 1, *self.options, name=name)
+            for name in ("first", "second")
+        )
+        return (x + second(first(x))) * math.sqrt(0.5)

@@ -1,0 +1,53 @@
+"""A classifier's scores and verdict, as lines for people to read."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from scae_jax.data._own.names import some
+from scae_jax.data._summary import printable
+
+_MOST_CLASSES = 30
+_OVERFITTING = 0.05  # A gap between the accuracies on training and on held-out examples.
+_NEARLY_ALL = 0.99
+_AGAINST_OVERFITTING = {
+    "image": "set model.backbone=facebook/dinov2-small in configs/em_custom.py",
+    "signal": "raise data.noise and data.slide",
+    "bands": "raise data.noise",
+    "features": "raise model.dropout",
+}
+
+
+def class_lines(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Of many classes, those with the lowest recall."""
+    if len(rows) > _MOST_CLASSES:
+        rows = sorted((x for x in rows if x["examples"]), key=lambda x: x["recall"])[:_MOST_CLASSES]
+    names = [printable(row["name"]) for row in rows]
+    margin = max(map(len, [*names, "class"]))
+    lines = [f"  {'class':{margin}}  examples    recall precision"]
+    for name, row in zip(names, rows, strict=True):
+        shares = ("-" if row[x] is None else f"{row[x]:.1%}" for x in ("recall", "precision"))
+        lines.append(
+            f"  {name:{margin}}{row['examples']:10,}" + "".join(f"{x:>10}" for x in shares)
+        )
+    return lines
+
+
+def never_predicted(rows: Sequence[Mapping[str, Any]], is_balanced: bool) -> list[str]:
+    missed = [row["name"] for row in rows if row["examples"] and row["precision"] is None]
+    cure = "Add examples of them" + ("." if is_balanced else ", or set data.balance=1.")
+    return [f"Some classes are NEVER PREDICTED: {some(missed, 8)}. {cure}"] * bool(missed)
+
+
+def next_step(accuracy: float, on_training: float, example: str) -> str:
+    """For a model that is not clearly above its rival."""
+    if accuracy >= _NEARLY_ALL:
+        return "Few mistakes are left, so only more or harder held-out data can tell them apart."
+    if on_training - accuracy > _OVERFITTING:
+        return (
+            f"It gets {on_training:.1%} of its training examples right, so add more of those, or "
+            f"{_AGAINST_OVERFITTING[example]}."
+        )
+    return (
+        f"It gets only {on_training:.1%} of its training examples right, so check the labels with "
+        "scae-jax inspect, and then raise steps."
+    )
