@@ -27,6 +27,9 @@ _DATA = {
     "smallnorb_2000": "smallNORB, 2,000 left images",
     "tinted_mnist": "MNIST on tinted paper",
     "two_digits": "Two digits",
+    "ecg5000": "ECG5000",
+    "indian_pines": "Indian Pines",
+    "eth": "ETH-80",
 }
 _SCORES = {"lin_match": "LIN-MATCH", "error": "error", "segmentation_error": "segmentation error"}
 _BESIDE = {
@@ -41,6 +44,12 @@ _BESIDE = {
     "baselines.hog_spectral.lin_match": "spectral clustering on HOG",
     "baselines.pixels.accuracy": "accuracy of a linear model on pixels",
     "baselines.hog.accuracy": "on HOG",
+    "baselines.samples.accuracy": "accuracy of an SVM on the samples",
+    "baselines.spectrum.accuracy": "on the spectrum",
+    "baselines.mean_spectrum.accuracy": "accuracy of an SVM on the mean spectrum",
+    "baselines.features.accuracy": "accuracy of a linear model on the same features",
+    "balanced_accuracy": "our balanced accuracy",
+    "baselines.samples.balanced_accuracy": "that of the SVM on the samples",
     "f1": "F1",
     "baselines.untrained.lin_match": "untrained",
     "baselines.one_object.segmentation_error": "one object",

@@ -9,7 +9,7 @@ VARIANTS = "plain", "one_iteration", "pooled", "cnn"
 
 
 def residual_recipe(steps: int) -> ConfigDict:
-    """What the recipes for signals, bands, features and large images share."""
+    """What the recipes for users' own data share."""
     config = defaults("extended_em_capsules")
     config.update(steps=steps, batch_size=32, eval_every=500, checkpoint_every=500)
     config.data.name = "custom"

@@ -63,11 +63,21 @@ class PhotoAugmentation(Augmentation):
     slide: Fraction = 0.0
     turns: bool = False  # Training mirrors each example at random, and turns it by right angles.
     noise: NonNegative = 0.0  # The deviation of the noise that training adds last.
+    # The share of training examples that are only shifted. What the rest lose, such as colour or
+    # size, can then still be learned, if nothing else tells the classes apart.
+    spared: Fraction = 0.0
     distortion: Distortion = UNDISTORTED  # Of each training image, before all of the above.
 
     def prepare(self, image: Shaped[Array, "H W C"], key: Array | None) -> Float[Array, "h w C"]:
         if key is None:
             return super().prepare(image, None)
+        changed = self._changed(image, key)
+        if not self.spared:
+            return changed
+        is_spared = jax.random.bernoulli(jax.random.fold_in(key, 8), self.spared)
+        return jnp.where(is_spared, super().prepare(image, key), changed)
+
+    def _changed(self, image: Array, key: Array) -> Array:
         if self.distortion != UNDISTORTED:
             image = 255 * self.distortion.apply(image / 255, jax.random.fold_in(key, 2))
         if self.gamma:

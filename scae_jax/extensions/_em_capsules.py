@@ -20,14 +20,13 @@ _WINDOW = 3
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtendedEmConfig(EmCapsulesConfig):
-    # `plain` is the paper's convolution and `extra_convolutions`. With `none`, the primary capsules
-    # read the input itself.
+    # `plain` is the paper's convolution. With `none`, the primary capsules read the input itself.
     stem_kind: Literal["plain", "residual", "none"] = "plain"
     residual: ResidualConfig = ResidualConfig()
     # A pretrained network, from the Hugging Face hub or a folder. It replaces the stem and the
     # convolutional capsules, and sees each image once, without augmentation.
     backbone: str = ""
-    # So many 3x3 convolutions follow the first. The first of them has a stride of 2.
+    # So many 3x3 convolutions follow the stem. The first of them has a stride of 2.
     extra_convolutions: CountOrZero = 0
     # Group normalisation after each convolution, in so many groups or fewer. 0 is none.
     norm_groups: CountOrZero = 0
@@ -37,7 +36,7 @@ class ExtendedEmConfig(EmCapsulesConfig):
     resolution: CountOrZero = 0
     # Evens out brightness and contrast within about so many pixels, before the first layer.
     local_contrast: NonNegative = 0.0
-    # Gives the first layer the image as it was, beside the one whose contrast is evened.
+    # Leaves a faint copy of the light and shade that `local_contrast` takes out.
     tones: bool = False
     # The width of a decoder that redraws the image from class poses (Sabour et al., 2017), or 0.
     decoder: CountOrZero = 0
@@ -77,10 +76,10 @@ class ExtendedEmCapsules(EmCapsules):
         x = even_contrast(shrink(images, config.resolution), config.local_contrast, config.tones)
         if config.stem_kind == "plain" or config.stem:
             x = self.norms[0](super().features(x, keys, 2 * side - 1 if self.extra else side))
-            for conv, norm in zip(self.extra, self.norms[1:], strict=True):
-                x = norm(conv(pad_same(x, _WINDOW, conv.stride)))
         elif config.stem_kind == "residual":
             x = self.residual(x.astype(self.dtype))
+        for conv, norm in zip(self.extra, self.norms[1:], strict=True):
+            x = norm(conv(pad_same(x, _WINDOW, conv.stride)))
         return drop_features(x.astype(jnp.float32), keys, self.config.dropout)
 
     def decode(

@@ -56,7 +56,7 @@ class ExtendedEmRunConfig(EmRunConfig):
             "local_contrast": 0.0,
             "tones": False,
         }
-        model = dataclasses.replace(self.model, stem_kind="none", **bare)
+        model = dataclasses.replace(self.model, stem_kind="none", extra_convolutions=0, **bare)
         object.__setattr__(self, "data", dataclasses.replace(self.data, **plain))
         object.__setattr__(self, "model", model)
 

@@ -6,12 +6,15 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from scae_jax._settings import Count, CountOrZero, Settings
-from scae_jax.models._layers import ConvRelu, pad_same
+from scae_jax.extensions._resampling import averaged
+from scae_jax.models._layers import ConvRelu, einsum, pad_same
 
 Grid = Float[Array, "B H W C"]
+_LONGEST_FRAME, _FAINTEST_POWER = 256, 1e-3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -20,6 +23,7 @@ class ResidualConfig(Settings):
     grid: Count = 8  # The grid is halved until neither side is longer than this.
     # The width doubles as the grid halves, from at least this up to `channels`.
     narrowest: Count = 32
+    spectrum: bool = False  # Adds a layer that reads a signal's short-time spectrum.
 
 
 class GroupNorm(nn.Module):
@@ -72,7 +76,7 @@ class ResidualStem(nn.Module):
 
     @nn.compact
     def __call__(self, x: Grid) -> Grid:
-        config, is_row = self.config, self.options[1] == 1
+        config, is_row, signals = self.config, self.options[1] == 1, x
         halvings = max(0, math.ceil(math.log2(max(x.shape[1:3]) / config.grid)))
         at_once = min(halvings, 2 if halvings > 3 else 1)
         stride, sizes = 2**at_once, halvings - at_once + 1
@@ -84,7 +88,22 @@ class ResidualStem(nn.Module):
             window, stride = 5 if is_row else 3, 2
             for block in range(config.blocks):
                 x = _Block(window, self.options, name=f"block_{size}_{block}")(x)
+        if config.spectrum and is_row:
+            powers = averaged(_log_spectra(signals), 1, x.shape[2])
+            x += NormedConv(width, 1, 1, *self.options, name="spectrum")(powers)
         return x
+
+
+def _log_spectra(signals: Grid) -> Grid:
+    """Of half-overlapping Hann windows, by a product of matrices, which ONNX can hold too."""
+    batch, _, length, _ = signals.shape
+    size = min(_LONGEST_FRAME, max(1, length // 4))
+    times = np.arange(size)
+    frames = signals[:, 0, np.arange(0, length - size + 1, -(-size // 2))[:, None] + times]
+    waves = np.fft.rfft(np.diag(np.sin(np.pi * (times + 0.5) / size) ** 2), norm="ortho")
+    parts = (einsum("tf,bntc->bnfc", jnp.asarray(x), frames) for x in (waves.real, waves.imag))
+    logarithms = jnp.log(sum(map(jnp.square, parts)) + _FAINTEST_POWER)
+    return (logarithms.reshape(batch, 1, frames.shape[1], -1) + 4) / 2  # Near 0, for most signals.
 
 
 class _Block(nn.Module):

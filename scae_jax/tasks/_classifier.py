@@ -42,7 +42,7 @@ class ClassifierDataConfig(ImageDataConfig, PhotoAugmentation):
     viewpoints: Literal["all", "azimuth", "elevation"] = "all"
     # How much more the loss counts a rare class: 0 not at all, and 1 as if it were half as
     # common as the largest.
-    balance: Fraction = 0.5
+    balance: Fraction = 1.0
 
     def _normalise(self, image: Array) -> Array:
         return super()._normalise(image if self.example == "image" else (image - 0.5) * DEVIATIONS)

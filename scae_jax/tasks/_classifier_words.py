@@ -42,7 +42,7 @@ def next_step(accuracy: float, on_training: float, example: str) -> str:
     """For a model that is not clearly above its rival."""
     if accuracy >= _NEARLY_ALL:
         return "Few mistakes are left, so only more or harder held-out data can tell them apart."
-    if on_training - accuracy > _OVERFITTING:
+    if on_training - accuracy > _OVERFITTING or on_training >= _NEARLY_ALL:
         return (
             f"It gets {on_training:.1%} of its training examples right, so add more of those, or "
             f"{_AGAINST_OVERFITTING[example]}."
