@@ -19,6 +19,7 @@ def write_sets(folder: Path, data_dir: str | None) -> None:
         ],
         "smallnorb_left": [_left(toys.train.at_most(10_000)), _left(toys.test.at_most(2000))],
         "smallnorb_2000": [_left(toys.train.at_most(2000)), _left(toys.test.at_most(2000))],
+        "discs": [discs(1000, 0), discs(500, 1)],
     }
     for name, (train, test) in sets.items():
         np.savez_compressed(
@@ -41,6 +42,20 @@ def on_tinted_paper(split: data.Split, seed: int) -> data.Split:
     light = 1 - np.abs(down) - np.abs(across) + down * y + across * x
     images = light * (paper + (ink - paper) * (split.images / 255))
     return dataclasses.replace(split, images=np.rint(255 * images).astype(np.uint8))
+
+
+def discs(count: int, seed: int) -> data.Split:
+    """Class 0 is a plain disc. The others are dimmer, redder, smaller, or have a small mark."""
+    random, labels = np.random.RandomState(seed), np.arange(count, dtype=np.int32) % 5
+    images, (y, x) = np.zeros((count, 64, 64, 3)), np.indices((64, 64))
+    for image, label in zip(images, labels, strict=True):
+        centre, radius = random.randint(24, 40, 2), random.uniform(13, 15) - 4 * (label == 3)
+        colour = np.array([200, 130 - 40 * (label == 2), 90]) * random.uniform(0.8, 1.1)
+        image[np.hypot(y - centre[0], x - centre[1]) < radius] = colour * (0.6 if label == 1 else 1)
+        top, left = centre + random.randint(-7, 5, 2)
+        image[top : top + 3, left : left + 3] *= 0.3 if label == 4 else 1
+    noisy = images + random.normal(20, 8, images.shape)
+    return data.Split(noisy.clip(0, 255).astype(np.uint8), labels)
 
 
 def _left(split: data.Split) -> data.Split:

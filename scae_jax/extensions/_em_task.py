@@ -47,8 +47,12 @@ class ExtendedEmRunConfig(EmRunConfig):
         super().__post_init__()
         if not self.model.backbone:
             return
-        if self.data.example != "image" or self.model.decoder or self.model.stem:
-            raise InputError("model.backbone is for images, without a decoder or another stem.")
+        if self.data.example != "image":
+            raise InputError("model.backbone takes images. Set it in configs/em_custom.py.")
+        if self.model.decoder or self.model.stem or self.evaluation.affine:
+            raise InputError(
+                "model.backbone goes with none of model.decoder, model.stem and evaluation.affine."
+            )
         plain: dict[str, Any] = vars(PhotoAugmentation()) | {"longest_side": SIDE}
         bare: dict[str, Any] = {
             "conv_types": (),

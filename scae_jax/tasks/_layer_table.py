@@ -25,7 +25,8 @@ def layer_table(init: Callable[[jax.Array], Params]) -> str:
     with nn.intercept_methods(note):
         params = jax.eval_shape(lambda key: init(key), jax.random.key(0))
     counts = {
-        tuple(key.key for key in path): x.size for path, x in jax.tree.leaves_with_path(params)
+        tuple(str(key).strip("[']") for key in path): x.size
+        for path, x in jax.tree.leaves_with_path(params)
     }
     lines = [f"{'Layer':24}{'Output':28}Parameters"]
     for path, output in rows:
@@ -41,4 +42,5 @@ def layer_table(init: Callable[[jax.Array], Params]) -> str:
 def _sizes(output: Any) -> str:
     if isinstance(output, Capsules):
         return f"{_sizes(output.activation)} capsules"
-    return "x".join(map(str, jax.tree.leaves(output)[0].shape[1:]))
+    first = next(iter(jax.tree.leaves(output)), None)
+    return "x".join(map(str, getattr(first, "shape", ())[1:]))

@@ -40,7 +40,7 @@ def list_scene(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) ->
         readings = [("image_column", key, f"of shape {list(x.shape)}") for key, x in cubes.items()]
         raise reading.ambiguous(f"Several arrays of {name} may be the scene.", readings)
     (cube,) = cubes.values()
-    if not reading.needs_labels:
+    if reading.model and not reading.needs_labels:
         return _listing([], bands_last(cube, None, name, reading))
 
     if config.labels:
@@ -59,6 +59,8 @@ def list_scene(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) ->
     entries = []
     for key, labels in maps.items():
         scene = bands_last(cube, labels.shape, name, reading)
+        if not reading.needs_labels:  # A manifest has them.
+            return _listing([], scene)
         pixels, classes = _labelled(labels, f"{key} in {name}")
         places = np.column_stack(np.divmod(pixels, labels.shape[1]))
         own = [splits[key]] * len(pixels) if splits else _splits(places, classes, reading)
@@ -84,7 +86,7 @@ def bands_last(
         for axes, x in orders.items()
         if given in ("", axes) and size in (None, x.shape[:2]) and bands in (None, x.shape[2])
     ]
-    if len(found) > 1 and (size or bands):
+    if len(found) > 1:
         readings = [("shape", "HWC", "for last"), ("shape", "CHW", "for first")]
         raise reading.ambiguous("The scene's bands may be its first axis or its last.", readings)
     if not found:

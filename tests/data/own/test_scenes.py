@@ -84,3 +84,10 @@ def test_a_bad_scene_is_named(change, message):
     np.savez("scene.npz", **change(*scene()))
     with pytest.raises(InputError, match=message):
         load()
+
+
+def test_a_manifest_reads_a_scene_as_it_was_read():
+    cube, labels = scene()
+    np.savez("scene.npz", cube=cube.transpose(2, 0, 1), labels=labels)
+    first = load()
+    assert (load(manifest=first.manifest).test.images == first.test.images).all()
