@@ -57,7 +57,9 @@ class NormedConv(nn.Module):
         if self.axes == 1:  # The kernels take squares, so each window becomes one position.
             x, window, stride = _row_windows(x, window, stride), 1, 1
         conv = ConvRelu(self.features, window, stride, self.implementation, self.tf32, name="conv")
-        return GroupNorm(self.groups, name="norm")(conv(pad_same(x, window, stride)))
+        x = conv(pad_same(x, window, stride))
+        is_point = x.shape[1:3] == (1, 1)  # Its groups would be too small to keep anything.
+        return GroupNorm(min(self.groups, 1) if is_point else self.groups, name="norm")(x)
 
 
 def _row_windows(x: Grid, window: int, stride: int) -> Grid:
