@@ -14,7 +14,7 @@ from scae_jax.data._own.decoding import decode, size_of
 from scae_jax.data._own.manifest import Entry, Listing
 from scae_jax.data._own.names import TEST, TRAIN, counted, some, splits_of
 from scae_jax.data._own.pictures import attempt
-from scae_jax.data._patches import hold_out_ends, overlap
+from scae_jax.data._patches import divide_apart
 
 _MOST_CLASSES = 1000
 
@@ -119,18 +119,18 @@ def _splits(places: np.ndarray, classes: np.ndarray, reading: Reading) -> list[s
     if config.scene_split == "pixels" or not config.test_share:
         held = hold_out(np.unique(classes, return_inverse=True)[1], config.test_share)
         return list(np.where(held, TEST, TRAIN))
-    held = hold_out_ends(places, classes, config.test_share)
-    is_left = held & overlap(places, places[~held], config.patch)
-    if not (is_test := held & ~is_left).any():
+    is_train, is_test = divide_apart(places, classes, config.test_share, config.patch)
+    is_left = ~is_train & ~is_test
+    if not is_test.any():
         raise InputError(
-            "No held-out patch is clear of the training patches. Raise "
+            "No held-out patch is clear of the training patches. Change "
             f"{reading.field('test_share')}, lower {reading.field('patch')}, or accept overlaps "
             f"with {reading.field('scene_split', 'pixels')}."
         )
     reading.say(
-        f"One end of each class is held out ({reading.field('test_share')}), less "
-        f"{counted(int(is_left.sum()), 'pixel')} whose patches overlap those of training."
+        f"One end of each class is held out ({reading.field('test_share')}), and "
+        f"{counted(int(is_left.sum()), 'pixel')} between the splits are left out."
     )
     if len(unscored := np.setdiff1d(classes, classes[is_test])):
         reading.warn(f"These classes are too small to be scored apart: {some(unscored, 16)}.")
-    return list(np.where(is_left, "", np.where(held, TEST, TRAIN)))
+    return list(np.where(is_left, "", np.where(is_test, TEST, TRAIN)))

@@ -40,7 +40,7 @@ def test_by_default_no_test_patch_shares_a_pixel_with_training():
     assert not leaks(apart.train, apart.test, "test", "patches")
     assert "overlaps" in leaks(mixed.train, mixed.test, "test", "patches")[0]
     with pytest.raises(InputError, match="No held-out patch is clear"):
-        load(patch=21)
+        load(patch=41)
 
 
 def test_every_way_of_saving_a_scene_gives_the_same():
