@@ -30,6 +30,7 @@ _DATA = {
     "ecg5000": "ECG5000",
     "indian_pines": "Indian Pines",
     "eth": "ETH-80",
+    "discs": "Discs that differ in brightness, colour, size or a mark",
 }
 _SCORES = {"lin_match": "LIN-MATCH", "error": "error", "segmentation_error": "segmentation error"}
 _BESIDE = {
