@@ -34,6 +34,12 @@ def list_pixels(table: Table, reading: Reading) -> Listing | None:
     others = [
         Column(x, n + 1, table.cells(n)) for n, x in enumerate(table.headings) if n not in chosen
     ]
+    more, _ = _numbered([column.heading for column in others])
+    if reading.example != "image" and (lists[1:] or len(more) >= _FEWEST_VALUES):
+        raise InputError(
+            f"{table.name} has several runs of values in each row, which may be channels. Number "
+            "all of its columns alike, or save it as an array of [N, length, channels]."
+        )
     if not lists and any(is_picture(x.cells[0]) for x in others) and not _is_square(len(pixels)):
         return None  # Such as a column for each of many classes.
     if not lists and not any(LABELS.fullmatch(plain(column.heading)) for column in others):

@@ -69,3 +69,12 @@ def test_a_table_of_signals_has_its_label_at_either_end(length, is_first):
     found = data.load(Path("set.csv"), example="signal", test_share=0.0).train
     np.testing.assert_allclose(found.images, load(signals, "signal").train.images, atol=1e-3)
     assert found.labels.tolist() == LABELS.tolist()
+
+
+def test_a_tables_second_channel_is_not_dropped():
+    headings = ",".join(["label", *(f"{axis}{n}" for axis in "xy" for n in range(20))])
+    np.savetxt(
+        "set.csv", np.column_stack([LABELS, noise(40)]), "%g", ",", header=headings, comments=""
+    )
+    with pytest.raises(InputError, match="may be channels"):
+        data.load(Path("set.csv"), example="signal")
