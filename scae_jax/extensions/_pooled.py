@@ -16,6 +16,8 @@ from scae_jax.models._layers import ExampleKeys, dense
 from scae_jax.tasks._base import apply
 from scae_jax.training._step import Params
 
+_SMALLEST_GROUP = 8
+
 
 class Pooled(ExtendedEmCapsules):
     """Returns logits. Each layer of convolutional capsules becomes a convolution of its window."""
@@ -23,9 +25,12 @@ class Pooled(ExtendedEmCapsules):
     @nn.compact
     def __call__(self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None) -> Any:
         config, x = self.config, self.features(images, keys, 1)
+        groups, *options = self.conv_options
+        # A channel that is normalised by itself has the same mean in every image.
+        groups = min(groups, max(1, config.channels // _SMALLEST_GROUP))
         for number, layer in enumerate(self.hidden):
             sizes = config.channels, WINDOW, layer.stride
-            x = NormedConv(*sizes, *self.conv_options, name=f"plain_{number}")(x)
+            x = NormedConv(*sizes, groups, *options, name=f"plain_{number}")(x)
         return dense(x.astype(jnp.float32).mean(axis=(1, 2)), self.classes, "logits")
 
 

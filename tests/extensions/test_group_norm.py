@@ -3,8 +3,10 @@ import numpy as np
 import pytest
 
 from scae_jax import extensions
+from scae_jax.extensions import ExtendedEmConfig
+from scae_jax.extensions._pooled import Pooled
 from scae_jax.extensions._residual import GroupNorm
-from tests.helpers import assert_close
+from tests.helpers import assert_close, random_variables
 
 
 @pytest.mark.parametrize(("groups", "made"), [(2, 2), (4, 2), (6, 6), (64, 2)])
@@ -28,3 +30,10 @@ def test_only_with_norm_groups_is_the_scale_of_every_convolution_of_no_account(g
     for layer in "conv", "extra_0":
         scaled = params | {layer: jax.tree.map(lambda x: 4 * x, params[layer])}
         assert (np.abs(pose(scaled) - pose(params)).max() < 1e-3) == bool(groups)
+
+
+def test_the_pooled_control_tells_images_apart_under_any_norm():
+    module = Pooled(3, ExtendedEmConfig(channels=16, norm_groups=16), "xla")
+    images = np.random.default_rng(0).normal(size=(2, 32, 32, 1)).astype(np.float32)
+    first, second = jax.jit(module.apply)(random_variables(module, images), images)
+    assert np.abs(first - second).max() > 1e-3
