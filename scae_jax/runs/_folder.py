@@ -239,4 +239,4 @@ def _without_folders(config: RunConfig) -> dict[str, Any]:
     """People share reports, and where their files lie is their own affair."""
     fields = fields_of(config)
     paths = fields.keys() & {*PATHS, "init_from", "model.backbone"}
-    return fields | {name: Path(fields[name]).name for name in paths}
+    return fields | {name: Path(str(fields[name])).name for name in paths}

@@ -85,7 +85,8 @@ def portable(config: Any) -> Any:
     if isinstance(getattr(config, "data", None), CustomDataConfig):
         places: dict[str, Any] = dict.fromkeys((*PATH_FIELDS, "include", "exclude"), "")
         blank["data"] = dataclasses.replace(config.data, **places)
-    if Path(backbone := getattr(getattr(config, "model", None), "backbone", "")).is_absolute():
+    backbone = str(getattr(getattr(config, "model", None), "backbone", ""))
+    if Path(backbone).is_absolute():
         blank["model"] = dataclasses.replace(config.model, backbone=Path(backbone).name)
     return dataclasses.replace(config, **blank)
 

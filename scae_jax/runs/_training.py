@@ -146,7 +146,7 @@ def with_absolute_paths(config: RunConfig) -> RunConfig:
     """So that the run opens from any folder."""
     fields = fields_of(config)
     paths = {name: fields[name] for name in PATHS if fields.get(name)}
-    if (backbone := fields.get("model.backbone")) and Path(backbone).expanduser().is_dir():
+    if (backbone := fields.get("model.backbone")) and Path(str(backbone)).expanduser().is_dir():
         paths["model.backbone"] = backbone
     return config.with_fields(
         {name: str(Path(x).expanduser().absolute()) for name, x in paths.items()}

@@ -4,7 +4,6 @@ import concurrent.futures
 import functools
 import logging
 import math
-import os
 import warnings
 from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
@@ -17,7 +16,7 @@ from scae_jax.data._config import Reading
 from scae_jax.data._own.decoding import TOO_LARGE, decode, size_of
 from scae_jax.data._resizing import Pixels, Size
 
-_THREADS, _AT_ONCE = min(32, os.cpu_count() or 1), 256
+_THREADS, _AT_ONCE = 4, 256
 _SHARED_PIXELS = 2**24  # Larger files are decoded one at a time.
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # What it cannot read is reported here.
