@@ -41,8 +41,9 @@ class Split:
         return len(self.images)
 
     def take(self, selection: np.ndarray) -> Self:
+        rows = np.arange(len(self))[selection]
+
         def taken(every: Any) -> Any:
-            rows = np.arange(len(self))[selection]
             return every.subset(rows) if isinstance(every, Lazy) else _storage.take(every, rows)
 
         return dataclasses.replace(

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from sklearn.preprocessing import StandardScaler
 
 from scae_jax.data import _storage
 from scae_jax.data._config import Reading
@@ -58,6 +57,8 @@ def fit_and_prepare(
 
 def standardising(start: Preparation, batches: Iterable[Pixels]) -> Preparation:
     """Gives each channel its mean as the middle level, and the same deviation."""
+    from sklearn.preprocessing import StandardScaler  # Slow to import, and images need none.
+
     moments = StandardScaler()
     for values, _ in batches:
         moments.partial_fit(values.reshape(-1, values.shape[-1]).astype(np.float64))

@@ -54,8 +54,9 @@ def contact_sheet(splits: Mapping[str, Split], class_names: Sequence[object]) ->
 
 
 def _grid(images: np.ndarray, members: list[np.ndarray], columns: int) -> np.ndarray:
-    step = 1 + max(picture(images[0]).shape[:2]) // 257
-    height, width = picture(images[0])[::step, ::step].shape[:2]
+    first = picture(images[0])
+    step = 1 + max(first.shape[:2]) // 257
+    height, width = first[::step, ::step].shape[:2]
     tall, gap = max(1, width // (2 * height)), 1 + width // 40
     shape = (len(members), height * tall + gap, columns, width + gap, 3)
     cells = np.full(shape, _GAP_GREY, np.uint8)

@@ -6,7 +6,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-from flax.traverse_util import flatten_dict, unflatten_dict
+from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Float
 
 from scae_jax.extensions._backbones.networks import NETWORKS
@@ -25,10 +25,6 @@ def features(weights: Any, about: Mapping[str, Any], images: Float[Array, "B H W
     grid, summary = NETWORKS[about["network"]](weights, about, (images - mean) / deviation)
     grid = averaged(grid, _GRID, _GRID)
     return jnp.concatenate([grid, jnp.broadcast_to(summary[:, None, None], grid.shape)], axis=-1)
-
-
-def flat(weights: Mapping[str, Any]) -> dict[str, Any]:
-    return dict(flatten_dict(dict(weights), sep="."))
 
 
 class Backbone(nn.Module):

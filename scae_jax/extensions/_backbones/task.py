@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax.traverse_util import flatten_dict
 from tqdm.auto import tqdm
 
 from scae_jax._errors import InputError
@@ -13,7 +14,7 @@ from scae_jax.data import Split, _storage
 from scae_jax.data._dataset import Source
 from scae_jax.data._preparation import DEVIATIONS
 from scae_jax.extensions._backbones.files import read_backbone
-from scae_jax.extensions._backbones.module import features, flat
+from scae_jax.extensions._backbones.module import features
 from scae_jax.tasks._base import DataSource
 from scae_jax.tasks._classifier import ClassifierTask, Config
 from scae_jax.training._devices import Devices, ExampleMap
@@ -73,7 +74,7 @@ class BackboneTask(ClassifierTask[Config]):
 
         self.splits.change(standing_in)
         self._data = dataclasses.replace(type(self._data)(), example="features")
-        self._backbone = flat(weights) | {"mean": mean, "deviation": deviation}
+        self._backbone = flatten_dict(weights, sep=".") | {"mean": mean, "deviation": deviation}
         self.facts["backbone"] = about | {"shapes": {k: x.shape for k, x in self._backbone.items()}}
 
     @functools.cached_property
