@@ -35,11 +35,8 @@ def write_predictions(
 ) -> None:
     """`fields` are those of the config's `data` that say how to read the source."""
     is_map = output.suffix.lower() == ".png"
-    check_replaceable(
-        output,
-        "a table of predictions" if not is_map else "a map that predict wrote",
-        holds_map if is_map else _holds_predictions,
-    )
+    if not is_map:
+        check_replaceable(output, "a table of predictions", _holds_predictions)
     if details:
         check_replaceable(details, "a file of details", lambda x: holds_array(x, "presences"))
     model = scae_jax.load(model_name, trust=trust)
@@ -49,7 +46,9 @@ def write_predictions(
         model = model._preparing(polarity="inverted" if invert == "yes" else "kept")
     reading = Reading(CustomDataConfig(**fields), False, "--", model=model._preparation)
     listing = _listing(model, source, reading)
+    picture = output if is_map else output.with_suffix(".png")
     if listing.scene is not None and isinstance(model, ClassifierModel):
+        check_replaceable(picture, "a map that predict wrote", holds_map)
         files = [f"{y} {x}" for y, x in np.ndindex(listing.scene.shape[:2])]
         levels = model._patches_of(listing.scene)
     elif is_map:
@@ -69,8 +68,6 @@ def write_predictions(
         print(f"Wrote {', '.join(arrays)} to {details}.")
 
     if listing.scene is not None and isinstance(model, ClassifierModel):
-        picture = output if is_map else output.with_suffix(".png")
-        check_replaceable(picture, "a map that predict wrote", holds_map)
         write_map(picture, presences.argmax(axis=1).reshape(listing.scene.shape[:2]), model.classes)
         print(f"Wrote the map of the scene to {picture}.")
     if is_map:

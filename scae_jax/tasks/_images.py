@@ -15,7 +15,7 @@ from scae_jax.data._fitting import preparation_of_levels
 from scae_jax.data._holding_out import copies_in, hold_out, hold_out_groups
 from scae_jax.data._named import load_named
 from scae_jax.data._own import load_own
-from scae_jax.data._patches import overlap
+from scae_jax.data._patches import divide_apart, overlap
 from scae_jax.data._summary import summarise
 from scae_jax.evaluation._several_labels import labels_per_image
 from scae_jax.tasks._base import DataSource, Group
@@ -46,27 +46,45 @@ def load_images(config: ImageDataConfig, source: DataSource) -> data.Dataset:
 def divide(config: ImageDataConfig, dataset: data.Dataset) -> dict[str, data.Split]:
     """The splits that a run has, by name."""
     train, validation = dataset.train, dataset.validation
+    is_apart = "place" in train.attributes and config.scene_split == "apart"
     if validation is None and config.validation_size:
         if config.validation_size >= len(train):
             raise InputError(
                 f"data.validation_size must be below the {len(train)} training images."
             )
-        train, validation = train.divide(config.validation_size)
+        train, validation = (
+            _apart(train, config.validation_size / len(train))
+            if is_apart
+            else train.divide(config.validation_size)
+        )
     test = None if dataset.test is dataset.train else dataset.test
     curve = None
     if validation is None and config.curve_share and train.labels is not None:
-        held = _for_curves(train, min(config.curve_share, _MOST_FOR_CURVES / len(train)))
-        train, curve = (train.take(~held), train.take(held)) if held.any() else (train, None)
+        share = min(config.curve_share, _MOST_FOR_CURVES / len(train))
+        train, curve = _apart(train, share) if is_apart else _for_curves(train, share)
     splits = {"train": train, "curve": curve, "validation": validation, "test": test}
     return {name: split for name, split in splits.items() if split is not None}
 
 
-def _for_curves(train: data.Split, share: float) -> np.ndarray:
+def _apart(train: data.Split, share: float) -> tuple[data.Split, data.Split]:
+    places, side = train.attributes["place"], train.images.shape[1]
+    is_train, held = divide_apart(places, np.asarray(train.labels), share, side)
+    if not held.any():
+        raise InputError(
+            "No patch that is held out of training is clear of the rest. Change "
+            "data.validation_size or data.curve_share, or set data.scene_split=pixels."
+        )
+    return train.take(is_train), train.take(held)
+
+
+def _for_curves(train: data.Split, share: float) -> tuple[data.Split, data.Split | None]:
     labels, groups = np.asarray(train.labels), train.groups()
     if groups is None and train.is_labelled.all():
-        return hold_out(labels, share)
-    groups = np.arange(len(train)) if groups is None else groups
-    return hold_out_groups(groups, labels, share, train.is_labelled)
+        held = hold_out(labels, share)
+    else:
+        groups = np.arange(len(train)) if groups is None else groups
+        held = hold_out_groups(groups, labels, share, train.is_labelled)
+    return (train.take(~held), train.take(held)) if held.any() else (train, None)
 
 
 def describe(config: ImageDataConfig, dataset: data.Dataset) -> str:

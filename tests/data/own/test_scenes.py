@@ -5,7 +5,7 @@ import tifffile
 from PIL import Image
 
 from scae_jax import InputError, data
-from scae_jax.tasks._images import leaks
+from scae_jax.tasks._images import ImageDataConfig, divide, leaks
 
 
 def scene():
@@ -41,6 +41,19 @@ def test_by_default_no_test_patch_shares_a_pixel_with_training():
     assert "overlaps" in leaks(mixed.train, mixed.test, "test", "patches")[0]
     with pytest.raises(InputError, match="No held-out patch is clear"):
         load(patch=41)
+
+
+@pytest.mark.parametrize(
+    ("name", "field"), [("validation", {"validation_size": 100}), ("curve", {"curve_share": 0.2})]
+)
+def test_pixels_that_training_holds_out_are_apart_too(name, field):
+    cube, labels = scene()
+    np.savez("scene.npz", cube=cube, labels=labels)
+    splits = divide(ImageDataConfig(**field), load())
+    assert set(splits[name].labels) == {0, 1, 2}
+    assert not leaks(splits["train"], splits[name], name, "patches")
+    with pytest.raises(InputError, match="No patch that is held out"):
+        divide(ImageDataConfig(validation_size=1), load())
 
 
 def test_every_way_of_saving_a_scene_gives_the_same():
