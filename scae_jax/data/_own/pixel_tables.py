@@ -48,6 +48,9 @@ def list_pixels(table: Table, reading: Reading) -> Listing | None:
             pixels.remove(label.number - 1)
             others.append(label)
     values = _of_lists(table, lists[0]) if lists else _of_columns(table, pixels)
+    if _ends_in_totals(values):
+        reading.say(f"Left out the last row of {table.name}, which is the sum of the others.")
+        values, others = values[:-1], [Column(x.heading, x.number, x.cells[:-1]) for x in others]
     if (values == values.round()).all() and np.abs(values).max() < 2**31:
         values = values.astype(np.uint8 if 0 <= values.min() <= values.max() < 256 else np.int32)
     if (
@@ -56,8 +59,14 @@ def list_pixels(table: Table, reading: Reading) -> Listing | None:
         and reading.example == "image"
     ):
         values = values.reshape(-1, *sides, 1)
-    entries = read_columns(list(map(str, range(len(table)))), others, reading, table.name)
+    entries = read_columns(list(map(str, range(len(values)))), others, reading, table.name)
     return Listing(entries, arrays=[values])
+
+
+def _ends_in_totals(values: np.ndarray) -> bool:
+    """To within what a spreadsheet rounds off."""
+    gap = np.linalg.norm(values[:-1].sum(axis=0) - values[-1])
+    return len(values) > 3 and bool(gap < 0.01 * np.linalg.norm(values[-1]))
 
 
 def _is_list(cell: str) -> bool:

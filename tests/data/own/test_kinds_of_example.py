@@ -71,6 +71,19 @@ def test_a_table_of_signals_has_its_label_at_either_end(length, is_first):
     assert found.labels.tolist() == LABELS.tolist()
 
 
+@pytest.mark.parametrize("name", ["Total", ""])
+def test_a_row_of_totals_is_no_signal(name):
+    signals = noise(40).round(3)
+    rows = [["label", *(f"t{n}" for n in range(40))]]
+    rows += [[label, *x] for label, x in zip(LABELS, signals, strict=True)]
+    rows.append([name, *signals.sum(axis=0).round(2)])
+    Path("set.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    found = data.load(Path("set.csv"), example="signal", test_share=0.0)
+    np.testing.assert_allclose(found.train.images, load(signals, "signal").train.images, atol=1e-3)
+    assert found.train.labels.tolist() == LABELS.tolist()
+    assert any("sum of the others" in str(note) for note in found.notes)
+
+
 def test_a_tables_second_channel_is_not_dropped():
     headings = ",".join(["label", *(f"{axis}{n}" for axis in "xy" for n in range(20))])
     np.savetxt(
