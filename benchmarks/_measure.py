@@ -80,7 +80,7 @@ def _compare(
             row.compile_seconds = time.perf_counter() - start
             row.megabytes = program.memory_analysis().temp_size_in_bytes / 1e6
             result = jax.device_get(program(inputs))
-            expected = result if name == "reference" else expected
+            expected = result if name == "reference" or case.is_plain else expected
             pair = (
                 (on_a_few(name), on_a_few("reference")) if expected is None else (result, expected)
             )

@@ -31,9 +31,9 @@ def dynamic_routing(votes: Votes, bias: Float[Array, "J D"], *, iterations: int 
     0.8
     """
     predictions = votes.values * votes.activation[..., None, None]
-    logits = jnp.zeros_like(predictions[..., 0])
+    logits = jnp.zeros_like(predictions[:1, :1, :1, :, 0])
     for _ in range(iterations):
-        assignments = jax.nn.softmax(logits)
+        assignments = _assigned(logits, predictions)
         total = _weighted_sum(assignments, predictions) + bias[None, None]
         squared = jnp.square(total).sum(axis=-1) + 1e-12
         pose = total * (jnp.sqrt(squared) / (1 + squared))[..., None]
@@ -178,9 +178,9 @@ def heinsen_routing(
     [[[0.5, 0.5]]]
     """
     values, activation = votes.values + bias[None, None], votes.activation[..., None]
-    logits = jnp.zeros_like(values[..., 0])
+    logits = jnp.zeros_like(values[:1, :1, :1, :, 0])
     for _ in range(iterations):
-        assignments = jax.nn.softmax(logits)
+        assignments = _assigned(logits, values)
         use = activation * assignments
         score = (beta_use[None, None] * use - beta_ignore[None, None] * (activation - use)).sum(2)
         shares = use / (use.sum(axis=2, keepdims=True) + 1e-5)
@@ -190,6 +190,11 @@ def heinsen_routing(
         shared = jax.nn.log_sigmoid(score) - jnp.log(variance).sum(axis=-1) / 2
         logits = shared[:, :, None] - _agreement(squares, 0.5 / variance)
     return Routed(mean, jax.nn.sigmoid(score), assignments)
+
+
+def _assigned(logits: Array, values: Array) -> Float[Array, "B P N J"]:
+    """The first logits are one child's, or XLA would spend minutes on a softmax of constants."""
+    return jnp.broadcast_to(jax.nn.softmax(logits), values.shape[:-1])
 
 
 def _weighted_sum(weights: Float[Array, "B P N J"], values: Array) -> Float[Array, "B P J D"]:
