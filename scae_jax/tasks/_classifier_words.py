@@ -7,7 +7,6 @@ from scae_jax.data._own.names import some
 from scae_jax.data._summary import printable
 
 _MOST_CLASSES = 30
-_OVERFITTING = 0.05  # A gap between the accuracies on training and on held-out examples.
 _NEARLY_ALL = 0.99
 _AGAINST_OVERFITTING = {
     "image": "set model.backbone=facebook/dinov2-small in configs/em_custom.py",
@@ -42,7 +41,7 @@ def next_step(accuracy: float, on_training: float, example: str) -> str:
     """For a model that is not clearly above its rival."""
     if accuracy >= _NEARLY_ALL:
         return "Few mistakes are left, so only more or harder held-out data can tell them apart."
-    if on_training - accuracy > _OVERFITTING or on_training >= _NEARLY_ALL:
+    if on_training - accuracy > 1 - on_training:  # Most of the error is on new examples alone.
         return (
             f"It gets {on_training:.1%} of its training examples right, so add more of those, or "
             f"{_AGAINST_OVERFITTING[example]}."

@@ -30,6 +30,7 @@ def test_only_rare_classes_count_more():
 def test_the_next_step_follows_the_cause():
     assert "model.backbone" in words.next_step(0.7, 1.0, "image")
     assert "raise steps" in words.next_step(0.7, 0.71, "image")
+    assert "raise steps" in words.next_step(0.62, 0.69, "image")
 
 
 def test_a_signal_is_drawn_as_a_waveform():
