@@ -187,7 +187,7 @@ def _curves(benchmarks: dict[str, list[Recipe]]) -> Figure:
         if (with_curves := [runs for runs in recipes if any(run.curve for run in runs)])
     }
     lines = max(1, -(-len(drawn) // _COLUMNS))
-    figure = Figure((4.2 * _COLUMNS, 3.4 * lines), layout="constrained")
+    figure = Figure((4.2 * _COLUMNS, 4 * lines), layout="constrained")
     for position, (title, recipes) in enumerate(drawn.items(), 1):
         axes = figure.add_subplot(lines, _COLUMNS, position, title=f"{title}, %", xlabel="Step")
         for color, runs in enumerate(recipes):
@@ -195,5 +195,5 @@ def _curves(benchmarks: dict[str, list[Recipe]]) -> Figure:
                 steps, scores = zip(*run.curve, strict=True)
                 label = None if n else _label(run, recipes)
                 axes.plot(steps, [100 * x for x in scores], f"C{color}.-", label=label, lw=1)
-        axes.legend(fontsize="small")
+        axes.legend(fontsize="x-small", loc="upper center", bbox_to_anchor=(0.5, -0.2))
     return figure

@@ -56,9 +56,10 @@ class RunRecord:
         changed = [x for x in fields if fields[x] != usual.get(x) and x not in _INCIDENTAL]
         if path := fields.get("data.path"):  # Where it lay is no part of the recipe.
             fields["data.path"] = f"data/{Path(path).name}"
+        task = config.task.removeprefix("extended_")
         monitored = "_".join(filter(None, [f"eval/{headline}", results.get("presence")]))
         return cls(
-            data=Path(fields.get("data.path", "")).stem or fields.get("data.name", config.task),
+            data=Path(fields.get("data.path", "")).stem or fields.get("data.name", task),
             role=role,
             config=reference,
             overrides=[f"--config.{name}={fields[name]}" for name in changed],
