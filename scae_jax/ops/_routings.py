@@ -193,7 +193,7 @@ def heinsen_routing(
 
 
 def _assigned(logits: Array, values: Array) -> Float[Array, "B P N J"]:
-    """The first logits are one child's, or XLA would spend minutes on a softmax of constants."""
+    """The first logits are one child's, or XLA would fold a softmax of a batch of constants."""
     return jnp.broadcast_to(jax.nn.softmax(logits), values.shape[:-1])
 
 

@@ -50,7 +50,7 @@ def list_pixels(table: Table, reading: Reading) -> Listing | None:
     values = _of_lists(table, lists[0]) if lists else _of_columns(table, pixels)
     if _ends_in_totals(values):
         reading.say(f"Left out the last row of {table.name}, which is the sum of the others.")
-        values, others = values[:-1], [Column(x.heading, x.number, x.cells[:-1]) for x in others]
+        values, others = values[:-1], [x._replace(cells=x.cells[:-1]) for x in others]
     if (values == values.round()).all() and np.abs(values).max() < 2**31:
         values = values.astype(np.uint8 if 0 <= values.min() <= values.max() < 256 else np.int32)
     if (
