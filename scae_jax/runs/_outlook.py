@@ -37,9 +37,10 @@ class _Recorded:
 
 
 def _on_the_same_data(config: RunConfig) -> list[_Recorded]:
-    data = getattr(getattr(config, "data", None), "name", config.task)
+    kind = kind_of(config.task)
+    data = getattr(getattr(config, "data", None), "name", kind)
     recorded = (_Recorded(**values) for values in json.loads(_SCORES.read_bytes()))
-    return [x for x in recorded if (kind_of(x.task), x.data) == (kind_of(config.task), data)]
+    return [x for x in recorded if (kind_of(x.task), x.data) == (kind, data)]
 
 
 def score_reached(config: RunConfig, shipped: str) -> str:
