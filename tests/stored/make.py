@@ -18,18 +18,24 @@ KINDS = {task: (task, "") for task in TINY} | {
     "search": ("constellation", "search_shapes=3"),
 }
 
+
+def strip(folder):
+    """Of what a run draws again."""
+    for drawn_again in ("figures", "tensorboard"):
+        shutil.rmtree(folder / drawn_again)
+    for drawn_again in ("report.html", ".lock"):
+        (folder / drawn_again).unlink(missing_ok=True)
+    for path in folder.rglob("commit_success.txt"):
+        path.write_text("")  # It names this machine's path.
+
+
 if __name__ == "__main__":
     for kind, (task, settings) in KINDS.items():
         folder = Path(sys.argv[1], kind)
         if folder.exists():
             continue
         train.main([*tiny_arguments(task, folder, settings), "--data_dir=/data"])
-        for drawn_again in ("figures", "tensorboard"):
-            shutil.rmtree(folder / drawn_again)
-        for drawn_again in ("report.html", ".lock"):
-            (folder / drawn_again).unlink(missing_ok=True)
-        for path in folder.rglob("commit_success.txt"):
-            path.write_text("")  # It names this machine's path.
+        strip(folder)
         if task != "constellation":
             model, images = scae_jax.load(folder), scae_jax.data.load("digits").test.images[::50]
             answers = {"presences": model.transform(images), "predictions": model.predict(images)}

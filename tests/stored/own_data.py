@@ -14,6 +14,7 @@ from PIL import Image
 
 import scae_jax
 from experiments import train
+from tests.stored.make import strip
 
 DIGITS = scae_jax.data.load("digits").test
 ROWS = np.concatenate([np.flatnonzero(DIGITS.labels == digit)[:12] for digit in (0, 1)])
@@ -55,10 +56,5 @@ if __name__ == "__main__":
     shutil.copytree(data, home / "data")
     for name, (*_, images) in RUNS.items():
         train.main([*arguments(name, home / name, data), f"--data_dir={data}"])
-        for drawn_again in ("figures", "tensorboard"):
-            shutil.rmtree(home / name / drawn_again)
-        for drawn_again in ("report.html", ".lock"):
-            (home / name / drawn_again).unlink(missing_ok=True)
-        for path in (home / name).rglob("commit_success.txt"):
-            path.write_text("")  # It names this machine's path.
+        strip(home / name)
         np.save(home / f"{name}.npy", scae_jax.load(home / name).transform(images))
