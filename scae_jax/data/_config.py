@@ -44,13 +44,19 @@ class CustomDataConfig(Settings):
     exclude: str = ""  # Files that match these patterns are left out.
     # What each level of folders means, as in "split/class/group". Empty follows the data.
     layout: str = ""
-    # Where the images are: a heading, a column's number from 1, or an array's name.
+    # Whether a table's first row holds headings. Empty follows the data.
+    headings: Literal["", "yes", "no"] = ""
+    # Where the images are: a heading, a column's number from 1, or an array's name. In a table of
+    # signals or features it lists columns, as in "age,3..62".
     image_column: str = ""
     label_column: str = ""  # Likewise for labels. "none" says that there are none.
     split_column: str = ""  # Likewise for what says train, validation or test.
     # Likewise for the object, patient or writer, whose images stay in one split.
     group_column: str = ""
     label_separator: str = ""  # What stands between several labels in one cell.
+    # Labels that mean "no label", with commas between. Empty takes the customary ones, such as -1
+    # and 255, and "none" makes classes of those.
+    no_label: str = ""
     # An array's axes, as in "NCHW", or the size of a flat row's image, as in "20x30".
     shape: str = ""
     value_range: str = ""  # The values of black and white, as in "0..4095". Empty follows the data.

@@ -13,9 +13,11 @@ from scae_jax.data._own.names import TRAIN, plain, some, splits_of, take_split, 
 
 FILES = re.compile(r"(image|img|file|photo|picture)_?(file)?(name|path|id)?s?|path|name|id")
 LABELS = re.compile(r"(label|class|category|target)(name|id)?|labels|classes|targets|tags?")
-_GROUPS = "group", "patient", "subject", "participant", "writer", "object"  # The widest first.
+INDICES = re.compile(r"|unnamed\d*|index")
+_OWNERS = "group", "patient", "subject", "participant", "writer", "object"
+_RECORDINGS = "session", "recording", "record", "rec", "run", "trial", "sourcefile", "file"
 _NO_LABELS = re.compile(
-    r"|unnamed\d*|index|ids?|paths|notes?|comments?|caption|text|description|width|height|size"
+    rf"{INDICES.pattern}|ids?|paths|notes?|comments?|caption|text|description|width|height|size"
     r"|(center|centre)?[xy](min|max|\d)?"
 )
 
@@ -41,40 +43,57 @@ def named_column(columns: Sequence[Column], text: str, field: str, name: str) ->
     raise InputError(f"{field} is {text!r}, but {name} has no such column. It has {known}.")
 
 
+def given_roles(columns: Sequence[Column], reading: Reading, name: str) -> dict[str, list[Column]]:
+    """The columns that the fields name."""
+    return {
+        role: [
+            named_column(columns, x, reading.field(f"{role}_column"), name)
+            for x in ([] if text == NONE else listed(text, columns))
+        ]
+        for role in ("label", "split", "group")
+        if (text := getattr(reading.config, f"{role}_column"))
+    }
+
+
+def listed(text: str, columns: Sequence[Column]) -> list[str]:
+    return [text] if any(column.heading == text for column in columns) else text.split(",")
+
+
+def kind_of_group(heading: str) -> str:
+    """Such as "patient", for `Patient ID`. Empty if it heads no groups."""
+    kind = re.sub("s?(ids?|names?|number|num|no|index|idx)?$", "", plain(heading), count=1)
+    return kind if kind in (*_OWNERS, *_RECORDINGS) else ""
+
+
 def read_columns(
     names: Sequence[str], columns: Sequence[Column], reading: Reading, source: str
 ) -> list[Entry]:
     """`columns` are all but that of the images, which have these `names`."""
     if not reading.needs_labels:
         return list(map(Entry, names))
-    roles: dict[str, list[Column]] = {}
-    for role in ("label", "split", "group"):
-        if text := getattr(reading.config, f"{role}_column"):
-            is_one = any(column.heading == text for column in columns)
-            texts = [] if text == NONE else [text] if is_one else text.split(",")
-            field = reading.field(f"{role}_column")
-            roles[role] = [named_column(columns, x, field, source) for x in texts]
+    roles = given_roles(columns, reading, source)
 
     def free() -> list[Column]:
         taken = {column.number for own in roles.values() for column in own}
         return [x for x in columns if x.number not in taken and any(x.cells)]
 
     headed = [column for column in free() if LABELS.fullmatch(plain(column.heading))]
-    headed = headed or [x for x in columns if len(columns) == 1 and plain(x.heading) == "y"]
+    if not headed and "x" not in (plain(x.heading) for x in columns) and not _marks(free())[1:]:
+        headed = [column for column in free() if plain(column.heading) == "y"]
     if "split" not in roles:
         roles["split"] = _split_columns([x for x in free() if x not in headed], reading, source)
     if "group" not in roles:
-        groups = {
-            plain(column.heading).removesuffix("id").removesuffix("s"): column for column in free()
-        }
-        roles["group"] = [groups[word] for word in _GROUPS if word in groups][:1]
+        marks = [] if headed or "label" in roles else _marks(free())
+        roles["group"] = _group_columns([x for x in free() if x not in marks or not marks[2:]])
     if "label" not in roles:
         roles["label"] = _label_columns(headed, free(), reading, source)
     for role, own in roles.items():
         if own:
             reading.say(f"In {source}, the {role}s are in {some(map(repr, map(str, own)))}.")
     if unused := free():
-        reading.say(f"In {source}, {some(map(repr, map(str, unused)), 6)} is not used.")
+        may_be_values = reading.example != "image" and not all(map(is_id, unused))
+        tell = reading.warn if may_be_values else reading.say
+        tell(f"In {source}, {some(map(repr, map(str, unused)), 6)} is not used.")
 
     blank = [""] * len(names)
     found = _labels(roles["label"], reading, source) or [None] * len(names)
@@ -82,6 +101,25 @@ def read_columns(
     cells = roles["group"][0].cells if roles["group"] else blank
     group_names = ["" if labels.is_missing(cell) else cell for cell in cells]
     return list(map(Entry, names, found, splits, group_names))
+
+
+def is_id(column: Column) -> bool:
+    return words(column.heading)[-1:] == ["id"] or bool(INDICES.fullmatch(plain(column.heading)))
+
+
+def _marks(columns: list[Column]) -> list[Column]:
+    """Those that may each be a class, whatever they are called."""
+    return [x for x in columns if x.heading and labels.are_marks(x.cells)]
+
+
+def _group_columns(columns: list[Column]) -> list[Column]:
+    """That of the widest kind. Recordings are groups if there are several, of several rows."""
+    found = {kind_of_group(column.heading): column for column in columns}
+    kinds = [x for x in _OWNERS if x in found]
+    kinds += [
+        x for x in _RECORDINGS if x in found and 1 < len(set(found[x].cells)) < len(found[x].cells)
+    ]
+    return [found[kind] for kind in kinds[:1]]
 
 
 def _split_columns(columns: list[Column], reading: Reading, source: str) -> list[Column]:
@@ -125,10 +163,10 @@ def _label_columns(
     """That with a usual heading; else the only one that can hold classes; else one for each."""
     found = list(filter(_may_be_labels, headed))
     if not found:
-        free = [x for x in free if not _NO_LABELS.fullmatch(plain(x.heading)) or not x.heading]
-        found = [x for x in free if _may_be_labels(x) and len(set(x.cells)) < len(x.cells)]
-        if len(found) > 1 and all(x.heading and labels.are_marks(x.cells) for x in found):
-            return found
+        free = [x for x in free if _may_be_labels(x) and len(set(x.cells)) < len(x.cells)]
+        found = [x for x in free if not _NO_LABELS.fullmatch(plain(x.heading)) or not x.heading]
+        if found and _marks(found) == found and len(marks := _marks(free)) > 1:
+            return marks
     if len(found) < 2:
         return found
     if len({*zip(*(x.cells for x in found), strict=True)}) == min(len(set(x.cells)) for x in found):

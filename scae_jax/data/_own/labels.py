@@ -16,6 +16,9 @@ from scae_jax.data._own.names import counted, plain, some
 _MISSING = re.compile(r"NA|N/A|n/a|NaN|nan|NULL|null|<NA>|\?|#[A-Z/0]+[!?]?")
 _MISSING_NUMBER = "None", "none", "-", "inf"  # Among names, these may be classes.
 _NUMBER = re.compile(r"[-+]?([0-9]{1,18}([.,][0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_AS_WRITTEN = re.compile(r"-?[0-9]+|-?[1-9][0-9]*,000")  # 1,000 is not 1.
+_VOID_NUMBERS = -32768, -9999, -999, -128, -100, -99, -9, -1, 255, 999, 9999, 65535
+_VOID_NAMES = "unlabeled", "unlabelled", "nolabel", "nodata"
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -85,10 +88,46 @@ def _one_spelling(labels: set[str]) -> dict[str, str]:
     all_whole = all(number is not None and number.is_integer() for number in numbers.values())
     spelled = {label: unicodedata.normalize("NFC", label) for label in labels}
     for label, number in numbers.items():
-        if number is not None and number.is_integer() and not re.fullmatch("-?[0-9]+", label):
+        if number is not None and number.is_integer() and not _AS_WRITTEN.fullmatch(label):
             whole = str(int(number))
             spelled[label] = whole if all_whole or whole in labels else label
     return spelled
+
+
+def voids(labels: set[str], reading: Reading) -> set[str]:
+    """Those that are declared to mean no label, or that stand apart as a customary void does."""
+    if given := reading.config.no_label:
+        return set() if given == NONE else labels & {x.strip() for x in given.split(",")}
+    if labels == {"-1", "0", "1"}:
+        raise reading.ambiguous(
+            "Among the labels -1, 0 and 1, -1 may be a class or mean no label.",
+            [("no_label", NONE, "for three classes"), ("no_label", -1, "for two")],
+        )
+    found = {x for x in labels if as_number(x) in _VOID_NUMBERS or plain(x) in _VOID_NAMES}
+    numbers = [x for x in map(as_number, labels - found) if x is not None]
+    low, high = min(numbers, default=0), max(numbers, default=0)
+    is_counting = 2 * len(numbers) > high
+
+    def stands_apart(void: float) -> bool:
+        return low >= 0 if void < 0 else void > (high + 1 if is_counting else 4 * high)
+
+    found = {x for x in found if stands_apart(as_number(x) or np.inf)}
+    if not found or len(labels - found) < 2:  # Such as -1 and 1, or 0 and 255.
+        return set()
+    reading.warn(
+        f"{some(sorted(found))} means no label. {reading.field('no_label', NONE)} makes it a class."
+    )
+    return found
+
+
+def without_voids(entries: list[Entry], reading: Reading) -> list[Entry]:
+    found = voids({label for entry in entries for label in entry.labels or ()}, reading)
+    return [
+        entry._replace(labels=tuple(x for x in entry.labels if x not in found) or None)
+        if entry.labels and found.intersection(entry.labels)
+        else entry
+        for entry in entries
+    ]
 
 
 def are_marks(cells: Sequence[str]) -> bool:

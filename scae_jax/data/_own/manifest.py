@@ -37,6 +37,7 @@ class Listing:
     root: Path | None = None
     arrays: Sequence[np.ndarray] = ()  # Without a root. Their rows are counted through all of them.
     scene: np.ndarray | None = None  # [H, W, C], if the rows are its pixels.
+    columns: tuple[str, ...] = ()  # The headings of the values, if a table of them has some.
 
 
 def merged(entries: Iterable[Entry]) -> list[Entry]:

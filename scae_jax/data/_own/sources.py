@@ -13,6 +13,7 @@ from scae_jax.data._own.archives import list_arrays
 from scae_jax.data._own.array_files import ARRAYS, open_arrays
 from scae_jax.data._own.decoding import is_bare_picture, is_picture
 from scae_jax.data._own.folders import place_of, read_folders, without_masks
+from scae_jax.data._own.labels import without_voids
 from scae_jax.data._own.manifest import Entry, Listing
 from scae_jax.data._own.names import SPLITS, counted, some, splits_of
 from scae_jax.data._own.scenes import list_scene, scene_arrays
@@ -33,6 +34,13 @@ _CONVERTERS = {
 
 
 def list_source(path: Path, reading: Reading) -> Listing:
+    listing = _of_path(path, reading)
+    if listing.scene is not None:  # Its map has voids of its own.
+        return listing
+    return dataclasses.replace(listing, entries=without_voids(listing.entries, reading))
+
+
+def _of_path(path: Path, reading: Reading) -> Listing:
     suffix, labels = path.suffix.lower(), Path(reading.config.labels).expanduser()
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")

@@ -4,6 +4,7 @@ import codecs
 import collections
 import csv
 import dataclasses
+import datetime
 import io
 import re
 import statistics
@@ -48,8 +49,10 @@ class Table:
 def as_text(value: object) -> str:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
-    if value is None or repr(value) in ("nan", "<NA>"):
+    if value is None or repr(value) in ("nan", "<NA>", "NaT"):
         return ""
+    if isinstance(value, datetime.datetime):  # A data frame keeps its dates as midnights.
+        return str(value).removesuffix(" 00:00:00")
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
@@ -73,13 +76,25 @@ def read_table(path: Path, find_start: FindStart) -> Table:
         is_wide = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = contents.decode("utf-16" if is_wide else "utf-8-sig").replace("\0", "")
         if path.suffix.lower() == ".jsonl":
-            table = pyarrow.json.read_json(io.BytesIO(text.encode()))
+            table = _read_json(text.encode())
             return Table(str(path), table.column_names, table.columns)
         return _read_delimited(re.split(r"\r\n?|\n", text.rstrip("\x1a")), str(path), find_start)
     except UnicodeError:
         raise InputError(f'{path} is not Unicode text. Save it again as "CSV UTF-8".') from None
     except (pa.ArrowException, csv.Error) as error:
         raise InputError(f"Cannot read the table {path}: {str(error)[:200]}") from None
+
+
+def _read_json(contents: bytes) -> Any:
+    """Text stays as it is written, which pyarrow would otherwise take for a date if it can."""
+    table = pyarrow.json.read_json(io.BytesIO(contents))
+    texts = {pa.timestamp("s"): pa.string(), pa.list_(pa.timestamp("s")): pa.list_(pa.string())}
+    if dates := [(x.name, texts[x.type]) for x in table.schema if x.type in texts]:
+        options = pyarrow.json.ParseOptions(explicit_schema=pa.schema(dates))
+        return pyarrow.json.read_json(io.BytesIO(contents), None, options).select(
+            table.column_names
+        )
+    return table
 
 
 def _read_delimited(lines: list[str], name: str, find_start: FindStart) -> Table:

@@ -230,7 +230,10 @@ def test_a_file_in_two_splits_is_only_trained_on():
 
 @pytest.mark.parametrize(
     ("heading", "fields"),
-    [("group", {}), ("PatientID", {}), ("writer", {}), ("farm", {"group_column": "farm"})],
+    [
+        *((x, {}) for x in ("group", "PatientID", "writer", "recording", "Session no.")),
+        ("farm", {"group_column": "farm"}),
+    ],
 )
 def test_a_group_column_keeps_its_images_together(heading, fields):
     dataset = read(f"file,animal,{heading}", "{n}.png,{pet},g{third}", test_share=0.3, **fields)
@@ -286,3 +289,49 @@ def test_a_name_that_several_folders_have():
 def test_no_row_is_lost_in_silence(heading, row, message):
     with pytest.raises(InputError, match=message):
         read(heading, row)
+
+
+@pytest.mark.parametrize("names", ["a,b,y", "x,y,z", "n,y", "figure,text", "bus,car,object"])
+def test_a_column_of_marks_is_a_class_whatever_it_is_called(names):
+    classes = names.split(",")
+
+    def row(n):
+        return f"{n}.png," + ",".join(str(int(x == classes[n % len(classes)])) for x in classes)
+
+    assert labels(read(f"file,{names}", row)) == classes * (COUNT // len(classes))
+
+
+@pytest.mark.parametrize(
+    ("cells", "fields", "classes"),
+    [
+        ("0 1 2 -1", {}, (0, 1, 2)),
+        ("1 2 255.0 -9999", {}, (1, 2)),
+        ("cat dog -1 Unlabeled", {}, ("cat", "dog")),
+        ("-1 1", {}, (-1, 1)),
+        ("-2 -1 0 1", {}, (-2, -1, 0, 1)),
+        ("0 128 255", {}, (0, 128, 255)),
+        ("253 254 255", {}, (253, 254, 255)),
+        ("0 1 2 -1", {"no_label": "none"}, (-1, 0, 1, 2)),
+        ("a b c 255", {"no_label": "c, 255"}, ("a", "b")),
+        ('1 2 "1,000"', {}, ("1", "1,000", "2")),
+    ],
+)
+def test_voids_are_no_classes(cells, fields, classes):
+    cells = cells.split()
+    dataset = read("file,label", lambda n: f"{n}.png,{cells[n % len(cells)]}", **fields)
+    assert dataset.class_names == classes
+    assert dataset.train.is_labelled.sum() == COUNT * len(classes) // len(cells)
+
+
+def test_minus_one_beside_two_classes_is_asked_about():
+    with pytest.raises(InputError, match="-1 may be a class") as error:
+        read("file,label", lambda n: f"{n}.png,{n % 3 - 1}")
+    assert [load("set/list.csv", **x).class_names for x in advice(error)] == [(-1, 0, 1), (0, 1)]
+
+
+@pytest.mark.parametrize("form", ['"{}"', '["{}"]'])
+def test_dates_in_json_stay_as_written(form):
+    def row(n):
+        return f'{{"file": "{n}.png", "label": {form.format(f"2020-01-0{1 + n % 2}")}}}'
+
+    assert read("", row, "list.jsonl").class_names == ("2020-01-01", "2020-01-02")
