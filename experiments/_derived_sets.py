@@ -1,16 +1,16 @@
 """Sets that stand in for a user's photographs. They are the same on every run."""
 
 import dataclasses
+import io
 from pathlib import Path
 
 import numpy as np
 
 from scae_jax import data
-from scae_jax.cli import output_folder
+from scae_jax.cli import output_file
 
 
 def write_sets(folder: Path, data_dir: str | None) -> None:
-    output_folder(folder)
     mnist, toys = data.load("mnist", data_dir), data.load("smallnorb", data_dir)
     sets = {
         "tinted_mnist": [
@@ -23,13 +23,15 @@ def write_sets(folder: Path, data_dir: str | None) -> None:
     }
     for name, (train, test) in sets.items():
         np.savez_compressed(
-            folder / f"{name}.npz",
+            arrays := io.BytesIO(),
             x_train=train.images,
             y_train=np.asarray(train.labels),
             x_test=test.images,
             y_test=np.asarray(test.labels),
         )
-        print(f"Wrote {folder / name}.npz.")
+        path = output_file(folder / f"{name}.npz", replaces=arrays.getvalue())
+        path.write_bytes(arrays.getvalue())
+        print(f"Wrote {path}.")
 
 
 def on_tinted_paper(split: data.Split, seed: int) -> data.Split:

@@ -7,7 +7,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from scae_jax import runs
-from scae_jax.cli import format_table, save_figure, write_json
+from scae_jax.cli import format_table, output_file, save_figure, write_json
 from scae_jax.plots import bars
 
 
@@ -15,6 +15,8 @@ def run_experiment(
     configs: Mapping[tuple[str, str], ConfigDict], folder: Path, data_dir: str | None
 ) -> int:
     """`configs` is keyed by (viewpoints, model), with each CNN just before its capsules."""
+    output_file(folder / "viewpoints.json", replaces="results")
+    output_file(folder / "viewpoints.png", replaces="figure")
     rows: list[dict[str, Any]] = []
     for (split, model), config in configs.items():
         workdir = folder / f"{split}-{model}"

@@ -4,7 +4,7 @@ Attacks use each model's own gradients, on pixels in 0..1. With --transfer_from,
 also scored on examples made with that other model, such as a second CNN.
 """
 
-from scae_jax.cli import make_parser, output_folder, run_command
+from scae_jax.cli import make_parser, output_file, output_folder, run_command
 
 
 def main(arguments: list[str]) -> None:
@@ -37,6 +37,8 @@ def main(arguments: list[str]) -> None:
         flags.examples, flags.points, flags.bim_steps, flags.largest_epsilon, flags.loss
     )
     output = output_folder(flags.output)
+    output_file(output / "robustness.json", replaces="results")
+    output_file(output / "robustness.png", replaces="figure")
     curves.measure(flags.workdir, flags.transfer_from, flags.data_dir, budget, output)
 
 

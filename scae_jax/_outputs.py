@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RESULTS_VERSION = 1
+_MAKER = {"Software": "scae-jax"}  # By which a command knows that it may replace a figure.
 
 
 def as_png(figure: "Figure") -> bytes:
     png = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # A user's names may lack glyphs, or room.
-        figure.savefig(png, format="png", dpi=110, bbox_inches="tight")
+        figure.savefig(png, format="png", dpi=110, bbox_inches="tight", metadata=_MAKER)
     return png.getvalue()
 
 

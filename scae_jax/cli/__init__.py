@@ -5,7 +5,7 @@ Importing this does not import JAX, so that --help answers at once.
 
 from scae_jax._atomic import write_text
 from scae_jax._outputs import save_figure, write_json
-from scae_jax.cli._command import make_parser, output_folder, run_command
+from scae_jax.cli._command import make_parser, output_file, output_folder, run_command
 from scae_jax.cli._main import call, main
 from scae_jax.cli._overrides import load_config
 from scae_jax.cli._tables import format_table
@@ -16,6 +16,7 @@ __all__ = [
     "load_config",
     "main",
     "make_parser",
+    "output_file",
     "output_folder",
     "run_command",
     "save_figure",

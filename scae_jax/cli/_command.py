@@ -19,6 +19,7 @@ from absl.logging import converter
 from scae_jax import InputError
 from scae_jax._memory import keep_freed_memory
 from scae_jax._paths import followed, in_bucket, locate, make_folder
+from scae_jax.cli._replacing import Kind, check_can_replace
 
 
 class _Parser(argparse_flags.ArgumentParser):
@@ -120,14 +121,20 @@ def _keep_compiled_programs() -> None:
         compilation_cache.reset_cache()
 
 
-def output_file(name: str | Path, *inputs: Path) -> Path:
-    """Checks a file that is to be written, before the work that fills it."""
+def output_file(name: str | Path, *inputs: Path, replaces: Kind | bytes | None = None) -> Path:
+    """Checks a file that is to be written, before the work that fills it.
+
+    It must be none of `inputs`. If it is there already it must be empty, or an earlier output of
+    the kind that it `replaces`, such as "figure" or "results", or hold just those bytes.
+    """
     path = locate(name)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
     on_disk = not in_bucket(path) and path.exists()
     if on_disk and any(other.exists() and path.samefile(other) for other in inputs):
         raise InputError(f"{path} is also an input. Name another file to write.")
+    if replaces is not None:
+        check_can_replace(path, replaces)
     try:
         make_folder(followed(path).parent)
     except OSError as error:

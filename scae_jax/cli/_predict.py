@@ -41,8 +41,9 @@ def main(arguments: list[str]) -> None:
     flags = parser.parse_args(arguments)
     source = Path(flags.input).expanduser()
     inputs = source, Path(flags.model).expanduser()
-    output = output_file(flags.output, *inputs)
-    details = output_file(flags.details, *inputs) if flags.details else None
+    is_map = Path(flags.output).suffix.lower() == ".png"
+    output = output_file(flags.output, *inputs, replaces="map" if is_map else "predictions")
+    details = output_file(flags.details, *inputs, replaces="details") if flags.details else None
     if details and followed(details) == followed(output):
         raise InputError(f"--details and --output both name {output}. Name two files.")
 

@@ -1,4 +1,4 @@
-"""Runs a sweep, and sums it up."""
+"""Trains the runs of a sweep, and gathers their scores."""
 
 import functools
 import itertools
@@ -10,30 +10,15 @@ from typing import Any
 
 import jax
 
-from scae_jax._outputs import write_json
 from scae_jax.cli._overrides import command_of, read_config
-from scae_jax.cli._sweep_tables import COSTS, write_tables
+from scae_jax.cli._sweep_tables import COSTS, SCORES, check_outputs, present
 from scae_jax.configs._files import split_reference
 from scae_jax.runs._folder import RunFolder
-from scae_jax.runs._lead import hand_lead_to_holder
 from scae_jax.runs._loop import RunDivergedError
 from scae_jax.runs._metrics_log import read_rows
 from scae_jax.runs._signals import Stopped
-from scae_jax.runs._training import continued, train_in
+from scae_jax.runs._training import train_in
 from scae_jax.training import _hosts as hosts
-
-_SCORES = (
-    "lin_match",
-    "lin_pred",
-    "error",
-    "multi_crop_error",
-    "familiar_error",
-    "novel_error",
-    "affine_error",
-    "winner_share",
-    "segmentation_error",
-    "squared_error",
-)
 
 
 def run_sweep(
@@ -59,15 +44,16 @@ def run_sweep(
         name = urllib.parse.quote(",".join([*settings, f"seed={seed}"]), safe="=,")
         trials[name] = " ".join(settings), read_config(own, flags), command_of(own, flags)
 
-    runs: list[dict[str, Any]] = []
-    for name, (label, config, command) in trials.items():
-        scores, run = {}, RunFolder(folder / name)
-        hand_lead_to_holder(run.progress)
+    hosts.on_lead(lambda: check_outputs(folder))
+    # Runs that have begun come first, so that other data is refused before any of it is trained on.
+    order = hosts.ask_lead(lambda: sorted(trials, key=lambda name: not (folder / name).exists()))
+
+    runs: dict[str, dict[str, Any]] = {}
+    for name in order:
+        (label, config, command), scores, run = trials[name], {}, RunFolder(folder / name)
         try:
-            kept_config = continued(run, config, command)
-            if not hosts.ask_lead(functools.partial(run.is_finished, kept_config)):
-                train_in(run, config, data_dir=data_dir, command=command)
-                jax.clear_caches()
+            train_in(run, config, data_dir=data_dir, command=command)  # It alone decides on reuse.
+            jax.clear_caches()
             scores = hosts.ask_lead(run.read_results) | hosts.ask_lead(
                 functools.partial(_costs, run)
             )
@@ -77,11 +63,11 @@ def run_sweep(
             print(f"{run.path}: {error}")
         kept = {
             name: scores[name]
-            for name in ("split", *_SCORES, *COSTS)
+            for name in ("split", *SCORES, *COSTS)
             if scores.get(name) is not None
         }
-        runs.append({"settings": label, "seed": config.seed, "folder": run.path.name, **kept})
-    hosts.on_lead(lambda: _present(runs, folder))
+        runs[name] = {"settings": label, "seed": config.seed, "folder": run.path.name, **kept}
+    hosts.on_lead(lambda: present([runs[name] for name in trials], folder))
     return 0
 
 
@@ -90,16 +76,3 @@ def _costs(run: RunFolder) -> dict[str, float]:
     costs: dict[str, float] = record.contents.get("costs", {}) if record else {}
     times = [row["seconds_per_step"] for row in rows if "seconds_per_step" in row]
     return costs | ({"seconds_per_step": statistics.median(times)} if times else {})
-
-
-def _present(runs: list[dict[str, Any]], folder: Path) -> None:
-    groups = {label: list(own) for label, own in itertools.groupby(runs, lambda x: x["settings"])}
-    scores, summaries = [name for name in _SCORES if any(name in run for run in runs)], []
-    for (label, group), score in itertools.product(groups.items(), scores or ["none"]):
-        values = [run[score] for run in group if score in run]
-        mean = statistics.mean(values) if values else None
-        deviation = statistics.stdev(values) if len(values) > 1 else None
-        summaries.append({"settings": label, "score": score, "mean": mean, "deviation": deviation})
-    write_json(folder / "sweep.json", {"runs": runs, "summaries": summaries})
-    print(write_tables(groups, scores, folder))
-    print(f"Saved in {folder}, as sweep.json, table.md, table.csv and table.tex.")

@@ -1,5 +1,7 @@
-"""A sweep's comparison table, as Markdown, CSV and LaTeX."""
+"""A sweep's scores, as JSON, and their comparison as Markdown, CSV and LaTeX."""
 
+import itertools
+import json
 import re
 import statistics
 from collections.abc import Mapping, Sequence
@@ -7,9 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from scae_jax._atomic import write_text
+from scae_jax._outputs import write_json
+from scae_jax.cli._command import output_file
 from scae_jax.cli._tables import format_table
 from scae_jax.data._own.manifest import as_csv
 
+SCORES = (
+    "lin_match",
+    "lin_pred",
+    "error",
+    "multi_crop_error",
+    "familiar_error",
+    "novel_error",
+    "affine_error",
+    "winner_share",
+    "segmentation_error",
+    "squared_error",
+)
+_SUMMARY, _TABLES = "sweep.json", ("table.md", "table.csv", "table.tex")
 COSTS = {"seconds_per_step": "s a step", "parameters": "parameters", "step_megabytes": "MB"}
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
@@ -17,19 +34,50 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±"
 Run = Mapping[str, Any]
 
 
-def write_tables(groups: Mapping[str, Sequence[Run]], scores: Sequence[str], folder: Path) -> str:
-    """A row for each group of seeds. Returns the Markdown."""
-    rows = [_row(label, runs, scores) for label, runs in groups.items()]
+def check_outputs(folder: Path) -> None:
+    """People edit tables, so each must be just what the last sweep's scores give."""
+    path = output_file(folder / _SUMMARY, replaces="results")
+    runs = json.loads(path.read_bytes() or "{}").get("runs") if path.exists() else None
+    for name, text in (_tables(runs) if runs else dict.fromkeys(_TABLES, "")).items():
+        output_file(folder / name, replaces=text.encode(errors="backslashreplace"))
+
+
+def present(runs: Sequence[Run], folder: Path) -> None:
+    tables, summaries = _tables(runs), []
+    print(tables["table.md"], end="")
+    for (label, group), score in itertools.product(
+        _groups(runs).items(), _scores(runs) or ["none"]
+    ):
+        values = [run[score] for run in group if score in run]
+        mean = statistics.mean(values) if values else None
+        deviation = statistics.stdev(values) if len(values) > 1 else None
+        summaries.append({"settings": label, "score": score, "mean": mean, "deviation": deviation})
+    check_outputs(folder)  # Again, for hours may have passed.
+    for name, text in tables.items():
+        write_text(folder / name, text)
+    write_json(folder / _SUMMARY, {"runs": runs, "summaries": summaries})
+    print(f"Saved in {folder}, as sweep.json, table.md, table.csv and table.tex.")
+
+
+def _groups(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    return {label: list(own) for label, own in itertools.groupby(runs, lambda x: x["settings"])}
+
+
+def _scores(runs: Sequence[Run]) -> list[str]:
+    return [name for name in SCORES if any(name in run for run in runs)]
+
+
+def _tables(runs: Sequence[Run]) -> dict[str, str]:
+    """By the names of their files. Each has a row for each group of seeds."""
+    rows = [_row(label, group, _scores(runs)) for label, group in _groups(runs).items()]
     columns = {heading: [row[heading] for row in rows] for heading in rows[0]}
     markdown = format_table([{k: _for_markdown(x) for k, x in row.items()} for row in rows])
-    write_text(folder / "table.md", markdown + "\n")
-    write_text(folder / "table.csv", as_csv(columns))
     heading, *body = (
         " & ".join(map(_for_latex, x)) + r" \\" for x in (columns, *(r.values() for r in rows))
     )
     lines = [rf"\begin{{tabular}}{{l{'r' * (len(columns) - 1)}}}", heading, r"\hline", *body]
-    write_text(folder / "table.tex", "\n".join([*lines, r"\end{tabular}", ""]))
-    return markdown
+    latex = "\n".join([*lines, r"\end{tabular}", ""])
+    return dict(zip(_TABLES, (markdown + "\n", as_csv(columns), latex), strict=True))
 
 
 def _row(label: str, runs: Sequence[Run], scores: Sequence[str]) -> dict[str, str]:

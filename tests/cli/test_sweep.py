@@ -6,6 +6,7 @@ import statistics
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 
 from experiments import sweep, train
@@ -32,7 +33,7 @@ def test_a_sweep_reports_every_seed_survives_divergence_and_picks_up(capsys):
     shutil.rmtree(good[1])
     assert sweep.main(arguments) == 0
     output = capsys.readouterr().out
-    assert [str(folder) in output for folder in good] == [False, True]
+    assert [f"Training in {folder}" in output for folder in good] == [False, True]
     assert json.loads(Path("out/sweep.json").read_text())["summaries"][0] == summary
 
 
@@ -52,6 +53,35 @@ def test_one_command_makes_the_table_of_routings():
         assert float(row["s a step"]) > 0
         assert row["error"] in Path("out/table.md").read_text()
     assert r"winner\_share &" in Path("out/table.tex").read_text()
+
+
+@pytest.mark.slow
+def test_a_sweep_reuses_no_run_of_other_data_and_keeps_an_edited_table():
+    images = np.random.default_rng(0).integers(0, 256, (40, 8, 8), np.uint8)
+    labels = np.arange(40) % 2
+    np.savez("own.npz", images=images, labels=labels)
+    arguments = tiny_arguments("cnn", "out", "data.path=own.npz data.validation_size=0")
+    assert sweep.main([*arguments, "--seeds", "0"]) == 0
+    first = {path: path.read_bytes() for path in Path("out").glob("*.*")}
+    assert len(first) == 4
+
+    np.savez("other.npz", images=~images, labels=labels)
+    np.savez("own.npz", images=images, labels=1 - labels)
+    for name in "other.npz", "own.npz":
+        with pytest.raises(InputError, match="The data differs"):
+            sweep.main([*arguments, f"--config.data.path={name}", "--seeds", "1", "0"])
+    assert not Path("out/seed=1").exists()
+
+    np.savez("moved.npz", images=images, labels=labels)
+    arguments += ["--config.data.path=moved.npz", "--seeds", "0"]
+    assert sweep.main(arguments) == 0
+    assert {path: path.read_bytes() for path in first} == first
+
+    table = Path("out/table.tex")
+    table.write_text(table.read_text().replace("default", "ours"))
+    with pytest.raises(InputError, match=r"table\.tex is there already"):
+        sweep.main(arguments)
+    assert "ours" in table.read_text()
 
 
 def test_a_mistake_anywhere_in_the_grid_costs_no_training():

@@ -163,13 +163,13 @@ def test_a_failure_leaves_the_earlier_output(home, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    Path("predictions.csv").write_text("earlier")
+    Path("predictions.csv").write_text(earlier := "file,prediction,confidence\n")
     with pytest.raises(InputError, match="also an input"):
         cli.call("predict", [f"--model={home / 'scae'}", "--input=predictions.csv"])
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match=r"predictions\.csv"):
         cli.call("predict", [f"--model={home / 'scae'}", f"--input={save('one.png', PAPER[0])}"])
-    assert Path("predictions.csv").read_text() == "earlier"
+    assert Path("predictions.csv").read_text() == earlier
     assert {path.name for path in Path().iterdir()} == {"predictions.csv", "one.png"}
 
 
