@@ -34,6 +34,7 @@ class Preparation:
     backdrop: float = 0  # The level that shows through what is transparent.
     polarity: Polarity = "kept"  # "ink" redraws any ink on any paper as white on black.
     example: Example = "image"
+    columns: tuple[str, ...] = ()  # The headings of the values, if training read a table.
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -43,6 +44,7 @@ class Preparation:
             "layout": layout and Layout(layout[0], tuple(layout[1])),
             "units": units and Range(*units),
             "scaling": tuple(Range(*x) for x in stored["scaling"]),
+            "columns": tuple(stored.get("columns", ())),
         }
         return cls(**{**stored, **typed})
 

@@ -14,6 +14,7 @@ import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from scae_jax.data._layouts import named
+from scae_jax.data._own.recordings import is_recording
 from scae_jax.data._resizing import Pixels, Size, pixels_of, resized_planes
 
 LARGEST_PIXELS = 64_000_000
@@ -29,6 +30,11 @@ def is_picture(name: str) -> bool:
     _, dot, suffix = name.rpartition(".")
     kind = Image.registered_extensions().get(dot + suffix.lower())
     return kind == "MPO" or (kind in Image.OPEN and kind not in _UNDECODED)
+
+
+def is_example(name: str) -> bool:
+    """Whether a file of this name holds one example."""
+    return is_picture(name) or is_recording(name)
 
 
 def is_bare_picture(path: Path) -> bool:

@@ -10,13 +10,17 @@ from scae_jax.data._config import Reading
 from scae_jax.data._holding_out import hold_out
 from scae_jax.data._layouts import parse_shape
 from scae_jax.data._own.array_files import ARRAYS, open_arrays
-from scae_jax.data._own.decoding import decode, size_of
+from scae_jax.data._own.decoding import decode, is_picture, size_of
 from scae_jax.data._own.manifest import Entry, Listing
 from scae_jax.data._own.names import TEST, TRAIN, counted, some, splits_of
 from scae_jax.data._own.pictures import attempt
 from scae_jax.data._patches import divide_apart
 
 _MOST_CLASSES = 1000
+
+
+def may_be_scene(path: Path) -> bool:
+    return path.suffix.lower() in ARRAYS or is_picture(path.name)
 
 
 def scene_arrays(path: Path) -> dict[str, np.ndarray]:
