@@ -60,6 +60,8 @@ class CustomDataConfig(Settings):
     # An array's axes, as in "NCHW", or the size of a flat row's image, as in "20x30".
     shape: str = ""
     value_range: str = ""  # The values of black and white, as in "0..4095". Empty follows the data.
+    # Values that mean "not measured" in signals, bands and features, with commas between.
+    no_data: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -38,6 +38,7 @@ class Listing:
     arrays: Sequence[np.ndarray] = ()  # Without a root. Their rows are counted through all of them.
     scene: np.ndarray | None = None  # [H, W, C], if the rows are its pixels.
     columns: tuple[str, ...] = ()  # The headings of the values, if a table of them has some.
+    no_data: tuple[float, ...] = ()  # The values that a scene's file declares as such.
 
 
 def merged(entries: Iterable[Entry]) -> list[Entry]:
