@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> None:
         raise InputError(
             f"{output} would be read as data. Write it elsewhere, or call it {CONTACT_SHEET}."
         )
-    output = output_file(flags.output, source)
+    output = output_file(flags.output, source, replaces="figure")
 
     dataset = load_images(settings, flags.data_dir)
     print(describe(settings, dataset), flush=True)
@@ -63,12 +63,8 @@ def main(arguments: list[str]) -> None:
 def _place_for(text: str, given: str | None, folder: Path) -> Path:
     """Another manifest may hold a user's edits, so none is replaced."""
 
-    def is_free(path: Path) -> bool:
-        return not path.exists() or path.read_bytes() == text.encode(errors="backslashreplace")
-
-    if given is None:
-        names = (f"manifest{f'-{n}' * (n > 1)}.csv" for n in itertools.count(1))
-        return next(filter(is_free, (folder / name for name in names)))
-    if not is_free(path := output_file(given)):
-        raise InputError(f"{path} is there already, and holds something else. Name another file.")
-    return path
+    contents = text.encode(errors="backslashreplace")
+    if given is not None:
+        return output_file(given, replaces=contents)
+    paths = (folder / f"manifest{f'-{n}' * (n > 1)}.csv" for n in itertools.count(1))
+    return next(path for path in paths if not path.exists() or path.read_bytes() == contents)

@@ -1,17 +1,16 @@
 """Runs a model on a user's files."""
 
 import dataclasses
-import re
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 import scae_jax
 from scae_jax import InputError
 from scae_jax._atomic import replacing, write_text
-from scae_jax.cli._replacing import check_replaceable, holds_array
-from scae_jax.cli._scene_map import holds_map, write_map
+from scae_jax.cli._command import output_file
+from scae_jax.cli._scene_map import write_map
 from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._own.images import read_images
 from scae_jax.data._own.manifest import Listing, as_csv
@@ -35,10 +34,6 @@ def write_predictions(
 ) -> None:
     """`fields` are those of the config's `data` that say how to read the source."""
     is_map = output.suffix.lower() == ".png"
-    if not is_map:
-        check_replaceable(output, "a table of predictions", _holds_predictions)
-    if details:
-        check_replaceable(details, "a file of details", lambda x: holds_array(x, "presences"))
     model = scae_jax.load(model_name, trust=trust)
     if not isinstance(model, ImageModel):
         raise InputError(f"{model_name} is of the {model.config.task} task, and takes no images.")
@@ -48,7 +43,7 @@ def write_predictions(
     listing = _listing(model, source, reading)
     picture = output if is_map else output.with_suffix(".png")
     if listing.scene is not None and isinstance(model, ClassifierModel):
-        check_replaceable(picture, "a map that predict wrote", holds_map)
+        output_file(picture, replaces="map")
         files = [f"{y} {x}" for y, x in np.ndindex(listing.scene.shape[:2])]
         levels = model._patches_of(listing.scene)
     elif is_map:
@@ -75,13 +70,6 @@ def write_predictions(
     columns = files, predictions, [f"{confidence:.4f}" for confidence in confidences]
     write_text(output, as_csv(dict(zip(_HEADINGS, columns, strict=True))))
     print(f"Wrote {len(predictions):,} predictions to {output}.")
-
-
-def _holds_predictions(contents: IO[bytes]) -> bool:
-    """Or a single word or two, which is no table."""
-    start = contents.read(100)
-    is_ours = start.startswith(",".join(_HEADINGS).encode())
-    return is_ours or bool(re.fullmatch(rb"[\w .]{,50}\s*", start))
 
 
 def _read(

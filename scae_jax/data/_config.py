@@ -112,6 +112,11 @@ class Reading:
         lines = (f"\n  {self.field(name, value)} {meaning}" for name, value, meaning in readings)
         return InputError(f"{doubt} Say which is meant:{''.join(lines)}")
 
+    def refuse_fields(self, kind: str, *fields: str) -> None:
+        for field in fields:
+            if getattr(self.config, field):
+                raise InputError(f"{self.field(field)} means nothing for {kind}. Leave it out.")
+
     def settle(self, problems: Mapping[int, str], total: int, *, final: bool = True) -> None:
         """Stops at images that cannot be used; or, if they are to be skipped, counts them."""
         listed = "".join(f"\n  {problem}" for problem in list(problems.values())[:_MOST_NAMED])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scae_jax._errors import InputError
 from scae_jax.data._config import NONE, Reading
 from scae_jax.data._own import labels
-from scae_jax.data._own.decoding import is_picture
+from scae_jax.data._own.decoding import is_example
 from scae_jax.data._own.manifest import Entry, Labels
 from scae_jax.data._own.names import TRAIN, plain, some, splits_of, take_split, words
 
@@ -16,7 +16,7 @@ LABELS = re.compile(r"(label|class|category|target)(name|id)?|labels|classes|tar
 INDICES = re.compile(r"|unnamed\d*|index")
 _OWNERS = "group", "patient", "subject", "participant", "writer", "object"
 _RECORDINGS = "session", "recording", "record", "rec", "run", "trial", "sourcefile", "file"
-_NO_LABELS = re.compile(
+NO_LABELS = re.compile(
     rf"{INDICES.pattern}|ids?|paths|notes?|comments?|caption|text|description|width|height|size"
     r"|(center|centre)?[xy](min|max|\d)?"
 )
@@ -77,9 +77,7 @@ def read_columns(
         taken = {column.number for own in roles.values() for column in own}
         return [x for x in columns if x.number not in taken and any(x.cells)]
 
-    headed = [column for column in free() if LABELS.fullmatch(plain(column.heading))]
-    if not headed and "x" not in (plain(x.heading) for x in columns) and not _marks(free())[1:]:
-        headed = [column for column in free() if plain(column.heading) == "y"]
+    headed = headed_labels(free(), has_x=any(plain(x.heading) == "x" for x in columns))
     if "split" not in roles:
         roles["split"] = _split_columns([x for x in free() if x not in headed], reading, source)
     if "group" not in roles:
@@ -101,6 +99,25 @@ def read_columns(
     cells = roles["group"][0].cells if roles["group"] else blank
     group_names = ["" if labels.is_missing(cell) else cell for cell in cells]
     return list(map(Entry, names, found, splits, group_names))
+
+
+def headed_labels(columns: list[Column], *, has_x: bool) -> list[Column]:
+    """`y` is a coordinate beside `x`, and a class among other columns of marks."""
+    if headed := [column for column in columns if LABELS.fullmatch(plain(column.heading))]:
+        return headed
+    return [x for x in columns if plain(x.heading) == "y" and not (has_x or _marks(columns)[1:])]
+
+
+def has_a_role(column: Column, *, has_x: bool) -> bool:
+    """Whether its heading says that it names, classifies, splits or groups the rows."""
+    heading = plain(column.heading)
+    is_name = is_id(column) or FILES.fullmatch(heading) or kind_of_group(heading)
+    is_split = heading in ("split", "fold") or _is_flag(column)
+    return bool(is_name or is_split or headed_labels([column], has_x=has_x))
+
+
+def _is_flag(column: Column) -> bool:
+    return words(column.heading)[:1] == ["is"] and bool(take_split(column.heading)[0])
 
 
 def is_id(column: Column) -> bool:
@@ -133,8 +150,7 @@ def _split_columns(columns: list[Column], reading: Reading, source: str) -> list
     if len(found) > 1:
         readings = [("split_column", column, "") for column in found]
         raise reading.ambiguous(f"Several columns of {source} name splits.", readings)
-    flags = [x for x in columns if words(x.heading)[:1] == ["is"] and take_split(x.heading)[0]]
-    return found or flags
+    return found or list(filter(_is_flag, columns))
 
 
 def _splits(
@@ -164,7 +180,7 @@ def _label_columns(
     found = list(filter(_may_be_labels, headed))
     if not found:
         free = [x for x in free if _may_be_labels(x) and len(set(x.cells)) < len(x.cells)]
-        found = [x for x in free if not _NO_LABELS.fullmatch(plain(x.heading)) or not x.heading]
+        found = [x for x in free if not NO_LABELS.fullmatch(plain(x.heading)) or not x.heading]
         if found and _marks(found) == found and len(marks := _marks(free)) > 1:
             return marks
     if len(found) < 2:
@@ -186,7 +202,7 @@ def _may_be_labels(column: Column) -> bool:
     """Neither files nor measurements."""
     distinct = set(column.cells)
     fractions = [x for x in map(labels.as_number, distinct) if x is not None and not x.is_integer()]
-    return 2 * len(fractions) < len(column.cells) and not all(map(is_picture, distinct))
+    return 2 * len(fractions) < len(column.cells) and not all(map(is_example, distinct))
 
 
 def _labels(columns: list[Column], reading: Reading, source: str) -> list[Labels]:

@@ -208,13 +208,25 @@ def _refuse_derived(names: Sequence[str], layout: str, reading: Reading) -> None
             derived[marks[0]].append(key)
         else:
             originals.add(key)
-    if found := [
-        x for x, keys in derived.items() if 2 * sum(k in originals for k in keys) > len(keys)
-    ]:
+    found = [x for x, keys in derived.items() if 2 * sum(k in originals for k in keys) > len(keys)]
+    if found := found or _endings(names):
         raise reading.ambiguous(
             f"The files of {some(found)} are named after other images, as masks or thumbnails are.",
             [("exclude", ",".join(found), "leaves them out"), ("layout", layout, "reads them too")],
         )
+
+
+def _endings(names: Sequence[str]) -> list[str]:
+    """Patterns for words that are added to most images' names, as in 7_albedo.png beside 7.png."""
+    stems = {name.rpartition(".")[0] for name in names}
+    added = {
+        stem: stem[cut.start() :]
+        for stem in stems
+        for cut in re.finditer(r"[-_. ](?=[^\W\d][^/]*$)", stem)
+        if stem[: cut.start()] in stems
+    }
+    fewest = max((len(stems) - len(added)) / 2, 1)
+    return sorted(f"*{x}.*" for x, n in collections.Counter(added.values()).items() if n > fewest)
 
 
 def _without_stand_in_classes(entries: list[Entry]) -> list[Entry]:

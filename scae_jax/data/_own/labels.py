@@ -13,12 +13,12 @@ from scae_jax.data._config import NONE, Reading
 from scae_jax.data._own.manifest import Entry, Labels
 from scae_jax.data._own.names import counted, plain, some
 
-_MISSING = re.compile(r"NA|N/A|n/a|NaN|nan|NULL|null|<NA>|\?|#[A-Z/0]+[!?]?")
+MISSING = re.compile(r"NA|N/A|n/a|NaN|nan|NULL|null|<NA>|\?|#[A-Z/0]+[!?]?")
 _MISSING_NUMBER = "None", "none", "-", "inf"  # Among names, these may be classes.
 _NUMBER = re.compile(r"[-+]?([0-9]{1,18}([.,][0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _AS_WRITTEN = re.compile(r"-?[0-9]+|-?[1-9][0-9]*,000")  # 1,000 is not 1.
 _VOID_NUMBERS = -32768, -9999, -999, -128, -100, -99, -9, -1, 255, 999, 9999, 65535
-_VOID_NAMES = "unlabeled", "unlabelled", "nolabel", "nodata"
+_VOID_NAMES = "unlabeled", "unlabelled"
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -32,7 +32,7 @@ def as_mark(text: str) -> float | None:
 
 
 def is_missing(text: str) -> bool:
-    return not text or bool(_MISSING.fullmatch(text))
+    return not text or bool(MISSING.fullmatch(text))
 
 
 def from_cells(cells: Sequence[str], heading: str, reading: Reading) -> list[Labels]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from scae_jax._errors import InputError
 from scae_jax.data._config import Reading
-from scae_jax.data._own.decoding import is_picture
+from scae_jax.data._own.decoding import is_example
 from scae_jax.data._own.folders import place_of
 from scae_jax.data._own.manifest import Entry
 from scae_jax.data._own.names import fold, is_derived, splits_of, words
@@ -35,6 +35,7 @@ def locate(entries: Sequence[Entry], root: Path, table: str, reading: Reading) -
             f"{table} names images such as {entries[0].name}, but there is no such file in or "
             f"below {root}. Give their folder as {reading.field('path')} and the table as "
             f"{reading.field('labels')}, or name their column with {reading.field('image_column')}."
+            " For rows of numbers, use configs/em_signals.py or configs/em_features.py."
         )
     return located
 
@@ -48,7 +49,7 @@ def _index(root: Path, example: str) -> dict[str, list[str]]:
     """Each image under every ending of its path, with its suffix and without."""
     above = re.match(r"(\.\./)*", example)[0]  # type: ignore[index]
     index = collections.defaultdict[str, list[str]](list)
-    for name in sorted(filter(is_picture, walk(root / above, _DEEPEST))):
+    for name in sorted(filter(is_example, walk(root / above, _DEEPEST))):
         parts = (above + name).split("/")
         for tail in ("/".join(parts[n:]) for n in range(len(parts))):
             for key in (fold(tail), _key(tail.rpartition(".")[0])):

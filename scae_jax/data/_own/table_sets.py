@@ -1,8 +1,8 @@
 """Tables that list image files, or that hold pixels."""
 
 import collections
-import functools
-import re
+import dataclasses
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,25 +11,32 @@ import numpy as np
 from scae_jax._errors import InputError
 from scae_jax.data._config import Reading
 from scae_jax.data._own import pixel_tables
-from scae_jax.data._own.columns import FILES, LABELS, Column, named_column, read_columns
-from scae_jax.data._own.decoding import is_picture
+from scae_jax.data._own.columns import FILES, INDICES, LABELS, Column, named_column, read_columns
+from scae_jax.data._own.decoding import is_example
 from scae_jax.data._own.folders import place_of, split_level
-from scae_jax.data._own.labels import as_number, is_missing
+from scae_jax.data._own.labels import is_missing
 from scae_jax.data._own.locating import locate
 from scae_jax.data._own.manifest import Entry, Listing
-from scae_jax.data._own.names import plain, some, splits_of
+from scae_jax.data._own.names import SPLITS, plain, some, splits_of
+from scae_jax.data._own.numerals import is_numeral
+from scae_jax.data._own.recordings import arff_columns
 from scae_jax.data._own.selection import matching
-from scae_jax.data._own.tables import Table, read_table
+from scae_jax.data._own.tables import Table, read_table, table_of
 
 _MOST_TITLES = 10
 
 
 def open_table(path: Path, reading: Reading) -> Table:
+    if path.suffix.lower() == ".arff":
+        return table_of(arff_columns(path), str(path))
     config = reading.config
     named = f"{config.image_column},{config.label_column},{config.split_column}".split(",")
-    return read_table(
-        path, functools.partial(_find_start, {x for x in named if x.strip("0123456789")})
-    )
+
+    def find_start(rows: list[list[str]]) -> tuple[int, bool]:
+        start, is_headed = _find_start({x for x in named if x.strip("0123456789")}, rows)
+        return start, config.headings == "yes" if config.headings else is_headed
+
+    return read_table(path, find_start)
 
 
 def _find_start(named: set[str], rows: list[list[str]]) -> tuple[int, bool]:
@@ -37,7 +44,7 @@ def _find_start(named: set[str], rows: list[list[str]]) -> tuple[int, bool]:
     usual = collections.Counter(sum(map(bool, row)) for row in rows).most_common(1)[0][0]
     start = None
     for n, row in enumerate(rows[:_MOST_TITLES]):
-        if any(map(is_picture, row)):
+        if any(map(is_example, row)):
             start = n if start is None else start
             break
         known = [
@@ -51,28 +58,33 @@ def _find_start(named: set[str], rows: list[list[str]]) -> tuple[int, bool]:
         if start is None and sum(map(bool, row)) >= max(usual - 1, min(usual, 2)):
             start = n
     first, others = rows[start or 0], rows[(start or 0) + 1 :]
-    if any(map(is_picture, first)):
+    if any(map(is_example, first)):
         return start or 0, False
 
     def is_value(cell: str) -> bool:
-        return is_picture(cell) or as_number(cell) is not None
+        return is_example(cell) or is_numeral(cell)
 
     is_counting = len(first) > 2 and first == list(map(str, range(len(first))))
     return start or 0, is_counting or any(
         not is_missing(cell)
-        and not is_picture(cell)
-        and (as_number(cell) is None or is_picture(below[0]))
+        and not is_example(cell)
+        and (not is_numeral(cell) or is_example(below[0]))
         and all(map(is_value, below))
         for n, cell in enumerate(first)
         if (below := [row[n] for row in others if row[n:] and not is_missing(row[n])])
     )
 
 
-def list_table(table: Table, root: Path, reading: Reading, split: str = "") -> Listing:
-    """Files are sought from `root`. `split` is that of a table which holds only one."""
-    if listing := pixel_tables.list_pixels(table, reading):
+def list_table(
+    table: Table, root: Path, reading: Reading, split: str = "", known: Sequence[str] = ()
+) -> Listing:
+    """Files are sought from `root`. `split` is that of a table which holds only one.
+
+    `known` are the headings of the values in training.
+    """
+    if listing := pixel_tables.list_pixels(table, reading, known):
         entries = [x._replace(split=x.split or split) for x in listing.entries]
-        return Listing(entries, arrays=listing.arrays)
+        return dataclasses.replace(listing, entries=entries)
     if len(table.columns) > pixel_tables.MOST_OTHER_COLUMNS:
         raise InputError(f"{table.name} has {len(table.columns):,} columns, which are not pixels.")
     columns = [Column(x, n + 1, table.cells(n)) for n, x in enumerate(table.headings)]
@@ -115,13 +127,45 @@ def _file_column(columns: list[Column], reading: Reading, name: str) -> Column:
     """That of names with an image's suffix; else that with a usual heading; else the first."""
     if text := reading.config.image_column:
         return named_column(columns, text, reading.field("image_column"), name)
-    found = [x for x in columns if np.mean(list(map(is_picture, x.cells[:1000]))) > 0.5]
+    found = [x for x in columns if np.mean(list(map(is_example, x.cells[:1000]))) > 0.5]
     headed = [x for x in found or columns if FILES.fullmatch(plain(x.heading))]
     if len(headed) > 1 and not found:
         headed = [x for x in headed if plain(x.heading) not in ("id", "name")] or headed
     if len(found := headed or found) > 1:
         readings = [("image_column", column, f"for {some(column.cells)}") for column in found]
         raise reading.ambiguous(f"Several columns of {name} may name the images.", readings)
-    indices = (x for x in columns if re.fullmatch(r"|unnamed\d*|index", plain(x.heading)))
+    indices = (x for x in columns if INDICES.fullmatch(plain(x.heading)))
     is_index = columns[0] in indices and len(columns) > 2 and columns[1].heading
     return found[0] if found else columns[bool(is_index)]
+
+
+def list_tables(
+    roots: dict[Path, Path], root: Path, splits: dict[Path, str], reading: Reading
+) -> Listing:
+    """`roots` has the folder in which each table's files are sought."""
+    entries, arrays = list[Entry](), list[np.ndarray]()
+    known = reading.model.columns if reading.model else ()
+    for path in sorted(roots, key=lambda path: [*SPLITS, ""].index(splits.get(path, ""))):
+        table = open_table(path, reading)
+        own = list_table(table, roots[path], reading, splits.get(path, ""), known)
+        known = known or own.columns
+        if entries and bool(own.arrays) != bool(arrays):
+            raise InputError(f"Of {some(roots)}, some list files and some hold pixels.")
+        first = len(entries)
+        for entry in own.entries:
+            name = (
+                str(first + int(entry.name))
+                if own.arrays
+                else _from(root, roots[path] / entry.name)
+            )
+            entries.append(entry._replace(name=name))
+        arrays += own.arrays
+    if arrays:
+        return Listing(entries, arrays=arrays, columns=known)
+    return Listing(settled(entries, reading), root)
+
+
+def _from(root: Path, path: Path) -> str:
+    return Path(
+        os.path.normpath(path.relative_to(root) if path.is_relative_to(root) else path)
+    ).as_posix()

@@ -20,7 +20,7 @@ import pyarrow.json
 
 from scae_jax._errors import InputError
 
-TABLES = ".csv", ".tsv", ".jsonl", ".txt", ".lst", ".list", ".tab"
+TABLES = ".csv", ".tsv", ".jsonl", ".txt", ".lst", ".list", ".tab", ".arff"
 _LARGEST_BYTES, _SAMPLE_LINES = 2**30, 100
 _REMARK = re.compile(r"sep=.+|#[ #A-Za-z](?!.*\w\.[A-Za-z]\w{2,3}\b).*")
 
@@ -34,12 +34,25 @@ class Table:
     headings: list[str]  # All empty, if it has none.
     columns: Sequence[Any]  # pyarrow arrays.
     lines: np.ndarray | None = None  # Of each row in its file.
+    delimiter: str = ""
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
     def cells(self, column: int) -> list[str]:
         return [as_text(value) for value in self.columns[column].to_pylist()]
+
+    def sample(self, rows: Iterable[int]) -> list[list[str]]:
+        """Each column's cells in these rows."""
+        chosen = pa.array(rows, pa.int64())
+        return [list(map(as_text, column.take(chosen).to_pylist())) for column in self.columns]
+
+    def without(self, rows: Sequence[int]) -> "Table":
+        if not rows:
+            return self
+        kept = np.setdiff1d(np.arange(len(self)), rows)
+        lines = None if self.lines is None else self.lines[kept]
+        return dataclasses.replace(self, columns=[x.take(kept) for x in self.columns], lines=lines)
 
     def place(self, row: int) -> str:
         where = f"Row {row}" if self.lines is None else f"Line {self.lines[row]}"
@@ -118,7 +131,7 @@ def _read_delimited(lines: list[str], name: str, find_start: FindStart) -> Table
     # Tables that were joined repeat their headings.
     kept = [n for n in range(start, len(lines)) if not (is_headed and lines[n] == lines[start])]
     columns, firsts = _parse({numbers[n]: lines[n] for n in kept}, delimiter, width, name)
-    return Table(name, headings or [""] * width, columns, firsts)
+    return Table(name, headings or [""] * width, columns, firsts, delimiter)
 
 
 def _parse(lines: dict[int, str], delimiter: str, width: int, name: str) -> tuple[Any, np.ndarray]:

@@ -8,7 +8,18 @@ import pytest
 
 import scae_jax
 from scae_jax import InputError
-from tests.data.own.samples import advice, files, load, noise, said, save, sizes, splits, tree
+from tests.data.own.samples import (
+    advice,
+    files,
+    labels,
+    load,
+    noise,
+    said,
+    save,
+    sizes,
+    splits,
+    tree,
+)
 
 PETS = ("cat", "dog")
 
@@ -231,3 +242,59 @@ def test_load_takes_a_path_and_names_come_first():
             load("digits", **{field: value})
     with pytest.raises(InputError, match=r"data\.exclude goes with data\.path"):
         scae_jax.data.load("digits", exclude="a")
+
+
+def list_of(name, folder, numbers):
+    for n in numbers:
+        save(f"set/{folder}/v{n}.png", noise(50 + n))
+    Path(name).write_text("\n".join(["id,label", *(f"v{n},{'ab'[n % 2]}" for n in numbers)]))
+    return name
+
+
+@pytest.mark.parametrize(
+    ("table", "folder", "is_named"),
+    [
+        ("set/val.csv", "val", True),
+        ("set/val.csv", "val", False),
+        ("truth.csv", "val_images", True),
+        ("val_truth.csv", "more", True),
+        ("set/val/truth.csv", "val", False),
+    ],
+)
+def test_a_list_of_one_splits_labels_leaves_the_others_to_their_folders(table, folder, is_named):
+    tree("train/a train/b")
+    list_of(table, folder, range(6))
+    dataset = load(labels=table * is_named)
+    assert (sizes(dataset), labels(dataset)) == ((8, 6), [*"aaaabbbb"])
+    assert dataset.test.labels.tolist() == [0, 1] * 3
+
+
+def test_a_table_beside_unlabelled_images_is_read():
+    list_of("set/truth.csv", "images", range(6))
+    Path("set/predictions.csv").write_text("file,prediction,confidence\nimages/v0.png,1,0.5\n")
+    Path("set/notes.txt").write_text("Taken in May.\n")
+    assert labels(load()) == [*"ababab"]
+    list_of("set/other.csv", "images", range(6))
+    with pytest.raises(InputError, match="Several tables") as error:
+        load()
+    assert [labels(load(**fields)) for fields in advice(error)] == [[*"ababab"]] * 2 + [0]
+
+
+@pytest.mark.parametrize("name", ["labels/{}.txt", "images/{}.xml", "annotations.json"])
+def test_labels_in_a_form_that_is_not_read_are_asked_about(name):
+    tree("images")
+    Path("set/labels").mkdir()
+    for n in range(4):
+        Path("set", name.format(n)).write_text("0 0.5 0.5 0.4 0.4\n")
+    with pytest.raises(InputError, match="may hold labels") as error:
+        load()
+    assert sizes(load(**advice(error)[-1])) == (4,)
+
+
+def test_images_that_are_named_after_others_are_asked_about():
+    for n in range(4):
+        for k, ending in enumerate(["", "_flat", "_albedo_0001"]):
+            save(f"set/scene_{n}{ending}.png", noise(4 * k + n))
+    with pytest.raises(InputError, match="named after other images") as error:
+        load()
+    assert [sizes(load(**fields)) for fields in advice(error)] == [(4,), (12,)]

@@ -68,7 +68,7 @@ def test_edits_are_obeyed_and_never_overwritten():
     )
     assert (dataset.class_names, dataset.train.labels.tolist()) == (("dog", "fox"), [1, -1])
     cli.call("inspect", ["set"])
-    with pytest.raises(InputError, match="holds something else"):
+    with pytest.raises(InputError, match="is not what this command wrote"):
         cli.call("inspect", ["set", "--manifest=manifest.csv"])
     assert Path("manifest.csv").read_text() == edited
     assert "cat/0.png,cat" in Path("manifest-2.csv").read_text()
