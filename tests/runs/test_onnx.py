@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import sys
+import typing
 from pathlib import Path
 
 import flax.linen as nn
@@ -22,6 +23,7 @@ from tests.helpers import ROOT, assert_close, random_variables, tiny_config
 
 STORED = ROOT / "tests/stored/version_1"
 DIGITS = scae_jax.data.load("digits").test.images[::100]
+ROUTINGS = typing.get_args(typing.get_type_hints(scae_jax.models.RoutingConfig)["kind"])
 NOISE = np.random.default_rng(0).random((3, 6, 7, 2), np.float32)
 
 
@@ -70,6 +72,7 @@ def test_the_exported_file_answers_as_the_model(source):
         ("em_capsules", {"model.routing.function": dynamic_routing.route}),
         ("extended_scae", {"model.parts.background": "smooth", "model.parts.anchored": True}),
         ("em_authors", {}),
+        *(("em_capsules", {"model.routing.kind": kind}) for kind in ROUTINGS),
     ],
 )
 def test_other_kinds_of_model(task, fields):
@@ -96,6 +99,7 @@ def test_layers_that_a_stage_of_ones_own_may_use():
             "found": jnp.take_along_axis(x, x.argmax(axis=1)[:, None], axis=1),
             "summed": x.at[np.array([1, 9, 1])].add(x[:3]),
             "chosen": jax.lax.cond(x[0, 0, 0] > NOISE[:, 0, 0, 0].mean(), jnp.sin, jnp.cos, x),
+            "digamma": jnp.tanh(jax.scipy.special.digamma(jnp.exp(6 * x - 1)) / 3),
             "largest": jax.lax.top_k(x.ravel(), 3)[0],
         }
 
