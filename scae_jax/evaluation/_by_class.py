@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn import metrics
 
 
 def balanced_scores(labels: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
     """Of numbers or marks. Means are over the classes that occur."""
+    from sklearn import metrics  # Late, so that predicting starts at once.
+
     occurring = np.unique(labels) if labels.ndim == 1 else np.flatnonzero(labels.any(axis=0))
     with warnings.catch_warnings(action="ignore"):  # Of classes that do not occur.
         macro = metrics.f1_score(labels, predictions, labels=occurring, average="macro")
@@ -24,8 +25,10 @@ def class_scores(
     labels: np.ndarray, predictions: np.ndarray, names: Sequence[object]
 ) -> list[dict[str, Any]]:
     """A recall without examples is None, as is a precision without predictions."""
+    from sklearn import metrics
+
     precision, recall, _, counts = metrics.precision_recall_fscore_support(
-        labels, predictions, labels=range(len(names)), zero_division=np.nan
+        labels, predictions, labels=range(len(names)), average=None, zero_division=np.nan
     )
     return [
         {"name": name, "examples": int(counts[n])}
