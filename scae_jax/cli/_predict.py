@@ -13,7 +13,8 @@ from scae_jax.cli._command import add_trust_flag, make_parser, output_file
 _READING = {
     "include": "read only the files that match these patterns, with commas between them",
     "exclude": "leave out the files that match these patterns",
-    "image_column": "the column of a table, or the array of a .npz, that holds the images",
+    "image_column": "the column or columns of a table, or the array of a .npz, with the examples",
+    "headings": "yes or no: whether a table's first row holds headings, if they are numbers",
     "label_column": "in a table of pixels without headings, the number of a column to pass over",
     "shape": "an array's axes, such as HW or NCHW, or the size of a row's image, such as 20x30",
     "value_range": "black and white, such as 0..4095; by default, as in training",

@@ -61,18 +61,3 @@ _KINDS: dict[Kind, tuple[str, Callable[[IO[bytes]], bool]]] = {
     "demo": ("a demo's page", _begins(rb"<!doctype html>.*<title>Digits, without labels</title>")),
     "results": ("a file of results", _holds_results),
 }
-
-
-def check_replaceable(path: Path, kind: str, is_of_kind: Callable[[IO[bytes]], bool]) -> None:
-    """An output may replace only an empty file, or an earlier output of its kind."""
-    if not path.exists() or not (in_bucket(path) or path.is_file()):  # Such as /dev/stdout.
-        return
-    with path.open("rb") as contents:
-        is_empty = not contents.read(1)
-        contents.seek(0)
-        if not (is_empty or is_of_kind(contents)):
-            raise InputError(f"{path} is there already, and is not {kind}. Name another file.")
-
-
-def holds_array(contents: IO[bytes], name: str) -> bool:
-    return zipfile.is_zipfile(contents) and f"{name}.npy" in zipfile.ZipFile(contents).namelist()
