@@ -66,6 +66,9 @@ class PhotoAugmentation(Augmentation):
     # The share of training examples that are only shifted. What the rest lose, such as colour or
     # size, can then still be learned, if nothing else tells the classes apart.
     spared: Fraction = 0.0
+    spared_stay: bool = (
+        False  # Spared examples are not shifted either, so place can be learned too.
+    )
     distortion: Distortion = UNDISTORTED  # Of each training image, before all of the above.
 
     def prepare(self, image: Shaped[Array, "H W C"], key: Array | None) -> Float[Array, "h w C"]:
@@ -75,7 +78,9 @@ class PhotoAugmentation(Augmentation):
         if not self.spared:
             return changed
         is_spared = jax.random.bernoulli(jax.random.fold_in(key, 8), self.spared)
-        return jnp.where(is_spared, super().prepare(image, key), changed)
+        return jnp.where(
+            is_spared, super().prepare(image, None if self.spared_stay else key), changed
+        )
 
     def _changed(self, image: Array, key: Array) -> Array:
         if self.distortion != UNDISTORTED:
