@@ -57,7 +57,7 @@ __all__ = [
     "train",
     "training",
 ]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "ClassifierModel": "runs._classifier_model",

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax._settings import CountOrZero, DropoutRate, NonNegative
+from scae_jax.extensions._backbones.inputs import Inputs
 from scae_jax.extensions._local_contrast import even_contrast
 from scae_jax.extensions._pose_decoder import PoseDecoder
 from scae_jax.extensions._resampling import shrink, shrunk_size
@@ -23,9 +24,12 @@ class ExtendedEmConfig(EmCapsulesConfig):
     # `plain` is the paper's convolution. With `none`, the primary capsules read the input itself.
     stem_kind: Literal["plain", "residual", "none"] = "plain"
     residual: ResidualConfig = ResidualConfig()
-    # A pretrained network, from the Hugging Face hub or a folder. It replaces the stem and the
-    # convolutional capsules, and sees each image once, without augmentation.
+    # A pretrained network: a folder, or NAME or NAME@REVISION on the Hugging Face hub. It replaces
+    # the stem and the convolutional capsules, and sees each image once, without augmentation.
     backbone: str = ""
+    # `own` scales, crops and normalises as the backbone's files say. `whole` stretches each image
+    # to the crop's size instead. `fixed` stretches it to 224x224, and always normalises.
+    backbone_inputs: Inputs = "own"
     # So many 3x3 convolutions follow the stem. The first of them has a stride of 2.
     extra_convolutions: CountOrZero = 0
     # Group normalisation after each convolution, in so many groups or fewer. 0 is none.

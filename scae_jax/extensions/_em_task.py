@@ -4,21 +4,21 @@ import dataclasses
 import functools
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
-from matplotlib.figure import Figure
 
 from scae_jax._errors import InputError
 from scae_jax._settings import NonNegative
 from scae_jax.data import Split
 from scae_jax.data._augmentation import PhotoAugmentation
 from scae_jax.data._dataset import sample_rows
-from scae_jax.extensions._backbones.module import SIDE, Backbone
+from scae_jax.extensions._backbones.inputs import SIDE
+from scae_jax.extensions._backbones.module import Backbone
 from scae_jax.extensions._backbones.task import BackboneTask
 from scae_jax.extensions._em_capsules import ExtendedEmCapsules, ExtendedEmConfig
 from scae_jax.extensions._pose_decoder import decoder_target
@@ -29,7 +29,11 @@ from scae_jax.tasks._base import apply
 from scae_jax.tasks._em_capsules import EmLossConfig, activation_logits
 from scae_jax.training._step import Batch, Metrics, Params
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _POSE_EXAMPLES, _REDRAWN = 500, 12
+_KEPT_FOR_BACKBONE = 384  # A photograph's shorter side is then about the 256 that most ask for.
 _CHANGES = np.linspace(-3, 3, 7)  # Of a pose's entry, in its deviations within the class.
 
 
@@ -53,7 +57,9 @@ class ExtendedEmRunConfig(EmRunConfig):
             raise InputError(
                 "model.backbone goes with none of model.decoder, model.stem and evaluation.affine."
             )
-        plain: dict[str, Any] = vars(PhotoAugmentation()) | {"longest_side": SIDE}
+        is_fixed = self.model.backbone_inputs == "fixed"
+        side = SIDE if is_fixed else max(self.data.longest_side, _KEPT_FOR_BACKBONE)
+        plain: dict[str, Any] = vars(PhotoAugmentation()) | {"longest_side": side}
         bare: dict[str, Any] = {
             "conv_types": (),
             "resolution": 0,
@@ -97,7 +103,7 @@ class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedE
         shape = jax.eval_shape(self.centred, self.splits.train.images[:1]).shape[1:]
         return self.module.apply({"params": params}, pose, shown, shape, method="decode")
 
-    def _decoder_figures(self, params: Params, scored: Split) -> Iterator[tuple[str, Figure]]:
+    def _decoder_figures(self, params: Params, scored: Split) -> Iterator[tuple[str, "Figure"]]:
         sample, resolution = scored.at_most(_POSE_EXAMPLES), self.config.model.resolution
         marks = self._labelling.marks(np.asarray(sample.labels), self.classes)
         pose = self.map(lambda p, x: apply(self.module, p, self.centred(x)).pose)(
@@ -105,7 +111,8 @@ class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedE
         )
         decode = functools.partial(self.map(self._decode), params)
         shown = sample_rows(len(sample), _REDRAWN)
-        rows = {"Input": decoder_target(self.centred(sample.images[shown]), resolution)}
+        rows: dict[str, Any] = {"Input": sample.take(shown).shown / 255}
+        rows["To draw"] = decoder_target(self.centred(sample.images[shown]), resolution)
         rows["Redrawn"] = decode(pose[shown], marks[shown])
         yield "reconstructions", reconstructions(jax.device_get(rows))
 
@@ -117,7 +124,7 @@ class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedE
 
     def figures(
         self, params: Params, scored: Split, predictions: np.ndarray
-    ) -> Iterator[tuple[str, Figure]]:
+    ) -> Iterator[tuple[str, "Figure"]]:
         yield from super().figures(params, scored, predictions)
         if self.config.model.decoder:
             yield from self._decoder_figures(params, scored)

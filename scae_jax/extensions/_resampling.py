@@ -47,10 +47,6 @@ def gaussian(size: int, deviation: float) -> np.ndarray:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
-def resized(images: Images, height: int, width: int) -> Images:
-    """Bicubically. Unlike `jax.image.resize`, ONNX takes it."""
-
-    def shares(new: int, old: int) -> np.ndarray:
-        return np.asarray(Image.fromarray(np.eye(old, dtype=np.float32)).resize((old, new)))
-
-    return resampled(images, shares(height, images.shape[1]), shares(width, images.shape[2]))
+def scaling(new: int, old: int, resample: int | None) -> np.ndarray:
+    """The matrix of one of Pillow's filters, by default bicubic. ONNX lacks `jax.image.resize`."""
+    return np.asarray(Image.fromarray(np.eye(old, dtype=np.float32)).resize((old, new), resample))

@@ -26,7 +26,9 @@ _OURS: dict[str, Any] = {
 
 
 def migrate_config(config: dict[str, Any], version: int) -> None:
-    """Before version 3, the papers' tasks had the fields of our extensions too."""
+    """Before version 4, every backbone saw 224x224. Before 3, the papers' tasks had our fields."""
+    if version < 4 and config.get("model", {}).get("backbone"):
+        config["model"].setdefault("backbone_inputs", "fixed")
     if version > 2:
         return
     if "label_separator" in config.get("data", ()):

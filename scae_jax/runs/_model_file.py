@@ -24,7 +24,7 @@ from scae_jax.runs._tasks import parse_config
 from scae_jax.tasks._base import Task
 from scae_jax.training._step import Params
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _FORMAT = "scae-jax model"
 
 

@@ -16,7 +16,7 @@ from scae_jax.runs._migrations import migrate_config, migrate_facts
 from scae_jax.runs._tasks import TASKS, kind_of, parse_config
 from scae_jax.tasks import RunConfig, Task
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RECORD, CHECKPOINTS, MODEL, MANIFEST = "config.json", "checkpoints", "model.npz", "manifest.csv"
 PATHS = tuple(f"data.{field}" for field in PATH_FIELDS)
 
@@ -30,7 +30,8 @@ _MAY_CHANGE = {
     "resident_megabytes",
     "implementation",
     "evaluation",
-    *PATHS,  # The checksums watch what is there.
+    *PATHS,  # The checksums watch what is there,
+    "model.backbone",  # and this.
 }
 
 
@@ -99,7 +100,8 @@ class Record:
         if not first or first["version"] == now["version"] or command.named - self.fields.keys():
             return False
         if "config" in first:
-            return bool(first | {"version": now["version"]} == now)
+            named = [name for name in first["named"] if not may_change(name)]
+            return bool((first["config"], named) == (now["config"], now["named"]))
         is_same_kind = kind_of(asked["task"]) == kind_of(self.fields["task"])
         return bool(is_same_kind and asked.get("data.name") == self.fields.get("data.name"))
 
@@ -126,8 +128,17 @@ class Record:
         return is_same and (not names or not before or names == before)
 
     def check_same_data(self, task: Task[Any]) -> None:
-        if self.checksums != [source.sha256 for source in task.sources]:
-            raise self.other_data()
+        sums = [source.sha256 for source in task.sources]
+        if self.checksums == sums:
+            return
+        if "backbone" in self.facts and self.checksums[:-1] == sums[: len(self.checksums) - 1]:
+            name, commit = self.fields["model.backbone"], self.facts["backbone"].get("commit")
+            name = f"{name.partition('@')[0]}@{commit}" if commit else name
+            raise InputError(
+                f"The backbone differs from what {self.folder} was trained with, which was {name}. "
+                "Resume it with that as --config.model.backbone, or use another --workdir."
+            )
+        raise self.other_data()
 
     def other_data(self, cause: object = "") -> InputError:
         place = (

@@ -120,7 +120,7 @@ def test_divergence_keeps_the_last_good_checkpoint():
     [
         (lambda text: text[:50], "config.json is damaged"),
         (
-            lambda text: text.replace('"format_version": 3', '"format_version": 99'),
+            lambda text: text.replace('"format_version": 4', '"format_version": 99'),
             "newer scae-jax",
         ),
         (lambda text: text.replace('"sha256": "', '"sha256": "0'), "The data differs"),

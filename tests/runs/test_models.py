@@ -97,7 +97,7 @@ def test_an_export_is_one_plain_file_that_answers_alike(home, task, monkeypatch)
     export.main([f"--workdir={home / task}", "--output=out/digits.npz"])
     with np.load("out/digits.npz", allow_pickle=False) as arrays:
         about = dict(arrays)["about"].tobytes().decode()
-    assert json.loads(about)["format_version"] == 3
+    assert json.loads(about)["format_version"] == 4
     assert str(home) not in about
     monkeypatch.setattr(_load, "_SHIPPED", Path("out"))
     np.testing.assert_array_equal(
@@ -113,7 +113,7 @@ def test_a_run_that_has_not_ended_opens_from_its_checkpoint(home, scae):
 def test_what_is_not_a_model(home):
     with np.load(home / "scae" / "model.npz") as file:
         arrays = dict(file)
-    newer = arrays["about"].tobytes().replace(b'"format_version": 3', b'"format_version": 9')
+    newer = arrays["about"].tobytes().replace(b'"format_version": 4', b'"format_version": 9')
     np.savez("newer.npz", **arrays | {"about": np.frombuffer(newer, np.uint8)})
     np.savez("partial.npz", **{name: x for name, x in arrays.items() if "templates" not in name})
     np.savez("data.npz", images=PAPER)

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from scae_jax._errors import InputError
+from scae_jax.extensions._backbones.hub import WEIGHTS, downloaded
+from scae_jax.extensions._backbones.inputs import Inputs, read_inputs
 
 Arrays = dict[str, np.ndarray]
 Backbone = tuple[dict[str, Any], dict[str, Any]]  # What it is, as JSON, and its weights.
 
-_WEIGHTS = "model.safetensors"
 _KINDS = "timm's resnet18, 34, 50, 101 and 152, and Transformers' resnet, vit and dinov2"
 _BATCH_NORM_EPSILON = 1e-5
 _TRANSFORMER_LAYERS = {
@@ -29,49 +30,31 @@ _TRANSFORMER_LAYERS = {
 }
 
 
-def read_backbone(name: str) -> Backbone:
+def read_backbone(name: str, inputs: Inputs = "own") -> Backbone:
     """`name` is a folder, or else a model of the Hugging Face hub."""
     from safetensors import SafetensorError
     from safetensors.flax import load_file  # NumPy alone lacks bfloat16.
 
     folder = Path(name).expanduser()
-    folder = folder if folder.is_dir() else _downloaded(name)
+    is_local = folder.is_dir()
+    folder = folder if is_local else downloaded(name)
     try:
         config = json.loads((folder / "config.json").read_bytes())
         convert = _converter(config, name)
-        light = config.get("pretrained_cfg") or _preprocessing(folder)
+        known = read_inputs(folder, config, inputs) | {"commit": "" if is_local else folder.name}
         arrays = {
             re.sub(r"^(resnet|vit|dinov2)\.", "", key): np.asarray(x, np.float32)
-            for key, x in load_file(folder / _WEIGHTS).items()
+            for key, x in load_file(folder / WEIGHTS).items()
         }
         about, weights = convert(arrays, config)
-        return about | {"mean": light["mean"], "deviation": light["std"]}, weights
+        return about | known, weights
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, SafetensorError) as error:
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise InputError(
-            f"Cannot read the backbone {name} ({error!r}). It needs a whole {_WEIGHTS} and its "
+            f"Cannot read the backbone {name} ({error!r}). It needs a whole {WEIGHTS} and its "
             "config.json and, unless timm saved it, its preprocessor_config.json."
         ) from None
-
-
-def _downloaded(name: str) -> Path:
-    import huggingface_hub
-
-    try:
-        return Path(
-            huggingface_hub.snapshot_download(name, allow_patterns=["*config.json", _WEIGHTS])
-        )
-    except Exception as error:  # Those of the hub, of its client and of the disk.
-        reason = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"model.backbone={name} is no folder, and the Hugging Face hub gave none: {reason}"
-        ) from None
-
-
-def _preprocessing(folder: Path) -> dict[str, Any]:
-    stored = json.loads((folder / "preprocessor_config.json").read_bytes())
-    return {"mean": stored["image_mean"], "std": stored["image_std"]}
 
 
 def _converter(config: dict[str, Any], name: str) -> Any:

@@ -9,20 +9,16 @@ import jax.numpy as jnp
 from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Float
 
+from scae_jax.extensions._backbones.inputs import prepared
 from scae_jax.extensions._backbones.networks import NETWORKS
-from scae_jax.extensions._resampling import averaged, resized
+from scae_jax.extensions._resampling import averaged
 
-SIDE = 224  # Backbones learned at this size, so every image is scaled to it.
 _GRID = 2
 
 
 def features(weights: Any, about: Mapping[str, Any], images: Float[Array, "B H W C"]) -> Array:
     """From images in 0..1: a coarse grid, each of whose cells holds the whole's summary too."""
-    images = images if images.shape[1:3] == (SIDE, SIDE) else resized(images, SIDE, SIDE)
-    mean, deviation = (
-        jnp.reshape(jnp.array(about[x]), (1, 1, 1, 3)) for x in ("mean", "deviation")
-    )
-    grid, summary = NETWORKS[about["network"]](weights, about, (images - mean) / deviation)
+    grid, summary = NETWORKS[about["network"]](weights, about, prepared(images, about))
     grid = averaged(grid, _GRID, _GRID)
     return jnp.concatenate([grid, jnp.broadcast_to(summary[:, None, None], grid.shape)], axis=-1)
 

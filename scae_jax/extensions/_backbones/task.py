@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import json
+import logging
 from typing import Any
 
 import jax
@@ -14,12 +16,16 @@ from scae_jax.data import Split, _storage
 from scae_jax.data._dataset import Source
 from scae_jax.data._preparation import DEVIATIONS
 from scae_jax.extensions._backbones.files import read_backbone
+from scae_jax.extensions._backbones.inputs import Inputs
 from scae_jax.extensions._backbones.module import features
 from scae_jax.tasks._base import DataSource
 from scae_jax.tasks._classifier import ClassifierTask, Config
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Params
 
+_logger = logging.getLogger(__name__)
+
+_CROPS = "%s sees the middle of each image. If the edges matter, set model.backbone_inputs=whole."
 _BATCH_SIZE = 8
 _LARGEST_SAMPLE = 10_000
 _latest: dict[str, dict[str, np.ndarray]] = {}  # A sweep's runs share the features of their data.
@@ -31,16 +37,19 @@ class BackboneTask(ClassifierTask[Config]):
     def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
         super().__init__(config, source, devices)
         self._backbone: dict[str, np.ndarray] = {}
-        if name := config.model.backbone:  # type: ignore[attr-defined]
-            self._use(name)
+        if (model := config.model).backbone:  # type: ignore[attr-defined]
+            self._use(model.backbone, model.backbone_inputs)
 
-    def _use(self, name: str) -> None:
+    def _use(self, name: str, inputs: Inputs) -> None:
         if (channels := self.splits.train.images.shape[3]) not in (1, 3):
             raise InputError(
                 f"A backbone takes grey or colour, and the images have {channels} channels."
             )
-        about, weights = read_backbone(name)
-        checksum = _storage.sha256(*jax.tree.leaves(weights))
+        about, weights = read_backbone(name, inputs)
+        if about.get("crop"):
+            _logger.info(_CROPS, name)
+        preparation = np.frombuffer(json.dumps(about | {"commit": ""}).encode(), np.uint8)
+        checksum = _storage.sha256(*jax.tree.leaves(weights), *[preparation] * (inputs != "fixed"))
         self.sources += (Source("backbone", checksum, None),)
         run = ExampleMap(lambda p, x: features(p, about, x / 255), self.devices, _BATCH_SIZE)
         for other in _latest.keys() - {whole := " ".join(x.sha256 for x in self.sources)}:
