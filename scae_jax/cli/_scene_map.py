@@ -14,10 +14,16 @@ _KEY, _VERSION = "scae-jax map", 1
 
 
 def write_map(path: Path, columns: np.ndarray, classes: np.ndarray) -> None:
-    """A pixel's value is its class, if those are small numbers; else that class's place, from 1."""
-    are_small = classes.dtype.kind == "i" and classes.min() >= 0 and classes.max() < 2**16
+    """A pixel's value is its class, if those are small numbers; else that class's place, from 1.
+
+    The column -1 is a pixel without data. It is 0, or if that is a class, one above the highest.
+    """
+    are_small = classes.dtype.kind == "i" and classes.min() >= 0 and classes.max() < 2**16 - 1
     values = classes if are_small else np.arange(len(classes)) + 1
-    image = Image.fromarray(values[columns].astype(np.uint8 if values.max() < 256 else np.uint16))
+    none = values.max() + 1 if 0 in values else 0
+    pixels = np.append(values, none)[columns]
+    is_bytes = max(values.max(), pixels.max()) < 256
+    image = Image.fromarray(pixels.astype(np.uint8 if is_bytes else np.uint16))
     if image.mode == "L":
         colours = np.zeros((256, 3), np.uint8)
         colours[values] = colormaps["tab20"](np.arange(len(values)) % 20, bytes=True)[:, :3]

@@ -14,6 +14,7 @@ from scae_jax.data._lazy import Lazy
 from scae_jax.data._levels import marked
 from scae_jax.data._preparation import Preparation
 from scae_jax.data._ranges import BYTES
+from scae_jax.data._windows import Windows, hold_out_windows
 
 _UNITS = {"image": "images", "signal": "signals", "bands": "patches", "features": "examples"}
 
@@ -79,6 +80,11 @@ class Split:
         Where examples are views of a few physical objects, whole objects are taken first.
         Groups and copies are never parted, so with them the count is only near.
         """
+        if "window" in self.attributes:
+            rest, held_out = self.divide_windows(count / len(self))
+            if not len(held_out):
+                raise InputError("No window is clear of the rest, to hold out for validation.")
+            return rest, held_out
         groups = None if "instance" in self.attributes else self.groups()
         if self.labels is not None and not self.is_labelled.all():
             groups = np.arange(len(self)) if groups is None else groups
@@ -93,6 +99,16 @@ class Split:
         if "instance" in self.attributes:
             order = order[np.argsort(self.attributes["instance"][order], kind="stable")]
         return self.take(np.sort(order[count:])), self.take(np.sort(order[:count]))
+
+    def divide_windows(self, share: float) -> tuple[Self, Self]:
+        """Two parts that share no samples, of signals that overlap."""
+        labels = np.zeros(len(self), int) if self.labels is None else self.labels
+        known = self.is_labelled | (self.labels is None)
+        windows = Windows(self.attributes["window"], self.images.shape[2])
+        sides = hold_out_windows(
+            windows, self.attributes.get("group"), labels, share, known, 2 * share
+        )
+        return self.take(sides[0]), self.take(sides[1])
 
     def at_most(self, count: int) -> Self:
         """A fixed random sample; everything if `count` is 0."""

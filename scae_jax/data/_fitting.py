@@ -1,7 +1,7 @@
 """Fits a preparation to the training images, and applies it to all."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from scae_jax.data import _storage
 from scae_jax.data._config import Reading
 from scae_jax.data._dataset import sample_rows
 from scae_jax.data._ink import border, is_clean, is_dark_on_light
-from scae_jax.data._preparation import DEVIATIONS, Polarity, Preparation
+from scae_jax.data._preparation import EDITION, Preparation
 from scae_jax.data._ranges import BYTES, Kind, Range, extent_of, kind_of, parse_range, usual_range
-from scae_jax.data._resizing import Pixels
+from scae_jax.data._resizing import Pixels, among
+from scae_jax.data._standardising import standardising
 
 _GREY_TOLERANCE = 3 / 255  # Lossy formats tint grey pixels a little.
 _WELL_USED = 0.25  # Of a range, by each channel. With less, the channels are scaled each alone.
@@ -22,78 +23,64 @@ def fit_and_prepare(
     batches: Iterable[Pixels], is_train: np.ndarray, start: Preparation, reading: Reading
 ) -> tuple[np.ndarray, Preparation]:
     """`batches` is gone through again and again. In `start`, 0 channels follow the images."""
+    rows = np.flatnonzero(is_train)
+    fitted = fitted_to(lambda: among(batches, rows), len(rows), start, reading)
+    return prepare_all(batches, len(is_train), fitted), fitted
 
-    def trained() -> Iterator[Pixels]:
-        first = 0
-        for values, opacity in batches:
-            rows, first = is_train[first : first + len(values)], first + len(values)
-            if rows.any():
-                yield Pixels(values[rows], None if opacity is None else opacity[rows])
 
+def fitted_to(
+    trained: Callable[[], Iterable[Pixels]], count: int, start: Preparation, reading: Reading
+) -> Preparation:
+    """`trained` gives the `count` training examples, which are never all held."""
     if start.example != "image":
-        fitted = standardising(_with_channels(start, trained()), trained())
-        return prepare_all(batches, len(is_train), fitted), fitted
+        return standardising(_with_channels(start, trained()), trained, count)
     fitted = _with_ranges(_with_channels(start, trained()), trained(), reading)
     fitted = dataclasses.replace(fitted, backdrop=_backdrop(fitted, trained()))
-    images = prepare_all(batches, len(is_train), fitted)
-    rows = np.flatnonzero(is_train)
-    sample = images[rows[:: max(1, len(rows) // _SAMPLE)]]
-    if not fitted.scaling and (lightest := np.median(sample.max(axis=(1, 2, 3)))) < _ALMOST_BLACK:
+    lights, on_paper = list[float](), list[bool]()
+    for levels in map(fitted, among(trained(), np.arange(0, count, max(1, count // _SAMPLE)))):
+        lights += levels.max(axis=(1, 2, 3)).tolist()
+        on_paper += is_dark_on_light(levels).tolist() if reading.config.invert == "auto" else []
+    if not fitted.scaling and (lightest := np.median(lights)) < _ALMOST_BLACK:
         reading.warn(
             f"Most images are almost black: they reach {lightest:.0f} of 255. If they should not "
             f"be, say which values are black and white with {reading.field('value_range')}."
         )
-    is_inverted = reading.config.invert == "yes"
-    if reading.config.invert == "auto" and is_dark_on_light(sample):
+    if is_on_paper := 2 * sum(on_paper) > len(on_paper):
         reading.say(
             "The images are dark on light, so they are inverted; data.invert=no stops this."
         )
-        is_inverted = True
-    fitted = _with_paper(fitted, images, rows, "inverted" if is_inverted else "kept")
-    return images if fitted.polarity == "kept" else prepare_all(
-        batches, len(images), fitted
-    ), fitted
+    if is_on_paper or reading.config.invert == "yes":
+        fitted = dataclasses.replace(fitted, polarity="inverted")
+    return _with_paper(fitted, trained())
 
 
-def standardising(start: Preparation, batches: Iterable[Pixels]) -> Preparation:
-    """Gives each channel its mean as the middle level, and the same deviation."""
-    from sklearn.preprocessing import StandardScaler  # Slow to import, and images need none.
-
-    moments = StandardScaler()
-    for values, _ in batches:
-        moments.partial_fit(values.reshape(-1, values.shape[-1]).astype(np.float64))
-    ends = moments.mean_[:, None] + moments.scale_[:, None] * [-DEVIATIONS / 2, DEVIATIONS / 2]
-    scaling = tuple(Range(*x) for x in ends.tolist())
-    return dataclasses.replace(start, kind=kind_of(values), units=None, scaling=scaling)
-
-
-def _with_paper(
-    preparation: Preparation, images: np.ndarray, rows: np.ndarray, polarity: Polarity = "kept"
-) -> Preparation:
+def _with_paper(preparation: Preparation, batches: Iterable[Pixels]) -> Preparation:
     """A model that has seen nothing but clean drawings gets any other input redrawn as one."""
-    is_ink = images.shape[-1] == 1 and images.shape[1] > 1 and not preparation.scaling
-    found = dataclasses.replace(preparation, polarity=polarity)
-    drawings = (found.polarised(images[rows[x]]) for x in _storage.chunks(images, len(rows)))
-    is_ink = is_ink and all(is_clean(chunk).all() for chunk in drawings)
-    return dataclasses.replace(found, polarity="ink") if is_ink else found
+    height, _, channels = preparation.image_shape
+    is_ink = channels == 1 and height > 1 and not preparation.scaling
+    is_ink = is_ink and all(is_clean(preparation(pixels)).all() for pixels in batches)
+    return dataclasses.replace(preparation, polarity="ink") if is_ink else preparation
 
 
 def preparation_of_levels(images: np.ndarray) -> Preparation:
     """For training images that are in 0..255 as they come."""
-    plain = Preparation((images.shape[1], images.shape[2], images.shape[3]))
+    plain = Preparation((images.shape[1], images.shape[2], images.shape[3]), edition=EDITION)
     backdrop = _backdrop(plain, [Pixels(images[sample_rows(len(images), _SAMPLE)])])
-    return _with_paper(
-        dataclasses.replace(plain, backdrop=backdrop), images, np.arange(len(images))
-    )
+    batches = (Pixels(images[chunk]) for chunk in _storage.chunks(images))
+    return _with_paper(dataclasses.replace(plain, backdrop=backdrop), batches)
+
+
+def tint_of(values: np.ndarray) -> float:
+    """How far the most colourful pixel is from grey, as a share of white."""
+    colours = values.astype(np.float32)
+    full = 255 if values.dtype == np.uint8 else np.abs(colours).max() or 1
+    return float(np.abs(colours - colours[..., values.shape[-1] // 2, None]).max() / full)
 
 
 def _with_channels(start: Preparation, batches: Iterable[Pixels]) -> Preparation:
     height, width, channels = start.image_shape
     for values, _ in () if channels else batches:
-        colours = values.astype(np.float32)
-        tint = np.abs(colours - colours[..., values.shape[-1] // 2, None]).max()
-        full = 255 if values.dtype == np.uint8 else np.abs(colours).max()
-        if values.shape[-1] != 3 or tint > _GREY_TOLERANCE * full:
+        if values.shape[-1] != 3 or start.example != "image" or tint_of(values) > _GREY_TOLERANCE:
             channels = max(channels, values.shape[-1])
     return dataclasses.replace(start, image_shape=(height, width, channels or 1))
 

@@ -34,7 +34,7 @@ def joined(groups: np.ndarray | None, copies: np.ndarray) -> np.ndarray | None:
 
 def hold_out(labels: np.ndarray, share: float) -> np.ndarray:
     """A share of each class, but never all of it."""
-    held, classes = np.zeros(len(labels), bool), _one_class_each(labels)
+    held, classes = np.zeros(len(labels), bool), one_class_each(labels)
     order = np.random.RandomState(0).permutation(len(labels))
     order = order[np.argsort(classes[order], kind="stable")]
     for members in np.split(order, np.cumsum(np.bincount(classes))[:-1]):
@@ -50,7 +50,7 @@ def hold_out_groups(
     Only the images that `counts` marks are counted, and the others go with their groups.
     """
     numbers = np.unique(groups, return_inverse=True)[1]
-    classes = np.zeros(len(groups), int) if labels is None else _one_class_each(labels)
+    classes = np.zeros(len(groups), int) if labels is None else one_class_each(labels)
     members = [collections.Counter[int]() for _ in range(numbers.max() + 1)]
     for group, label in zip(numbers[counts].tolist(), classes[counts].tolist(), strict=True):
         members[group][label] += 1
@@ -67,7 +67,7 @@ def hold_out_groups(
     return np.isin(numbers, chosen)
 
 
-def _one_class_each(labels: np.ndarray) -> np.ndarray:
+def one_class_each(labels: np.ndarray) -> np.ndarray:
     """An image with several labels counts for the rarest of them."""
     if labels.ndim == 1:
         return labels

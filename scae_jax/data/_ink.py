@@ -15,13 +15,13 @@ def border(images: Any) -> Any:
     return images.__array_namespace__().concatenate(sides, axis=-2)
 
 
-def is_dark_on_light(images: np.ndarray) -> bool:
-    """Whether most images have a plain, light border around something darker."""
+def is_dark_on_light(images: np.ndarray) -> np.ndarray:
+    """Whether each has a plain, light border around something darker."""
     grey = images.mean(axis=-1, keepdims=True, dtype=np.float32) / 255
     low, paper, high = np.quantile(border(grey), [0.35, 0.6, 0.85], axis=(1, 2))
     is_plain = (paper > 0.6) & (high - low < 0.1)
     darker, lighter = paper - grey.min(axis=(1, 2, 3)), grey.max(axis=(1, 2, 3)) - paper
-    return bool(np.mean(is_plain & (darker > lighter)) > 0.5)
+    return np.asarray(is_plain & (darker > lighter))
 
 
 def is_clean(images: Any) -> Any:

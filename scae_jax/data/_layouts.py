@@ -63,6 +63,10 @@ def given_layout(shape: tuple[int, ...], text: str, name: str) -> Layout:
     if isinstance(given, str):
         if len(given) == len(shape):
             return named(given, shape)
+        if sorted(given) == sorted("NHW") and len(shape) == 2 and given[0] == "N":
+            square = Layout(given, (math.isqrt(shape[1]),) * 2)
+            if square.fits(shape):
+                return square
     elif shape == given.sizes:
         return Layout(given.axes[1:], shape)
     elif given.fits(shape):

@@ -47,6 +47,10 @@ def stored_values(images: ArrayLike, name: str) -> np.ndarray:
         raise InputError(f"{name} must be one array, so its images need one shape.") from None
     if array.dtype.kind not in "buif" and array.dtype.name != "bfloat16":
         raise InputError(f"{name} holds values of type {array.dtype}, not pixels.")
+    if (
+        isinstance(images, np.ma.MaskedArray) and images.mask.any()
+    ):  # As rasterio and netCDF4 give no-data.
+        return np.where(images.mask, np.float32(np.nan), array)
     if not (isinstance(images, Levels) and (preparation := images.preparation)):
         return array
     is_shared = len(preparation.scaling) < 2

@@ -10,13 +10,16 @@ from scae_jax._errors import InputError
 from scae_jax.data import _storage
 from scae_jax.data._ink import white_on_black
 from scae_jax.data._layouts import Example, Layout, named
+from scae_jax.data._missing import is_missing, with_gaps
 from scae_jax.data._ranges import BYTES, FEW_LEVELS, OVERSHOOT, UNIT, WORDS, Kind, Range, kind_of
 from scae_jax.data._resizing import Pixels, pixels_of
 
 Polarity = Literal["kept", "inverted", "ink"]
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32).reshape(1, 1, 1, 3)
 DEVIATIONS = 8  # Between the levels 0 and 255 of an example that is no image.
-_MOST_STRAYS = 0.1  # The share of an input's values that may lie far outside the range.
+CLIPPED = 36  # Deviations from its mean. A spike may be all that matters.
+MOST_STRAYS = 0.1  # The share of an input's values that may lie far outside the range.
+EDITION = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +38,12 @@ class Preparation:
     polarity: Polarity = "kept"  # "ink" redraws any ink on any paper as white on black.
     example: Example = "image"
     columns: tuple[str, ...] = ()  # The headings of the values, if training read a table.
+    rate: int = 0  # Samples a second, if training read recordings.
+    no_data: tuple[float, ...] = ()  # Missing, as NaN is, in examples that are no images.
+    farthest: float = CLIPPED  # Deviations beyond which a value of theirs is a stray.
+    # Of the readers. A model of the first gets its files as those read them: no-data values as
+    # numbers, a fourth band as opacity, MATLAB's rows unturned, and cropped JPEGs without drafts.
+    edition: int = 1
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -45,6 +54,7 @@ class Preparation:
             "units": units and Range(*units),
             "scaling": tuple(Range(*x) for x in stored["scaling"]),
             "columns": tuple(stored.get("columns", ())),
+            "no_data": tuple(stored.get("no_data", ())),
         }
         return cls(**{**stored, **typed})
 
@@ -122,6 +132,13 @@ class Preparation:
         values = black + levels / np.float64(255) * (white - black)
         return values if self.kind == "floats" else np.rint(values).astype(np.int64)
 
+    def distances(self, values: np.ndarray) -> np.ndarray:
+        """In deviations from each channel's mean, and NaN for what is missing."""
+        black, white = self._black_and_white()
+        return abs(with_gaps(values, self.no_data) - (black + white) / 2) * (
+            DEVIATIONS / (white - black)
+        )
+
     def _black_and_white(self) -> np.ndarray:
         return np.transpose(self.scaling or [self.units or BYTES]).reshape(2, 1, 1, 1, -1)
 
@@ -135,6 +152,10 @@ class Preparation:
             black, white = (own[0] + (x - self.units.black) * scale for x in (black, white))
         elif given:
             black, white = np.reshape(given, (2, 1, 1, 1, 1))
+        if self.example != "image":
+            if check:
+                self._check_measurements(values, given)
+            values = xp.where(is_missing(values, self.no_data), (black + white) / 2, values)
         if opacity is not None:
             values = values + (1 - opacity) * (black + self._behind(values, opacity, white - black))
         levels = (values - black) * (255 / (white - black))
@@ -142,8 +163,9 @@ class Preparation:
             return levels.clip(0, 255) if kind == "bytes" or given else levels.astype(np.float32)
         is_window = self.is_given or given is not None
         margin = 255 if self.scaling else OVERSHOOT * 255
-        margin *= 1 if self.example == "image" else 4  # A spike may be all that matters.
-        if check and not is_window:
+        if self.example != "image":
+            margin = 255 * (CLIPPED / DEVIATIONS - 0.5)
+        elif check and not is_window:
             self._check(np.abs(levels - 127.5) > 127.5 + margin, values)
         margin *= bool(self.scaling) or (self.kind == kind == "floats" and not is_window)
         return xp.clip(levels, -margin, 255 + margin).astype(np.float32)
@@ -176,15 +198,23 @@ class Preparation:
         light, cover = (x.mean(axis=(1, 2, 3), keepdims=True) for x in (values / span, opacity))
         return span * (light < cover / 2)
 
+    def _check_measurements(self, values: np.ndarray, given: Range | None) -> None:
+        distances = self.distances(values)
+        if np.isnan(distances).all(axis=(1, 2, 3)).any():
+            raise InputError("An example holds only NaN or no-data values. Leave it out.")
+        if not given:
+            self._check(distances > self.farthest, with_gaps(values, self.no_data))
+
     def _check(self, is_stray: np.ndarray, values: np.ndarray) -> None:
-        if (shares := is_stray.mean(axis=(1, 2, 3))).max(initial=0) > _MOST_STRAYS:
+        if (shares := is_stray.mean(axis=(1, 2, 3))).max(initial=0) > MOST_STRAYS:
             worst, (black, white) = values[shares.argmax()], self._black_and_white()
             advice = "; or with predict, say which are black and white, as in --value_range=0..4095"
             is_image = self.example == "image"
+            advice = advice if is_image else ", and put NaN where nothing was measured"
             raise InputError(
-                f"An {'image' if is_image else 'example'} has values from {worst.min():.5g} to "
-                f"{worst.max():.5g}, but the model learned from {Range(black.min(), white.max())}. "
-                f"Scale them to that{advice * is_image}."
+                f"An {'image' if is_image else 'example'} has values from {np.nanmin(worst):.5g} "
+                f"to {np.nanmax(worst):.5g}, but the model learned from "
+                f"{Range(black.min(), white.max())}. Scale them to that{advice}."
             )
 
 

@@ -1,7 +1,7 @@
 """Brings images to one size, in the values that they were stored in."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,16 @@ class Pixels(NamedTuple):
 
     values: Any  # [N, H, W, C], multiplied by any opacity.
     opacity: np.ndarray | None = None  # [N, H, W, 1] in 0..1.
+
+
+def among(batches: Iterable[Pixels], rows: np.ndarray) -> Iterator[Pixels]:
+    """Only the images of these sorted rows, which are counted through all the batches."""
+    first = 0
+    for values, opacity in batches:
+        own = rows[slice(*np.searchsorted(rows, [first, first + len(values)]))] - first
+        first += len(values)
+        if len(own):
+            yield Pixels(values[own], None if opacity is None else opacity[own])
 
 
 def chosen_size(height: float, width: float, longest: int) -> Size:

@@ -1,6 +1,7 @@
 """The splits of an image task."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Annotated
 
@@ -33,11 +34,13 @@ class ImageDataConfig(CustomDataConfig, Augmentation):
     curve_share: Annotated[float, Between(0, 0.5)] = 0.0
 
 
-def load_images(config: ImageDataConfig, source: DataSource) -> data.Dataset:
+def load_images(
+    config: ImageDataConfig, source: DataSource, room: float = math.inf
+) -> data.Dataset:
     if isinstance(source, data.Dataset):
         return source
     if config.path or config.manifest:
-        return load_own(config)
+        return load_own(config, room=room)
     if config.name == "custom":
         raise InputError("Say where the images are, with --config.data.path=PATH.")
     return load_named(config.name, source, config)
@@ -78,6 +81,9 @@ def _apart(train: data.Split, share: float) -> tuple[data.Split, data.Split]:
 
 
 def _for_curves(train: data.Split, share: float) -> tuple[data.Split, data.Split | None]:
+    if "window" in train.attributes:
+        rest, curve = train.divide_windows(share)
+        return rest, curve or None
     labels, groups = np.asarray(train.labels), train.groups()
     if groups is None and train.is_labelled.all():
         held = hold_out(labels, share)
@@ -119,6 +125,9 @@ def leaks(train: data.Split, scored: data.Split, name: str, unit: str) -> list[s
     if "place" in scored.attributes:
         places = scored.attributes["place"], train.attributes["place"]
         seen["a patch that overlaps theirs"] = overlap(*places, scored.images.shape[1])
+    if "window" in scored.attributes:
+        places = scored.attributes["window"], train.attributes["window"]
+        seen["a window that overlaps theirs"] = overlap(*places, scored.images.shape[2])
     return [
         f"The split LEAKS, which flatters the score: {rows.sum():,} of the {len(scored):,} {name} "
         f"{unit} have {what} among the training {unit}."

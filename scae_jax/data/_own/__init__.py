@@ -1,6 +1,7 @@
 """Users' own data: a source becomes one manifest, whose images are decoded and then prepared."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +15,33 @@ from scae_jax.data._fitting import fit_and_prepare, prepare_all
 from scae_jax.data._holding_out import copies_in
 from scae_jax.data._levels import stored_values
 from scae_jax.data._own.archives import in_memory
-from scae_jax.data._own.images import read_images
+from scae_jax.data._own.images import Spool, read_images
 from scae_jax.data._own.labels import number_classes
 from scae_jax.data._own.manifest import Listing, as_columns, each_file_once
 from scae_jax.data._own.names import TEST, TRAIN, VALIDATION, some
-from scae_jax.data._own.scenes import list_scene
+from scae_jax.data._own.scenes import list_scene, measured_sample
 from scae_jax.data._own.sources import list_manifest, list_source
 from scae_jax.data._own.splitting import scorable, splits_of_entries
-from scae_jax.data._own.streaming import THUMBNAIL, streamed
+from scae_jax.data._own.streaming import sketch, streamed
 from scae_jax.data._patches import patches
 from scae_jax.data._preparation import Preparation
-from scae_jax.data._resizing import Pixels
+from scae_jax.data._resizing import Pixels, among
+from scae_jax.data._standardising import tolerating
+from scae_jax.data._windows import find_windows
+
+_THUMBNAIL = 16  # The checksum of a streamed run of the first edition is of images of this size.
 
 
 def load_own(
-    config: CustomDataConfig, manifest: Any = None, preparation: Preparation | None = None
+    config: CustomDataConfig,
+    manifest: Any = None,
+    preparation: Preparation | None = None,
+    room: float = math.inf,
 ) -> Dataset:
-    """`manifest` is a file or columns, in place of the config's. A `preparation` is kept."""
+    """`manifest` is a file or columns, in place of the config's. A `preparation` is kept.
+
+    Signals are refused if training on one would take more bytes than `room`.
+    """
     path, reading = Path(config.path).expanduser(), Reading(config, model=preparation)
     manifest = config.manifest or None if manifest is None else manifest
     if manifest is None:
@@ -40,53 +51,79 @@ def load_own(
         share = 0.0 if all(entry.split for entry in listing.entries) else config.test_share
         config = dataclasses.replace(config, test_share=share)
         reading = dataclasses.replace(reading, config=config, is_counted=True)
-    return _dataset(listing, reading, path)
+    return _dataset(listing, reading, path, room)
 
 
 def dataset_of(
-    images: ArrayLike, labels: ArrayLike | None, config: CustomDataConfig, name: str
+    images: ArrayLike,
+    labels: ArrayLike | None,
+    config: CustomDataConfig,
+    name: str,
+    preparation: Preparation | None = None,
+    room: float = math.inf,
 ) -> Dataset:
     """Of arrays that a program holds."""
-    reading = Reading(config, is_counted=True)
+    reading = Reading(config, is_counted=True, model=preparation)
     array, listing = stored_values(images, name), None
     if config.example == "bands" and np.squeeze(np.asarray(labels)).shape in (
         array.shape[:2],
         array.shape[1:],
     ):
         listing = list_scene({"scene": array, "labels": np.asarray(labels)}, name, reading)
-    return _dataset(listing or in_memory(array, labels, reading), reading, Path(name))
+    return _dataset(listing or in_memory(array, labels, reading), reading, Path(name), room)
 
 
-def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
+def _dataset(listing: Listing, reading: Reading, path: Path, room: float) -> Dataset:
     entries = [listing.entries[row] for row in scorable(listing.entries, reading)]
-    listing = dataclasses.replace(listing, entries=entries)
+    listing, model = dataclasses.replace(listing, entries=entries), reading.model
     is_streamed = reading.config.stream and listing.root is not None
-    if reading.model and (is_streamed or listing.scene is not None):  # Their stand-ins are read.
-        side = THUMBNAIL if is_streamed else 1
-        shape = side, side, reading.model.image_shape[2]
-        small = dataclasses.replace(reading.model, image_shape=shape, crops=False)
+    is_sketched = is_streamed and (not model or model.edition > 1)
+    if model and (listing.scene is not None or (is_streamed and not is_sketched)):
+        side = _THUMBNAIL if is_streamed else 1
+        small = dataclasses.replace(
+            model, image_shape=(side, side, model.image_shape[2]), crops=False
+        )
         reading = dataclasses.replace(reading, model=small)
     if listing.scene is not None:
         reading = dataclasses.replace(reading, config=dataclasses.replace(reading.config, shape=""))
-    entries, batches, start = read_images(listing, reading, str(path))
+    entries, batches, start = read_images(
+        listing, reading, str(path), room, sketch if is_sketched else None
+    )
     names, labels = number_classes(entries, reading)
     copies = copies_in(
         x.values if x.opacity is None else np.concatenate([x.values, x.opacity], -1)
         for x in batches
     )
-    splits = splits_of_entries(entries, labels, copies, reading)
+    may_overlap = start.example == "signal" and start.edition > 1
+    windows = find_windows(batches, copies) if may_overlap else None
+    splits = splits_of_entries(entries, labels, copies, windows, reading)
+    entries = [entry._replace(split=str(x)) for entry, x in zip(entries, splits, strict=True)]
+
     images: Any
-    if preparation := reading.model:
-        images = prepare_all(batches, len(entries), preparation)
+    if is_sketched:
+        images, preparation = np.concatenate([x.values for x in batches]), start
+    elif reading.model:
+        images, preparation = prepare_all(batches, len(entries), start), start
     else:
         images, preparation = fit_and_prepare(batches, splits == TRAIN, start, reading)
-    entries = [entry._replace(split=str(x)) for entry, x in zip(entries, splits, strict=True)]
-    if labels is not None and len(rows := scorable(entries, reading)) < len(entries):
+        preparation = dataclasses.replace(preparation, columns=listing.columns)
+    if start.example != "image":
+        scene = listing.scene
+        every = batches if scene is None else [Pixels(measured_sample(scene)[None, None])]
+        preparation = tolerating(preparation, every, reading)
+
+    rows = np.intersect1d(scorable(entries, reading), np.flatnonzero(splits != ""))
+    if labels is not None and len(rows) < len(entries):
         images, labels, splits = _storage.take(images, rows), labels[rows], splits[rows]
         entries = [entries[row] for row in rows]
+        if windows:  # As a manifest, which lacks the others, will find them.
+            kept = Spool(among(batches, rows))
+            windows = find_windows(kept, copies_in(x.values for x in kept))
     is_train, is_test, is_validation = (splits == name for name in (TRAIN, TEST, VALIDATION))
 
     attributes = {"file": np.array([entry.name for entry in entries])}
+    if windows:
+        attributes["window"] = windows.places
     if listing.scene is not None:
         pixels, side = attributes["file"].astype(int), reading.config.patch
         attributes["place"] = np.column_stack(np.divmod(pixels, listing.scene.shape[1]))
@@ -94,7 +131,7 @@ def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
         preparation = dataclasses.replace(preparation, image_shape=images.shape[1:], layout=None)
     elif is_streamed and listing.root:
         files = [listing.root / entry.name for entry in entries]
-        images, preparation = streamed(files, images, preparation, reading)
+        images, preparation = streamed(files, images, is_train, model or start, reading)
     if any(entry.group for entry in entries):
         attributes["group"] = np.array([entry.group for entry in entries], object)
     if labels is not None and labels.ndim == 2:

@@ -12,6 +12,7 @@ from scae_jax._errors import InputError
 from scae_jax.data._config import NONE, Reading
 from scae_jax.data._layouts import parse_shape
 from scae_jax.data._own.columns import LABELS, Column, read_columns
+from scae_jax.data._own.labels import without_voids
 from scae_jax.data._own.manifest import Entry, Listing
 from scae_jax.data._own.names import PICTURES, SPLITS, TRAIN, counted, plain, splits_of, take_split
 from scae_jax.data._own.tables import as_text
@@ -44,7 +45,9 @@ def list_arrays(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) -
     starts = list(itertools.accumulate(counts, initial=0))
     for own, count, start in zip(parts.values(), counts, starts, strict=False):
         for key, array in own.items() if reading.needs_labels else ():
-            is_y = plain(key) == "y" and "x" not in map(plain, own)
+            is_y = (plain(key) == "y" and "x" not in map(plain, own)) or key == _marks_key(
+                own, count
+            )
             is_given = plain(key) == plain(take_split(reading.config.label_column)[1]) != ""
             is_label = (
                 is_y or is_given or (LABELS.fullmatch(plain(key)) and plain(key) != "classes")
@@ -69,12 +72,22 @@ def list_arrays(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) -
     return Listing(entries, arrays=images)
 
 
+def _marks_key(arrays: Mapping[str, np.ndarray], count: int) -> str | None:
+    """The only array beside the images, if it has a row of 0 and 1 for each."""
+    if len(arrays) != 1:
+        return None
+    ((key, array),) = arrays.items()
+    is_marks = array.ndim == 2 and len(array) == count and array.dtype.kind in "buif"
+    is_marks = is_marks and not _INDICES.search(plain(key)) and array.shape[1] > 1
+    return key if is_marks and np.isin(array, (0, 1)).all() else None
+
+
 def in_memory(images: np.ndarray, labels: object, reading: Reading) -> Listing:
     count = _count(images, reading)
     cells = [] if labels is None else as_cells(np.asarray(labels), count, "labels", True, reading)
     columns = [Column("label", 1, cells)] if cells else []
     entries: list[Entry] = read_columns(list(map(str, range(count))), columns, reading, "the data")
-    return Listing(entries, arrays=[images])
+    return Listing(without_voids(entries, reading), arrays=[images])
 
 
 def _picked(picks: Mapping[str, np.ndarray], count: int, name: str) -> np.ndarray:

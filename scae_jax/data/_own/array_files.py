@@ -4,15 +4,16 @@ import contextlib
 import io
 import math
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import scipy.io
 
 from scae_jax._errors import InputError
 from scae_jax.data import _storage
+from scae_jax.data._own.names import take_split
 
 ARRAYS = ".npy", ".npz", ".mat"
 _PIECE_BYTES = 2**24
@@ -53,7 +54,30 @@ def _open_matlab(path: Path) -> dict[str, np.ndarray]:
         raise InputError(
             f"Cannot read {path} ({error}). In MATLAB, save it again with the option -v7."
         ) from None
-    return {key: x for key, x in arrays.items() if isinstance(x, np.ndarray)}
+    leaves = dict(_leaves(arrays, ()))
+    # A field goes by its own name and any split's, as `train_x` does, unless another has those.
+    short = ["_".join([*(x for x in path[:-1] if take_split(x)[0]), path[-1]]) for path in leaves]
+    return {
+        name if short.count(name) == 1 else "_".join(path): array
+        for name, (path, array) in zip(short, leaves.items(), strict=True)
+    }
+
+
+def _leaves(
+    fields: Mapping[str, Any], above: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], np.ndarray]]:
+    """The arrays in MATLAB's structs. Cells, and arrays of structs, are stacked if they can be."""
+    for name, array in fields.items():
+        if not isinstance(array, np.ndarray):
+            continue
+        if names := array.dtype.names:
+            own = {x: array[x].item() if array.size == 1 else array[x] for x in names}
+            yield from _leaves(own, (*above, name))
+        elif array.dtype.hasobject:
+            with contextlib.suppress(ValueError, TypeError):
+                yield (*above, name), np.stack([np.squeeze(cell) for cell in array.flat])
+        else:
+            yield (*above, name), array
 
 
 def _header(stream: IO[bytes], name: str) -> tuple[tuple[int, ...], bool, np.dtype]:

@@ -1,6 +1,7 @@
 """Decodes one image file, in the values that it stores."""
 
 import contextlib
+import importlib.util
 import io
 import os
 import re
@@ -14,13 +15,16 @@ import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from scae_jax.data._layouts import named
+from scae_jax.data._missing import is_missing, parse_no_data, with_gaps
 from scae_jax.data._own.recordings import is_recording
-from scae_jax.data._resizing import Pixels, Size, pixels_of, resized_planes
+from scae_jax.data._preparation import Preparation
+from scae_jax.data._resizing import Pixels, Size, pixels_of, resized, resized_planes
 
 LARGEST_PIXELS = 64_000_000
 TOO_LARGE = f"it has more than {LARGEST_PIXELS:,} pixels; scale it down"
 # Pillow only recognises these, or hands them to another program.
 _UNDECODED = "BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"
+_BYTE_BANDS = "L", "LA", "RGB", "RGBA", "CMYK"
 _TIFF_STARTS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 
 File = Path | bytes
@@ -56,33 +60,80 @@ def size_of(file: File) -> Size:
         return (image.width, image.height) if turned else (image.height, image.width)
 
 
+def no_data_of(file: File) -> tuple[float, ...]:
+    """What a GeoTIFF declares."""
+    with _opened(file) as stream:
+        if stream.read(4) not in _TIFF_STARTS:
+            return ()
+        stream.seek(0)
+        declared = tifffile.TiffFile(stream).pages.first.tags.valueof("GDAL_NODATA", "")
+    return parse_no_data(declared.replace(",", "."))
+
+
+def decode_for(file: File, preparation: Preparation) -> Pixels:
+    is_current, is_image = preparation.edition > 1, preparation.example == "image"
+    return decode(
+        file,
+        preparation.image_shape[:2],
+        crop=preparation.crops,
+        draft=is_current or not preparation.crops,
+        bands=is_current and not is_image,
+        no_data=preparation.no_data + no_data_of(file) if is_current else (),
+    )
+
+
 def decode(
-    file: File, size: Size, *, crop: bool = False, upright: bool = True, indices: bool = False
+    file: File,
+    size: Size,
+    *,
+    crop: bool = False,
+    draft: bool = False,
+    upright: bool = True,
+    indices: bool = False,
+    bands: bool = False,
+    no_data: tuple[float, ...] = (),
 ) -> Pixels:
-    """One image, brought to `size`. `indices` gives a palette's numbers, and not its colours."""
+    """One image, brought to `size`. With `draft`, a JPEG is decoded at a fraction of its own.
+
+    `indices` gives a palette's numbers, and not its colours. `bands` takes the channels as
+    measurements, with NaN for `no_data`, which in a picture is black.
+    """
 
     def loaded(image: Image.Image) -> Image.Image:
-        if not crop:
-            image.draft(None, (4 * max(size),) * 2)  # A JPEG is decoded at a fraction of its size.
+        if draft:
+            image.draft(None, (4 * max(size),) * 2)
         image.load()
         if upright:
             ImageOps.exif_transpose(image, in_place=True)
         return image
 
+    def finished(values: np.ndarray, has_alpha: bool) -> Pixels:
+        if bands:
+            return Pixels(
+                resized(with_gaps(_unmasked(values) if has_alpha else values, no_data), size)
+            )
+        if no_data and not (missing := is_missing(values, no_data)).all():
+            darkest = values.min(
+                (1, 2), keepdims=True, where=~missing, initial=values[~missing].max()
+            )
+            values = np.where(missing, darkest, values) if values.itemsize > 1 else values
+        return _finite(pixels_of(values, size, crop, has_alpha))
+
     with _opened(file) as stream:
-        if bands := _as_bands(stream):
-            values = named(bands[1], bands[0].shape).arrange(bands[0].asarray())
-            return _finite(pixels_of(values, size, crop, False))
+        if tiff := _as_bands(stream):
+            series, axes, has_alpha = tiff
+            return finished(named(axes, series.shape).arrange(_values_of(series)), has_alpha)
         image = _picture(stream)
         if low_tiles := _low_byte_tiles(image):
             values = np.asarray(loaded(image)).astype(np.uint16) << 8
             image = _picture(stream)
             image.tile = low_tiles  # type: ignore[attr-defined]
             values |= np.asarray(loaded(image))
-            return pixels_of(values[None], size, crop, image.mode == "RGBA")
+            return finished(values[None], image.mode == "RGBA")
         image = loaded(image)
-    if image.mode.startswith(("I", "F")) or (indices and image.mode == "P"):
-        return _finite(pixels_of(np.asarray(image)[None, ..., None], size, crop, False))
+    is_as_stored = (indices and image.mode == "P") or (bands and image.mode in _BYTE_BANDS)
+    if is_as_stored or image.mode.startswith(("I", "F")):
+        return finished(np.atleast_3d(np.asarray(image))[None], image.mode in ("LA", "RGBA"))
     if image.has_transparency_data:
         image = (image if image.mode == "RGBA" else image.convert("RGBA")).convert("RGBa")
     elif image.mode not in ("L", "RGB"):
@@ -95,6 +146,24 @@ def decode(
     is_grey = (colors == colors[..., :1]).all()
     opacity = alpha / np.float32(255) if (alpha < 255).any() else None
     return Pixels(colors[..., :1] if is_grey else colors, opacity)
+
+
+def _unmasked(values: np.ndarray) -> np.ndarray:
+    """Writers tag any fourth band as opacity. It is one only if it is all or nothing."""
+    bands, last = values[..., :-1], values[..., -1:]
+    if not np.isin(last, (0, 1 if last.dtype.kind == "f" else np.iinfo(last.dtype).max)).all():
+        return values
+    return bands if last.all() else np.where(last, bands, np.float32(np.nan))
+
+
+def _values_of(series: tifffile.TiffPageSeries) -> np.ndarray:
+    try:
+        return series.asarray()
+    except (ValueError, ImportError, NotImplementedError) as error:
+        if series.keyframe.compression == 1 or importlib.util.find_spec("imagecodecs"):
+            raise
+        advice = 'Install the rasters extra: in a checkout, pip install ".[rasters]"'
+        raise ValueError(f"{error}. {advice}") from None
 
 
 def _finite(pixels: Pixels) -> Pixels:
@@ -126,8 +195,8 @@ def _picture(stream: IO[bytes]) -> Image.Image:
     return image
 
 
-def _as_bands(stream: IO[bytes]) -> tuple[tifffile.TiffPageSeries, str] | None:
-    """A TIFF of which Pillow would lose bands or precision, with its axes."""
+def _as_bands(stream: IO[bytes]) -> tuple[tifffile.TiffPageSeries, str, bool] | None:
+    """A TIFF of which Pillow would lose bands or precision, its axes, and whether it has alpha."""
     if stream.read(4) not in _TIFF_STARTS:
         return None
     stream.seek(0)
@@ -142,11 +211,13 @@ def _as_bands(stream: IO[bytes]) -> tuple[tifffile.TiffPageSeries, str] | None:
     colours = {0: 1, 1: 1, 3: 1, 5: 4}.get(page.photometric, 3)
     has_alpha = len(page.extrasamples) == 1 and page.extrasamples[0] != 0
     is_plain = page.samplesperpixel == colours + has_alpha and len(series.pages) == 1
-    if is_plain and (series.dtype.kind in "bu" or (colours == 1 and series.dtype == "f4")):
+    is_packed_colour = axes == "HWC" and colours > 1
+    types = ("u2", "u4", "f4") if axes == "HW" else ("u2",) * is_packed_colour
+    if is_plain and series.dtype in ("?", "u1", *types):
         return None
     if series.size > 4 * LARGEST_PIXELS:
         raise ValueError(TOO_LARGE)
-    return series, axes
+    return series, axes, is_plain and has_alpha and series.dtype.kind == "u"
 
 
 def _low_byte_tiles(image: Image.Image) -> list[object]:

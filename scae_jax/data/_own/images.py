@@ -1,26 +1,31 @@
 """The pixels of a listing, at one size and in the values that they were stored in."""
 
 import dataclasses
+import functools
 import itertools
 import math
 import pickle
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from scae_jax._errors import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import Reading
-from scae_jax.data._layouts import Layout, given_layout, layout_for, usual_layout
-from scae_jax.data._own.decoding import LARGEST_PIXELS
+from scae_jax.data._layouts import Layout, given_layout, layout_for, parse_shape, usual_layout
+from scae_jax.data._missing import parse_no_data, storable, with_gaps
+from scae_jax.data._own.decoding import LARGEST_PIXELS, decode_for, no_data_of, size_of
 from scae_jax.data._own.manifest import Entry, Listing
 from scae_jax.data._own.names import some
 from scae_jax.data._own.pictures import Pictures
-from scae_jax.data._own.streaming import THUMBNAIL
-from scae_jax.data._preparation import Preparation
+from scae_jax.data._own.recordings import is_recording, rate_of, read_recording, size_of_recording
+from scae_jax.data._preparation import EDITION, Preparation
 from scae_jax.data._resizing import Pixels, Size, chosen_size
+
+# What a step of em_signals.py needs for each sample of a signal, by XLA's count and a quarter more.
+_BYTES_A_SAMPLE, _BYTES_A_VALUE = 1500, 40
 
 
 class Spool:
@@ -57,20 +62,37 @@ def _up_to_a_chunk(batches: Iterator[Pixels]) -> list[Pixels]:
 
 
 def read_images(
-    listing: Listing, reading: Reading, name: str
+    listing: Listing,
+    reading: Reading,
+    name: str,
+    room: float = math.inf,
+    sketch: Callable[[Pixels], Pixels] | None = None,
 ) -> tuple[list[Entry], Spool, Preparation]:
-    """The usable entries, their pixels, and the model's preparation or the start of one."""
+    """The usable entries, their pixels, and the model's preparation or the start of one.
+
+    `room` is as for `check_length`. Of each file, only any `sketch` is held.
+    """
+    if reading.config.no_data and reading.example == "image":
+        raise InputError(f"{reading.field('no_data')} is for signals, bands and features.")
     if listing.root is None:
-        return _of_arrays(listing, reading, name)
-    if reading.example in ("signal", "features"):
+        return _of_arrays(listing, reading, name, room)
+    paths = [listing.root / entry.name for entry in listing.entries]
+    are_signals = any(is_recording(path.name) for path in paths)
+    if reading.example not in (("signal",) if are_signals else ("image", "bands")):
+        kind, config = ("recordings", "em_signals") if are_signals else ("pictures", "em_custom")
         raise InputError(
-            f"{name} holds pictures, and {reading.field('example')} is {reading.example}. Give an "
-            "array or a table of numbers, or use configs/em_custom.py."
+            f"{name} holds {kind}, and {reading.field('example')} is {reading.example}. Give an "
+            f"array or a table of numbers, or use configs/{config}.py."
         )
-    pictures = Pictures([listing.root / entry.name for entry in listing.entries], reading)
+    files = Pictures(paths, size_of_recording if are_signals else size_of, reading)
+    sizes, one = list(files.sizes.values()), paths[min(files.sizes)]
     start = reading.model or _start(
-        list(pictures.sizes.values()), reading.config.channels, None, reading
+        [max(sizes)] if are_signals else sizes, reading.config.channels, None, reading
     )
+    if are_signals and not reading.model:
+        start = dataclasses.replace(start, rate=rate_of(one))
+    check_length(start, room)
+    start = _with_no_data(start, no_data_of(one), reading)
     first = [start.image_shape[2]]
 
     def wrong_with(channels: int) -> str:
@@ -82,21 +104,43 @@ def read_images(
             else f"it has {channels} channels, not {first[0]}"
         )
 
-    spool = Spool(pictures.decoded(start.image_shape[:2], start.crops, wrong_with))
-    return [x for n, x in enumerate(listing.entries) if n not in pictures.problems], spool, start
+    read = functools.partial(read_recording if are_signals else decode_for, preparation=start)
+    decoded = files.decoded(read, wrong_with)
+    spool = Spool(map(sketch, decoded) if sketch else decoded)
+    return [x for n, x in enumerate(listing.entries) if n not in files.problems], spool, start
+
+
+def check_length(preparation: Preparation, room: float) -> None:
+    """`room` is the memory that a step of training has for each example, in bytes."""
+    _, length, channels = preparation.image_shape
+    longest = room / (_BYTES_A_SAMPLE + _BYTES_A_VALUE * channels)
+    if preparation.example == "signal" and length > longest:
+        raise InputError(
+            f"Signals of {length:,} samples are too long: a batch of them fits in memory only up "
+            f"to about {longest:,.0f}. Cut them into windows of a few thousand samples, and name "
+            "each one's recording in an array or column `recording`; or lower batch_size."
+        )
+
+
+def _with_no_data(start: Preparation, declared: tuple[float, ...], reading: Reading) -> Preparation:
+    no_data = storable(start.no_data + declared + parse_no_data(reading.config.no_data))
+    return start if start.example == "image" else dataclasses.replace(start, no_data=no_data)
 
 
 def _start(
     sizes: list[Size], channels: int, layout: Layout | None, reading: Reading
 ) -> Preparation:
+    begun = functools.partial(Preparation, layout=layout, example=reading.example, edition=EDITION)
     if reading.example != "image":
         if len(set(sizes)) > 1:
             found = some(f"{height}x{width}" for height, width in sorted(set(sizes)))
-            raise InputError(f"The examples differ in size: {found}. Cut or pad them to one.")
-        return Preparation((*sizes[0], channels), layout, example=reading.example)
-    if reading.config.stream and layout is None:
-        return Preparation((THUMBNAIL, THUMBNAIL, channels))
+            raise InputError(
+                f"The examples differ in size: {found}. Cut them to one, or pad them with NaN."
+            )
+        return begun((*sizes[0], channels))
     side, usual = reading.config.image_size, np.median(sizes, axis=0)
+    if reading.config.stream and layout is None:
+        return begun((side, side, channels), crops=True)
     size = (side, side) if side else chosen_size(usual[0], usual[1], reading.config.longest_side)
     if set(sizes) != {size}:
         ends = dict.fromkeys(end(sizes, key=math.prod) for end in (min, max))
@@ -106,11 +150,11 @@ def _start(
             reading.say(text)
         else:
             reading.warn(f"{text} {reading.field('image_size')} sets another size.")
-    return Preparation((*size, channels), layout)
+    return begun((*size, channels))
 
 
 def _of_arrays(
-    listing: Listing, reading: Reading, name: str
+    listing: Listing, reading: Reading, name: str, room: float
 ) -> tuple[list[Entry], Spool, Preparation]:
     is_counted = (
         len(listing.arrays) > 1 or reading.is_counted or any(x.labels for x in listing.entries)
@@ -122,6 +166,8 @@ def _of_arrays(
     start = reading.model or _start(
         [x.shape[1:3] for x in arrays], _channels(arrays[0], reading, name), layouts[0], reading
     )
+    check_length(start, room)
+    start = _with_no_data(start, listing.no_data, reading)
     own = arrays[0].shape[3]
     if not dataclasses.replace(start, image_shape=(1, 1, start.image_shape[2] or 3)).takes(own):
         raise InputError(f"{name} has {own} channels, and {start.image_shape[2]} are needed.")
@@ -143,9 +189,13 @@ def _of_arrays(
             chosen = rows[(rows >= first) & (rows < first + len(array))]
             for chunk in _storage.chunks(array, len(chosen)):
                 values = array[chosen[chunk] - first]
-                usable = np.isfinite(values).all(axis=(1, 2, 3))
+                if reading.example == "image":
+                    usable, fault = np.isfinite(values).all(axis=(1, 2, 3)), "NaN or infinity"
+                else:
+                    values, fault = with_gaps(values, start.no_data), "only NaN or no-data values"
+                    usable = ~np.isnan(values).all(axis=(1, 2, 3))
                 bad = chosen[chunk][~usable].tolist()
-                problems.update({n: f"{name}: image {n} holds NaN or infinity" for n in bad})
+                problems.update({n: f"{name}: image {n} holds {fault}" for n in bad})
                 yield from start.batches(values[usable])
 
     spool = Spool(batches())
@@ -166,6 +216,13 @@ def _layout(array: np.ndarray, reading: Reading, name: str, is_counted: bool) ->
         layout = layout_for(reading.example, array.shape, name, reading.field("shape"))
     else:
         layout = usual_layout(array.shape, name, reading.field("shape"), counted=is_counted)
+    is_flat = array.ndim == 2 and layout.axes in ("NHW", "NHWC")
+    if is_flat and name.lower().endswith(".mat") and _is_by_columns(reading):
+        layout = Layout("N" + layout.axes[:0:-1], layout.sizes[::-1])
+        reading.say(
+            f"MATLAB flattens an image column by column, so {name} is read in that way. "
+            f"{reading.field('shape', 'NHW')} reads squares row by row."
+        )
     if reading.example == "signal" and layout.image_shape[0] > 1:
         raise InputError(f"A signal has no height. Set {reading.field('shape', 'NWC')}, or NCW.")
     if math.prod(layout.sizes) > 4 * LARGEST_PIXELS:
@@ -174,6 +231,14 @@ def _layout(array: np.ndarray, reading: Reading, name: str, is_counted: bool) ->
     if not is_usual and (reading.example == "image" or array.ndim > 2):
         reading.say(f"{name} is read as {layout.axes}, of {'x'.join(map(str, layout.sizes))}.")
     return layout
+
+
+def _is_by_columns(reading: Reading) -> bool:
+    """Unless the axes are named, or a model's own layout is followed."""
+    given, model = parse_shape(reading.config.shape), reading.model
+    if model and (model.edition == 1 or (model.layout and not given)):
+        return False
+    return not (given and isinstance(given, str))
 
 
 def _channels(images: np.ndarray, reading: Reading, name: str) -> int:

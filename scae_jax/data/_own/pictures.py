@@ -1,7 +1,6 @@
-"""Decodes many image files, and names those that cannot be used."""
+"""Decodes many files, and names those that cannot be used."""
 
 import concurrent.futures
-import functools
 import logging
 import math
 import warnings
@@ -9,29 +8,33 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import joblib
 from PIL import Image, UnidentifiedImageError
 from tqdm.auto import tqdm
 
 from scae_jax.data._config import Reading
-from scae_jax.data._own.decoding import TOO_LARGE, decode, size_of
+from scae_jax.data._own.decoding import TOO_LARGE
 from scae_jax.data._resizing import Pixels, Size
 
-_THREADS, _AT_ONCE = 4, 256
+_AT_ONCE = 256
 _SHARED_PIXELS = 2**24  # Larger files are decoded one at a time.
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # What it cannot read is reported here.
 
 
 class Pictures:
-    def __init__(self, paths: Sequence[Path], reading: Reading) -> None:
+    def __init__(
+        self, paths: Sequence[Path], size_of: Callable[[Path], Size], reading: Reading
+    ) -> None:
         self._paths, self._reading, self.problems = paths, reading, dict[int, str]()
         self.sizes: dict[int, Size] = dict(self._each(size_of, range(len(paths))))
         reading.settle(self.problems, len(paths), final=False)
 
-    def decoded(self, size: Size, crop: bool, takes: Callable[[int], str]) -> Iterator[Pixels]:
+    def decoded(
+        self, read: Callable[[Path], Pixels], takes: Callable[[int], str]
+    ) -> Iterator[Pixels]:
         """`takes` says what is wrong with a number of channels. Such files join `problems`."""
-        large = {row for row, own in self.sizes.items() if math.prod(own) > _SHARED_PIXELS}
-        read = functools.partial(decode, size=size, crop=crop)
+        large = {row for row, own in self.sizes.items() if is_large(own)}
         for row, pixels in self._each(read, list(self.sizes), large):
             if problem := takes(pixels.values.shape[-1]):
                 self.problems[row] = f"{self._paths[row]}: {problem}"
@@ -44,7 +47,7 @@ class Pictures:
     ) -> Iterator[tuple[int, Any]]:
         with (
             warnings.catch_warnings(action="ignore"),
-            concurrent.futures.ThreadPoolExecutor(_THREADS) as threads,
+            concurrent.futures.ThreadPoolExecutor(joblib.cpu_count()) as threads,
             concurrent.futures.ThreadPoolExecutor(1) as single,
             tqdm(total=len(rows), desc="Reading", delay=1, leave=False, disable=None) as bar,
         ):
@@ -65,6 +68,10 @@ class Pictures:
                     for task in tasks.values():
                         task.cancel()
                 bar.update(len(tasks))
+
+
+def is_large(size: Size) -> bool:
+    return math.prod(size) > _SHARED_PIXELS
 
 
 def attempt(read: Callable[[Path], Any], path: Path) -> Any:

@@ -7,21 +7,37 @@ import numpy as np
 from scipy.io import arff, wavfile
 
 from scae_jax._errors import InputError
+from scae_jax.data._missing import with_gaps
+from scae_jax.data._preparation import Preparation
+from scae_jax.data._resizing import Pixels, Size
 
 
 def is_recording(name: str) -> bool:
     return name.lower().endswith(".wav")
 
 
-def read_wav(path: Path) -> tuple[int, np.ndarray]:
-    """Its samples a second, and [length, channels] in -1..1, whatever their depth."""
-    rate, stored = wavfile.read(path)
+def rate_of(path: Path) -> int:
+    return int(wavfile.read(path)[0])
+
+
+def size_of_recording(path: Path) -> Size:
+    return 1, len(wavfile.read(path)[1])
+
+
+def read_recording(path: Path, preparation: Preparation) -> Pixels:
+    """In -1..1, whatever the depth of its samples. After its end they are missing."""
+    (rate, stored), length = wavfile.read(path), preparation.image_shape[1]
+    if rate != (wanted := preparation.rate or rate):
+        raise ValueError(f"it has {rate:,} samples a second, not {wanted:,}; resample it")
+    if len(stored) > length:
+        raise ValueError(f"it has {len(stored):,} samples; cut it to the model's {length:,}")
     if not stored.size:
         raise ValueError("it has no samples")
     samples = stored.astype(np.float32).reshape(len(stored), -1)
     if stored.dtype.kind != "f":
         samples = samples / 2.0 ** (8 * stored.itemsize - 1) - (stored.dtype.kind == "u")
-    return rate, samples
+    padded = np.pad(samples, [(0, length - len(samples)), (0, 0)], constant_values=np.nan)
+    return Pixels(with_gaps(padded, preparation.no_data)[None, None])
 
 
 def arff_columns(path: Path) -> dict[str, np.ndarray]:
@@ -29,7 +45,7 @@ def arff_columns(path: Path) -> dict[str, np.ndarray]:
     try:
         text = path.read_text("utf-8-sig", "replace")
         rows, about = arff.loadarff(io.StringIO(text))
-        columns = {}
+        columns = dict[str, np.ndarray]()
         for name, kind in zip(about.names(), about.types(), strict=True):
             if kind == "relational":
                 values = np.array([x.tolist() for x in rows[name]], float)

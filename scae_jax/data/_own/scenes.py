@@ -1,39 +1,49 @@
 """A scene of many bands with a map of labels, as a listing of its labelled pixels."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from scae_jax._errors import InputError
-from scae_jax.data._config import Reading
+from scae_jax.data import _storage
+from scae_jax.data._config import NONE, CustomDataConfig, Reading
 from scae_jax.data._holding_out import hold_out
 from scae_jax.data._layouts import parse_shape
-from scae_jax.data._own.array_files import ARRAYS, open_arrays
-from scae_jax.data._own.decoding import decode, is_picture, size_of
+from scae_jax.data._missing import is_missing, parse_no_data, with_gaps
+from scae_jax.data._own.decoding import is_picture
+from scae_jax.data._own.labels import voids
 from scae_jax.data._own.manifest import Entry, Listing
 from scae_jax.data._own.names import TEST, TRAIN, counted, some, splits_of
-from scae_jax.data._own.pictures import attempt
+from scae_jax.data._own.rasters import Declared, is_raster, open_raster
 from scae_jax.data._patches import divide_apart
+from scae_jax.data._preparation import Preparation
+from scae_jax.data._resizing import Pixels
+from scae_jax.data._standardising import usual_values
 
-_MOST_CLASSES = 1000
+_MOST_CLASSES, _WHITE = 1000, 0xFFFFFF
+_SAMPLE = 20_000  # Pixels.
 
 
-def may_be_scene(path: Path) -> bool:
-    return path.suffix.lower() in ARRAYS or is_picture(path.name)
+may_be_scene = is_raster
 
 
 def scene_arrays(path: Path) -> dict[str, np.ndarray]:
-    """The arrays of a file, or the [H, W, C] of a picture such as a TIFF."""
-    if path.suffix.lower() in ARRAYS:
-        return open_arrays(path)
-    pixels = attempt(lambda file: decode(file, size_of(file), indices=True), path)
-    if isinstance(pixels, str):
-        raise InputError(f"Cannot read {path}: {pixels}.")
-    return {path.stem: pixels.values[0]}
+    return open_raster(path)[0]
 
 
-def list_scene(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) -> Listing | None:
+def open_scene(path: Path, reading: Reading) -> Listing | None:
+    if reading.example != "bands" or not is_raster(path):
+        return None
+    is_current = not reading.model or reading.model.edition > 1
+    arrays, declared = open_raster(path, is_current)
+    return list_scene(arrays, str(path), reading, declared * is_current)
+
+
+def list_scene(
+    arrays: Mapping[str, np.ndarray], name: str, reading: Reading, declared: Declared = ()
+) -> Listing | None:
     """None if no array has three axes, and so they are patches or spectra."""
     config = reading.config
     cubes = {key: x for key, x in arrays.items() if x.ndim == 3 and min(x.shape) > 1}
@@ -45,12 +55,19 @@ def list_scene(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) ->
         raise reading.ambiguous(f"Several arrays of {name} may be the scene.", readings)
     (cube,) = cubes.values()
     if reading.model and not reading.needs_labels:
-        return _listing([], bands_last(cube, None, name, reading))
+        return _listing(bands_last(cube, None, name, reading), declared, reading)
 
+    void: Declared = ()
     if config.labels:
-        arrays, name = scene_arrays(Path(config.labels).expanduser()), config.labels
+        (arrays, void), name = open_raster(Path(config.labels).expanduser()), config.labels
+        if is_picture(name):
+            arrays = {
+                key: _in_colours(x, name) if x.shape[2] == 3 else x for key, x in arrays.items()
+            }
     maps = {key: np.squeeze(x) for key, x in arrays.items() if np.squeeze(x).ndim == 2}
     maps = {key: x for key, x in maps.items() if config.label_column in ("", key)}
+    sizes = cube.shape[:2], cube.shape[1:]
+    maps = {key: x for key, x in maps.items() if x.shape in sizes} or maps
     if not maps:
         raise InputError(
             f"{name} has no map of labels: whole numbers of the scene's height and width, with 0 "
@@ -60,23 +77,68 @@ def list_scene(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) ->
     if len(maps) > 1 and len(set(splits.values())) < len(maps):
         readings = [("label_column", key, f"of shape {list(x.shape)}") for key, x in maps.items()]
         raise reading.ambiguous(f"Several arrays of {name} may be the map of labels.", readings)
-    entries = []
+    scene, *_ = [bands_last(cube, labels.shape, name, reading) for labels in maps.values()]
+    listing, entries = _listing(scene, declared, reading), []
+    if not reading.needs_labels:  # A manifest has them.
+        return listing
+    is_gap = np.isnan(listing.arrays[0]).all(axis=1)
     for key, labels in maps.items():
-        scene = bands_last(cube, labels.shape, name, reading)
-        if not reading.needs_labels:  # A manifest has them.
-            return _listing([], scene)
-        pixels, classes = _labelled(labels, f"{key} in {name}")
+        pixels, classes = _labelled(labels, void, f"{key} in {name}", reading)
+        if is_gap[pixels].all():
+            raise InputError(f"The scene has only NaN or no-data values where {name} has labels.")
+        if gaps := int(is_gap[pixels].sum()):
+            reading.say(f"Left out {counted(gaps, 'labelled pixel')} without data.")
+        pixels, classes = pixels[~is_gap[pixels]], classes[~is_gap[pixels]]
         places = np.column_stack(np.divmod(pixels, labels.shape[1]))
         own = [splits[key]] * len(pixels) if splits else _splits(places, classes, reading)
         rows = zip(pixels, classes, own, strict=True)
         entries += [Entry(str(n), (str(label),), split) for n, label, split in rows if split]
-    sizes = "x".join(map(str, scene.shape))
-    reading.say(f"The scene is {sizes}. Each pixel with a label above 0 is an example.")
-    return _listing(entries, scene)
+    reading.say(
+        f"The scene is {'x'.join(map(str, scene.shape))}. Each labelled pixel is an example."
+    )
+    return dataclasses.replace(listing, entries=entries)
 
 
-def _listing(entries: list[Entry], scene: np.ndarray) -> Listing:
-    return Listing(entries, arrays=[scene.reshape(-1, scene.shape[2])], scene=scene)
+def _listing(scene: np.ndarray, declared: Declared, reading: Reading) -> Listing:
+    """Without entries, and with NaN for all that is missing."""
+    model = reading.model
+    no_data = declared + parse_no_data(reading.config.no_data) + (model.no_data if model else ())
+    scene = with_gaps(scene, no_data)
+    for filler in _fillers(scene) if not model or model.edition > 1 else ():
+        reading.say(f"{filler:.9g} fills whole pixels, far from all others, so it means no data.")
+        scene, no_data = with_gaps(scene, [filler]), (*no_data, filler)
+    return Listing([], arrays=[scene.reshape(-1, scene.shape[2])], scene=scene, no_data=no_data)
+
+
+def _fillers(scene: np.ndarray) -> list[float]:
+    """The lowest or highest value, if pixels have it in every band and it would be a glitch."""
+    is_flat = (scene == scene[..., :1]).all(axis=2)
+    if not is_flat.any() or not len(sample := measured_sample(scene, ~is_flat)):
+        return []
+    low, _, high = usual_values(sample[:, None].astype(float))
+    ends = {float(end(scene[..., 0][is_flat])) for end in (np.min, np.max)}
+    return [x for x in ends if np.mean((x < low) | (x > high)) > 0.5]
+
+
+def measured_sample(scene: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
+    """[N, bands]: pixels from all over a scene, which are not missing."""
+    rows, columns = np.nonzero(among & ~np.isnan(scene).all(axis=2))
+    step = 1 + len(rows) // _SAMPLE
+    return np.asarray(scene[rows[::step], columns[::step]])
+
+
+def scene_for(preparation: Preparation, cube: np.ndarray) -> np.ndarray:
+    """[H, W, C] as a model takes it, with NaN for all that is missing."""
+    reading = Reading(CustomDataConfig(), model=preparation)
+    scene = bands_last(cube, None, "scene", reading)
+    return _listing(scene, (), reading).arrays[0].reshape(scene.shape)
+
+
+def levels_of_scene(scene: np.ndarray, preparation: Preparation) -> np.ndarray:
+    """Its values are judged as a whole, since any one part may be a cloud or a margin."""
+    preparation(Pixels(measured_sample(scene)[None, None]), check=True)
+    rows = (preparation(Pixels(scene[chunk][None]))[0] for chunk in _storage.chunks(scene))
+    return _storage.collect(rows, scene.shape, np.float32)
 
 
 def bands_last(
@@ -97,24 +159,46 @@ def bands_last(
         wanted = f"its map in {name} has {list(size)}" if size else f"the model has {bands} bands"
         raise InputError(f"The scene has the shape {list(cube.shape)}, but {wanted}.")
     scene = orders[found[0]]
-    if scene.dtype.kind not in "buif" or not np.isfinite(scene).all():
-        raise InputError(
-            "The scene must be numbers without NaN or infinity. Fill its gaps, as with "
-            "numpy.nan_to_num, and label them 0."
-        )
+    if scene.dtype.kind not in "buif":
+        raise InputError(f"The scene must be real numbers, and is of type {scene.dtype}.")
     return scene
 
 
-def _labelled(labels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
-    values = np.nan_to_num(labels.ravel().astype(float)) if labels.dtype.kind in "buif" else None
-    if values is None or (values % 1).any() or not 1 < len(np.unique(values)) <= _MOST_CLASSES:
-        raise InputError(f"{name} must number a few classes from 1, with 0 for no label.")
-    if values.min() < 0 and (values == 0).any():
+def _in_colours(picture: np.ndarray, name: str) -> np.ndarray:
+    """A map whose classes are colours, numbered in their order. Black is none."""
+    if (picture == picture[..., :1]).all():
+        return picture[..., 0]
+    codes = np.nan_to_num(picture).astype(np.int64) @ [2**16, 2**8, 1]
+    colours, numbers = np.unique(np.r_[0, codes.ravel()], return_inverse=True)
+    if len(colours) > _MOST_CLASSES or (colours[-1] == _WHITE and codes.all()):
         raise InputError(
-            f"{name} holds both 0 and negative numbers, so 0 may be a class or no label. Number "
-            "the classes from 1, with 0 for no label."
+            f"{name} is in colours. Each class needs one, and black must stand for no label: it "
+            f"has {len(colours) - 1:,} others. Save it so as a PNG, or as numbers."
         )
-    return np.flatnonzero(values > 0), values[values > 0].astype(np.int64)
+    return numbers[1:].reshape(codes.shape)
+
+
+def _labelled(
+    labels: np.ndarray, declared: Declared, name: str, reading: Reading
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels that have a class, and their classes."""
+    values = labels.ravel().astype(float) if labels.dtype.kind in "buif" else np.array([0.5])
+    is_declared = is_missing(values, declared) & np.isfinite(values)
+    found = np.unique(values[np.isfinite(values) & ~is_declared])
+    if (found % 1).any() or not 0 < len(found) <= _MOST_CLASSES or found[-1] < 1:
+        raise InputError(f"{name} must number a few classes from 1, with 0 for no label.")
+    is_given = reading.config.no_label not in ("", NONE)
+    texts = {f"{x:.0f}" for x in found if x > 0 or (x == 0 and is_given)}
+    classes = [float(x) for x in texts - voids(texts, reading)]
+    others = [f"{x:g}" for x in np.setdiff1d(values[np.isfinite(values)], [0, *classes])]
+    if others and 0 in found and not is_given:
+        void = ",".join(others[:9])
+        raise reading.ambiguous(
+            f"In {name}, {void} means no label, so 0 may be a class.",
+            [("no_label", void, "makes it one"), ("no_label", f"0,{void}", "leaves it out")],
+        )
+    pixels = np.flatnonzero(np.isin(values, classes))
+    return pixels, values[pixels].astype(np.int64)
 
 
 def _splits(places: np.ndarray, classes: np.ndarray, reading: Reading) -> list[str]:

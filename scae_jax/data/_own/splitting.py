@@ -7,6 +7,7 @@ from scae_jax.data._config import Reading
 from scae_jax.data._holding_out import hold_out, hold_out_groups, joined
 from scae_jax.data._own.manifest import Entry
 from scae_jax.data._own.names import TEST, TRAIN, VALIDATION, counted, some
+from scae_jax.data._windows import Windows, hold_out_windows
 
 
 def scorable(entries: list[Entry], reading: Reading) -> np.ndarray:
@@ -20,12 +21,17 @@ def scorable(entries: list[Entry], reading: Reading) -> np.ndarray:
 
 
 def splits_of_entries(
-    entries: list[Entry], labels: np.ndarray | None, copies: np.ndarray, reading: Reading
+    entries: list[Entry],
+    labels: np.ndarray | None,
+    copies: np.ndarray,
+    windows: Windows | None,
+    reading: Reading,
 ) -> np.ndarray:
-    """Those that are given, or else a share of each class for testing."""
+    """Those that are given, or else a share of each class for testing. Empty if it is left out."""
     splits = np.array([entry.split or TRAIN for entry in entries], object)
     if len(present := set(splits)) == 1:
-        return np.where(_held_out(entries, labels, copies, reading), TEST, TRAIN)
+        is_train, is_test = _held_out(entries, labels, copies, windows, reading)
+        return np.where(is_test, TEST, np.where(is_train, TRAIN, ""))
     if TRAIN not in present:
         raise InputError(
             "There are validation and test images, but none to train on. Add some, or leave out "
@@ -38,25 +44,36 @@ def splits_of_entries(
 
 
 def _held_out(
-    entries: list[Entry], labels: np.ndarray | None, copies: np.ndarray, reading: Reading
-) -> np.ndarray:
+    entries: list[Entry],
+    labels: np.ndarray | None,
+    copies: np.ndarray,
+    windows: Windows | None,
+    reading: Reading,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which train, and which are tested."""
     share, held = reading.config.test_share, np.zeros(len(entries), bool)
     if labels is None or not share:  # Without labels there is no score.
-        return held
+        return ~held, held
     known = np.array([entry.labels is not None for entry in entries])
     names = np.array([entry.group for entry in entries], object)
     held[known], what = hold_out(labels[known], share), f"{100 * share:g}% of each class is"
-    if held.any() and (groups := joined(names, copies)) is not None:
+    is_train, is_wanted = ~held, held.any()
+    if is_wanted and windows:
+        is_train, held = hold_out_windows(windows, names, labels, share, known)
+        what = f"about {what}, in windows that overlap none of training's,"
+    elif is_wanted and (groups := joined(names, copies)) is not None:
         held = hold_out_groups(groups, labels, share, known)
-        what = f"about {what}, with groups and copies kept whole,"
-        if not held.any() and any(names):
-            raise InputError(
-                "No group can be held out without taking a whole class from training. Set "
-                f"{reading.field('group_column', 'none')} to split single images, or "
-                f"{reading.field('test_share', 0)} to hold out none."
-            )
+        is_train, what = ~held, f"about {what}, with groups and copies kept whole,"
+    if is_wanted and not held.any() and any(names):
+        raise InputError(
+            "No group can be held out without taking a whole class from training. Set "
+            f"{reading.field('group_column', 'none')} to split within groups, or "
+            f"{reading.field('test_share', 0)} to hold out none."
+        )
+    if left := int((~is_train & ~held).sum()):
+        reading.say(f"Left out {counted(left, 'window')} between the splits.")
     if held.any():
         reading.say(f"No test set is given, so {what} held out ({reading.field('test_share')}).")
     else:
         reading.warn("The classes have too few different images to hold any out.")
-    return held
+    return is_train, held

@@ -1,52 +1,79 @@
 """Images that stay in their files, and are decoded batch by batch with Grain."""
 
-import dataclasses
-import os
+import contextlib
+import hashlib
+import threading
 from pathlib import Path
 
+import joblib
 import numpy as np
 
 from scae_jax._errors import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import Reading
+from scae_jax.data._dataset import sample_rows
+from scae_jax.data._fitting import fitted_to, tint_of
+from scae_jax.data._ink import is_clean
 from scae_jax.data._lazy import Lazy
-from scae_jax.data._own.decoding import decode
-from scae_jax.data._own.pictures import attempt
+from scae_jax.data._own.decoding import decode_for, size_of
+from scae_jax.data._own.images import Spool
+from scae_jax.data._own.pictures import attempt, is_large
 from scae_jax.data._preparation import Preparation
+from scae_jax.data._resizing import Pixels
 
-THUMBNAIL = 16  # Every file is first read at this size, to be checked and summed.
+_DIGEST, _SAMPLE = 4, 500  # Words of 32 bits, and images.
+_ONE_LARGE_FILE = threading.Lock()
+
+
+def sketch(pixels: Pixels) -> Pixels:
+    """What is kept of an image: a digest, and then all that lets one image change a preparation."""
+    values, opacity = pixels
+    contents = b"".join(x.tobytes() for x in pixels if x is not None)
+    digest = np.frombuffer(hashlib.sha256(contents).digest(), "<u4", _DIGEST)
+    is_bytes = values.dtype == np.uint8
+    traits = [tint_of(values), values.max(), -float(values.min()), not is_bytes]
+    may_be_ink = is_bytes and values.shape[-1] == 1
+    traits += [not is_clean(x).all() for x in (values, ~values)] if may_be_ink else [True, True]
+    return Pixels(np.r_[digest, traits, opacity is not None][None])
 
 
 def streamed(
-    files: list[Path], thumbnails: np.ndarray, fitted: Preparation, reading: Reading
+    files: list[Path],
+    sketches: np.ndarray,
+    is_train: np.ndarray,
+    start: Preparation,
+    reading: Reading,
 ) -> tuple[Lazy, Preparation]:
-    """Each image is scaled until it covers the square of `image_size`, and loses its ends."""
+    """It is fitted to whole images: a sample, and those that stand out most in each trait."""
     import grain  # Slow to import.
 
-    if thumbnails.dtype != np.uint8 and not fitted.is_given:
-        raise InputError(
-            "Streamed images of more than 8 bits need their black and white, as in "
-            f"{reading.field('value_range', '0..4095')}."
-        )
-    side = reading.config.image_size
-    preparation = dataclasses.replace(
-        fitted,
-        image_shape=(side, side, fitted.image_shape[2]),
-        crops=True,
-        polarity="kept" if fitted.polarity == "ink" else fitted.polarity,
-    )
-    threads = os.cpu_count() or 1
+    threads, preparation = joblib.cpu_count(), start  # Those that this process may use.
 
-    def read_one(key: int) -> np.ndarray:
-        pixels = attempt(lambda file: decode(file, (side, side), crop=True), files[key])
-        if isinstance(pixels, str):
+    def decoded(file: Path) -> Pixels:
+        with _ONE_LARGE_FILE if is_large(size_of(file)) else contextlib.nullcontext():
+            return decode_for(file, start)
+
+    def pixels_at(key: int) -> Pixels:
+        if isinstance(pixels := attempt(decoded, files[key]), str):
             raise InputError(f"{files[key]} has changed: {pixels}. Restore it, and resume.")
-        return np.asarray(preparation(pixels))
+        return pixels
+
+    def each(keys: np.ndarray) -> grain.MapDataset:
+        return grain.MapDataset.source(keys.tolist()).map(pixels_at)
+
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=4 * threads)
+    if not reading.model:
+        rows = np.flatnonzero(is_train)
+        rows = rows[np.union1d(sample_rows(len(rows), _SAMPLE), sketches[rows, _DIGEST:].argmax(0))]
+        sample = Spool(each(rows).to_iter_dataset(options))
+        preparation = fitted_to(lambda: sample, len(rows), start, reading)
+    are_bytes = preparation.kind == "bytes" and not preparation.scaling
+    shape, dtype = preparation.image_shape, np.dtype(np.uint8 if are_bytes else np.float32)
 
     def read(keys: np.ndarray) -> np.ndarray:
-        options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=4 * threads)
-        images = grain.MapDataset.source(keys.tolist()).map(read_one).to_iter_dataset(options)
-        return _storage.collect(images, (len(keys), *preparation.image_shape), thumbnails.dtype)
+        levels = each(keys).map(preparation).to_iter_dataset(options)
+        return _storage.collect(
+            (x.round() if are_bytes else x for x in levels), (len(keys), *shape), dtype
+        )
 
-    keys = np.arange(len(files))
-    return Lazy(read, keys, thumbnails, preparation.image_shape, thumbnails.dtype), preparation
+    return Lazy(read, np.arange(len(files)), sketches, shape, dtype), preparation
