@@ -121,7 +121,8 @@ def _is_flag(column: Column) -> bool:
 
 
 def is_id(column: Column) -> bool:
-    return words(column.heading)[-1:] == ["id"] or bool(INDICES.fullmatch(plain(column.heading)))
+    is_index = INDICES.fullmatch(plain(column.heading)) and (column.heading or column.number == 1)
+    return bool(is_index) or words(column.heading)[-1:] == ["id"]
 
 
 def _marks(columns: list[Column]) -> list[Column]:
@@ -183,6 +184,7 @@ def _label_columns(
         found = [x for x in free if not NO_LABELS.fullmatch(plain(x.heading)) or not x.heading]
         if found and _marks(found) == found and len(marks := _marks(free)) > 1:
             return marks
+        found = [x for x in found if len(set(x.cells)) > 1] or found
     if len(found) < 2:
         return found
     if len({*zip(*(x.cells for x in found), strict=True)}) == min(len(set(x.cells)) for x in found):

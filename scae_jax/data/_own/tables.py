@@ -22,7 +22,8 @@ from scae_jax._errors import InputError
 
 TABLES = ".csv", ".tsv", ".jsonl", ".txt", ".lst", ".list", ".tab", ".arff"
 _LARGEST_BYTES, _SAMPLE_LINES = 2**30, 100
-_REMARK = re.compile(r"sep=.+|#[ #A-Za-z](?!.*\w\.[A-Za-z]\w{2,3}\b).*")
+# A spreadsheet's #N/A or #DIV/0! begins a row, and no remark.
+_REMARK = re.compile(r"sep=.+|#(?!N/A|[A-Z/0]+[!?])[ #A-Za-z](?!.*\w\.[A-Za-z]\w{2,3}\b).*")
 
 # The row that heads a table, of its first few; else where its first row of data is, and False.
 FindStart = Callable[[list[list[str]]], tuple[int, bool]]

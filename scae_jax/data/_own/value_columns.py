@@ -82,8 +82,17 @@ def value_columns(table: Table, reading: Reading, known: Sequence[str], count: i
     if by_name and {*by_name} >= {*found}:
         return by_name
     headings = [table.headings[n] for n in found]
-    if run and headings == sorted(headings) and _are_counted(headings):  # As in t1, t10, t2.
-        found.sort(key=lambda n: [x.zfill(20) for x in words(table.headings[n])])
+    if not run or not _are_counted(headings):
+        return found
+    counted = sorted(found, key=lambda n: [x.zfill(20) for x in words(table.headings[n])])
+    if headings == sorted(headings):  # As text, which puts t10 before t2.
+        return counted
+    if (
+        reading.example == "signal"
+        and are_numbered(headings)
+        and counted not in (found, found[::-1])
+    ):
+        reading.warn(f"The headings of {table.name} are out of order. Samples keep the file's.")
     return found
 
 

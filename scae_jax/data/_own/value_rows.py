@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from scae_jax.data._config import Reading
-from scae_jax.data._own.columns import Column
+from scae_jax.data._own.columns import LABELS, Column
 from scae_jax.data._own.labels import as_number, is_missing
+from scae_jax.data._own.names import plain, some
 from scae_jax.data._own.numerals import is_numeral
 from scae_jax.data._own.tables import Table
 
@@ -23,12 +24,14 @@ _UNORDERED, _ORDERED, _EVEN = range(3)
 
 def below_its_axis(table: Table, reading: Reading, known: Sequence[str]) -> Table:
     """A first row of times or wavelengths heads the table. `known` headings are a model's."""
-    if len(table.columns) <= _FEWEST_STEPS or len(table) < 2 or reading.config.headings == "no":
+    if len(table.columns) < _FEWEST_STEPS + 3 or len(table) < 2 or reading.config.headings == "no":
         return table
     first, *rest = map(
         list, zip(*table.sample(range(min(len(table), _MOST_COMPARED))), strict=True)
     )
     is_headed, order = any(table.headings), _order(first)
+    if is_headed and not reading.config.headings:
+        _refuse_values_as_headings(table, reading)
     is_known = bool(known) and not is_headed and set(known) <= set(first)
     names = [(x, table.cells(n)[1:]) for n, x in enumerate(first) if x and not is_numeral(x)]
     if (order == _UNORDERED and not is_known) or any(name in below for name, below in names):
@@ -53,6 +56,17 @@ def below_its_axis(table: Table, reading: Reading, known: Sequence[str]) -> Tabl
     return dataclasses.replace(table.without([0]), headings=table.headings if is_headed else first)
 
 
+def _refuse_values_as_headings(table: Table, reading: Reading) -> None:
+    """One bad cell makes the first example of a table without headings look like some."""
+    names = [heading for heading in table.headings if as_number(heading) is None]
+    is_unordered = 2 * len(names) < len(table.headings) and _order(table.headings) == _UNORDERED
+    if is_unordered and not any(LABELS.fullmatch(plain(name)) for name in names):
+        raise reading.ambiguous(
+            f"The first row of {table.name} holds numbers in no order, beside {some(names)}.",
+            [("headings", "yes", "if they are headings"), ("headings", "no", "if they are values")],
+        )
+
+
 def _order(row: list[str]) -> int:
     """Of its numbers, but for those at the ends, which may be labels."""
     steps = np.diff([x for x in map(as_number, row[1:-1]) if x is not None])
@@ -60,7 +74,7 @@ def _order(row: list[str]) -> int:
         return _UNORDERED
     if np.mean(np.abs(steps / step - 1) < 0.01) > 0.9:  # It may begin again for each channel.
         return _EVEN
-    return _UNORDERED if (steps / step <= 0).any() else _ORDERED
+    return _ORDERED if np.mean(steps / step > 0) > 0.9 else _UNORDERED
 
 
 def footer(table: Table) -> list[int]:

@@ -184,7 +184,7 @@ def test_a_mean_after_each_class_is_no_class_but_average_may_be_one():
     ("headings", "row"),
     [
         (["target"], lambda n: [n % 2]),
-        (["", "Outcome"], lambda n: [n, n % 2]),
+        (["Unnamed: 0", "Outcome"], lambda n: [n, n % 2]),
         (["id", "diagnosis", "Unnamed: 32"], lambda n: [n * 77, n % 2, ""]),
         (["Sample ID", "patient", "class"], lambda n: [n * 77, n // 4, n % 2]),
     ],
@@ -232,3 +232,37 @@ def test_a_column_of_recordings_is_their_group(heading):
     dataset = data.load(Path(write(rows)), example="signal", test_share=0.2)
     assert dataset.train.images.shape[2] == 24
     assert (len(dataset.test), len(set(dataset.test.attributes["group"]))) == (4, 1)
+
+
+def test_headings_out_of_order_move_no_sample():
+    dataset = read(labelled([*TIMES[12:], *TIMES[:12]]))
+    assert_holds(dataset, WAVES)
+    assert "out of order" in said(dataset)
+
+
+def test_a_row_that_begins_with_a_spreadsheets_error_is_no_remark():
+    rows = labelled()
+    rows[1][0], rows[2][0] = "#N/A", "#DIV/0!"
+    dataset = read(rows)
+    assert_holds(dataset, WAVES)
+    assert dataset.train.is_labelled.tolist() == [False] * 2 + [True] * 18
+
+
+def test_a_bad_cell_does_not_turn_the_first_example_into_headings():
+    with pytest.raises(InputError, match=r"numbers in no order, beside <0\.1"):
+        read([["<0.1", *WAVES[0, 1:]], *WAVES[1:]], example="features")
+
+
+def test_a_column_that_never_varies_is_no_label():
+    rows = [[*row, "checked" if n else "state"] for n, row in enumerate(labelled(heading="kind"))]
+    assert labels(read(rows)) == PETS
+
+
+@pytest.mark.parametrize("gap", ["", "NaN", "NA"])
+def test_gaps_and_padding_are_missing_values(gap):
+    values = np.where(np.arange(24) < 24 - np.arange(20)[:, None] // 2, WAVES, np.nan)
+    np.savez("set.npz", x=values, y=PETS)
+    dataset = read(labelled(values=[[gap if np.isnan(x) else x for x in row] for row in values]))
+    np.testing.assert_array_equal(
+        dataset.train.images, load("set.npz", example="signal").train.images
+    )
