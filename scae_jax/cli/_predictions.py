@@ -62,12 +62,16 @@ def write_predictions(
             np.savez_compressed(file, format_version=_DETAILS_VERSION, **arrays)
         print(f"Wrote {', '.join(arrays)} to {details}.")
 
+    is_gap = np.zeros(len(files), bool)
     if listing.scene is not None and isinstance(model, ClassifierModel):
-        write_map(picture, presences.argmax(axis=1).reshape(listing.scene.shape[:2]), model.classes)
+        is_gap = np.isnan(listing.scene).all(axis=2).ravel()
+        winners = np.where(is_gap, -1, presences.argmax(axis=1))
+        write_map(picture, winners.reshape(listing.scene.shape[:2]), model.classes)
         print(f"Wrote the map of the scene to {picture}.")
     if is_map:
         return
-    columns = files, predictions, [f"{confidence:.4f}" for confidence in confidences]
+    answers = predictions.astype(str), np.char.mod("%.4f", confidences)
+    columns = [files, *(np.where(is_gap, "", answer).tolist() for answer in answers)]
     write_text(output, as_csv(dict(zip(_HEADINGS, columns, strict=True))))
     print(f"Wrote {len(predictions):,} predictions to {output}.")
 

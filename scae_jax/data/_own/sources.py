@@ -15,7 +15,7 @@ from scae_jax.data._own.decoding import is_bare_picture, is_example
 from scae_jax.data._own.folder_sets import list_folder
 from scae_jax.data._own.labels import without_voids
 from scae_jax.data._own.manifest import Entry, Listing
-from scae_jax.data._own.scenes import list_scene, may_be_scene, scene_arrays
+from scae_jax.data._own.scenes import open_scene
 from scae_jax.data._own.table_sets import list_tables, open_table
 from scae_jax.data._own.tables import TABLES, table_of
 
@@ -34,8 +34,7 @@ def _of_path(path: Path, reading: Reading) -> Listing:
     if path.is_dir() and labels.suffix.lower() in TABLES:
         reading.refuse_fields("a table", "layout")
         return list_folder(path, reading, labels)
-    is_raster = reading.example == "bands" and may_be_scene(path)
-    if is_raster and (scene := list_scene(scene_arrays(path), str(path), reading)):
+    if scene := open_scene(path, reading):
         return scene
     if reading.config.labels and (suffix not in ARRAYS or labels.suffix.lower() not in ARRAYS):
         raise InputError("data.labels is a .npy that goes with arrays, or a table for a folder.")
