@@ -45,7 +45,7 @@ def read_numbers(table: Table, columns: Sequence[int], *, has_gaps: bool) -> np.
 
 
 def _texts(table: Table, column: int, has_gaps: bool) -> Any:
-    texts = table.columns[column] if table.delimiter else pa.array(table.cells(column))
+    texts = table.columns[column] if table.delimiter else pa.chunked_array([table.cells(column)])
     texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "\u2212", "-")
     texts = pc.replace_substring_regex(texts, rf"{_GAPS}(\d{{3}})", r"\1")
     is_gap = pc.match_substring_regex(texts, f"^(|-|None|NAN|[-+]?[iI]nf|{MISSING.pattern})$")

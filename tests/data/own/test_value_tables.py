@@ -1,6 +1,7 @@
 """Tables with a signal, or features, in each row."""
 
 import csv
+import json
 from pathlib import Path
 
 import numpy as np
@@ -266,3 +267,16 @@ def test_gaps_and_padding_are_missing_values(gap):
     np.testing.assert_array_equal(
         dataset.train.images, load("set.npz", example="signal").train.images
     )
+
+
+def test_gaps_in_arff_and_json_lines_read_as_in_csv():
+    rows = labelled(TIMES[:3], WAVES[:, :3].tolist())
+    rows[2][1] = "?"
+    wanted = read(rows, example="features").train.images
+    head = "".join(f"@attribute {name} numeric\n" for name in TIMES[:3])
+    body = Path("set.csv").read_text().partition("\n")[2]
+    Path("set.arff").write_text(f"@relation r\n@attribute label {{cat,dog}}\n{head}@data\n{body}")
+    lines = (json.dumps(dict(zip(rows[0], row, strict=True))) for row in rows[1:])
+    Path("set.jsonl").write_text("\n".join(lines).replace('"?"', "null"))
+    for name in ("set.arff", "set.jsonl"):
+        np.testing.assert_array_equal(load(name, example="features").train.images, wanted)
