@@ -2,11 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import IO
 
 import numpy as np
-from matplotlib import colormaps
-from PIL import Image, PngImagePlugin, UnidentifiedImageError
+from PIL import Image, PngImagePlugin
 
 from scae_jax._atomic import replacing
 
@@ -18,6 +16,8 @@ def write_map(path: Path, columns: np.ndarray, classes: np.ndarray) -> None:
 
     The column -1 is a pixel without data. It is 0, or if that is a class, one above the highest.
     """
+    from matplotlib import colormaps  # Slow to import.
+
     are_small = classes.dtype.kind == "i" and classes.min() >= 0 and classes.max() < 2**16 - 1
     values = classes if are_small else np.arange(len(classes)) + 1
     none = values.max() + 1 if 0 in values else 0
@@ -33,10 +33,3 @@ def write_map(path: Path, columns: np.ndarray, classes: np.ndarray) -> None:
     about.add_text(_KEY, json.dumps({"format_version": _VERSION, "classes": names}))
     with replacing(path) as file:
         image.save(file, "PNG", pnginfo=about)
-
-
-def holds_map(contents: IO[bytes]) -> bool:
-    try:
-        return _KEY in Image.open(contents).info
-    except UnidentifiedImageError:
-        return False

@@ -37,6 +37,7 @@ class Split:
     labels: np.ndarray | None = None
     attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Each [N].
     pictures: np.ndarray | None = None  # What the images were, if features stand in their place.
+    is_negative: bool = False  # Whether the user's files hold the negatives of these.
 
     def __len__(self) -> int:
         return len(self.images)
@@ -57,7 +58,13 @@ class Split:
 
     @property
     def shown(self) -> np.ndarray:
-        return self.images if self.pictures is None else self.pictures
+        """The images as their user knows them, in 0..255."""
+        images = self.images if self.pictures is None else self.pictures
+        if not self.is_negative:
+            return images
+        if isinstance(images, Lazy):
+            return dataclasses.replace(images, read=lambda keys: 255 - images.read(keys))
+        return _storage.take(images, np.arange(len(self)), lambda levels: 255 - levels)
 
     @property
     def is_labelled(self) -> np.ndarray:

@@ -50,7 +50,7 @@ def fitted_to(
             "The images are dark on light, so they are inverted; data.invert=no stops this."
         )
     if is_on_paper or reading.config.invert == "yes":
-        fitted = dataclasses.replace(fitted, polarity="inverted")
+        fitted = dataclasses.replace(fitted, polarity="inverted", is_negative=True)
     return _with_paper(fitted, trained())
 
 

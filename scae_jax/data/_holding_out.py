@@ -5,8 +5,7 @@ import hashlib
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from scae_jax.data._lazy import sketched
 
@@ -28,8 +27,8 @@ def joined(groups: np.ndarray | None, copies: np.ndarray) -> np.ndarray | None:
     if (copies == rows).all() and (is_alone.all() or not is_alone.any()):
         return None if is_alone.all() else numbers
     ends = np.tile(rows, 2), np.concatenate([copies, np.where(is_alone, rows, firsts[numbers])])
-    links = coo_array((np.ones(2 * len(rows)), ends), shape=(len(rows), len(rows)))
-    return np.asarray(connected_components(links, directed=False)[1])
+    links = scipy.sparse.coo_array((np.ones(2 * len(rows)), ends), shape=(len(rows), len(rows)))
+    return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
 
 
 def hold_out(labels: np.ndarray, share: float) -> np.ndarray:

@@ -3,8 +3,8 @@
 import hashlib
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.spatial import KDTree
 
 from scae_jax.data._lazy import Lazy
 
@@ -31,7 +31,7 @@ def overlap(places: np.ndarray, others: np.ndarray, side: int) -> np.ndarray:
 
 
 def _distances(places: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.asarray(KDTree(others).query(places, p=np.inf)[0])
+    return np.asarray(scipy.spatial.KDTree(others).query(places, p=np.inf)[0])
 
 
 def divide_apart(

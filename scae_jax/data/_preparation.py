@@ -36,6 +36,7 @@ class Preparation:
     scaling: tuple[Range, ...] = ()  # Each channel's black and white, if they are not the units.
     backdrop: float = 0  # The level that shows through what is transparent.
     polarity: Polarity = "kept"  # "ink" redraws any ink on any paper as white on black.
+    is_negative: bool = False  # Whether training inverted its images, which "ink" does not tell.
     example: Example = "image"
     columns: tuple[str, ...] = ()  # The headings of the values, if training read a table.
     rate: int = 0  # Samples a second, if training read recordings.

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
-import scipy.io
+import scipy
 
 from scae_jax.data._catalog import OFFICIAL_FILES
 from scae_jax.data._dataset import Dataset, Split

@@ -1,6 +1,7 @@
 """Any image data set of TensorFlow Datasets. Only preparing one needs TensorFlow."""
 
 import contextlib
+import functools
 import importlib.util
 import io
 import os
@@ -47,7 +48,10 @@ def load_tfds(name: str, data_dir: Path, config: CustomDataConfig) -> Dataset:
     start = Preparation((height, width, channels), crops=bool(side))
     is_train = np.arange(sum(counts)) < counts[0]
     images, preparation = fit_and_prepare(batches, is_train, start, reading)
-    read = dict(zip(labels, map(Split, np.split(images, counts[:1]), labels.values()), strict=True))
+    split_of = functools.partial(Split, is_negative=preparation.is_negative)
+    read = dict(
+        zip(labels, map(split_of, np.split(images, counts[:1]), labels.values()), strict=True)
+    )
     train, *others = read.values()
     if not others:
         reading.say(f"{name} has no labelled test split: a tenth is held out as one.")

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import correlate1d
 
 from scae_jax.data import _storage
 from scae_jax.data._holding_out import hold_out, hold_out_groups, joined, one_class_each
@@ -59,6 +59,7 @@ def _links(
 ) -> Iterator[Link]:
     """Each signal's first run of symbols is sought in all others, and the nearest is checked."""
     weights, count = np.random.RandomState(0).uniform(1, 2, run), len(signals)
+    sums = scipy.ndimage.correlate1d
 
     def keyed() -> Iterator[tuple[int, np.ndarray]]:
         """A number for each run, which is NaN where a gap or a flat stretch says too little."""
@@ -66,8 +67,8 @@ def _links(
             own = symbols(signals[chunk])
             whole = slice(run // 2, own.shape[1] - (run - 1) // 2)
             changes = (np.diff(own, prepend=own[:, :1]) != 0).view(np.uint8)
-            is_telling = correlate1d(changes, np.r_[0, np.ones(run - 1)])[:, whole] >= run // 2
-            yield chunk.start, np.where(is_telling, correlate1d(own, weights)[:, whole], np.nan)
+            is_telling = sums(changes, np.r_[0, np.ones(run - 1)])[:, whole] >= run // 2
+            yield chunk.start, np.where(is_telling, sums(own, weights)[:, whole], np.nan)
 
     starts, keys = np.zeros(count, int), np.zeros(count)
     for first, own in keyed():
@@ -88,23 +89,25 @@ def _links(
     nearest[again] = (starts[again - 1] - starts[again]) * count + order[again - 1]
     for row, code in zip(order.tolist(), nearest.tolist(), strict=True):
         offset, other = divmod(code, count)
-        if code != none and _are_same(signals[row, : -offset or None], signals[other, offset:]):
+        if code != none and _are_same(
+            signals[row, : -offset or None], signals[other, offset:], run
+        ):
             yield row, other, offset
 
 
-def _are_same(one: np.ndarray, other: np.ndarray) -> bool:
+def _are_same(one: np.ndarray, other: np.ndarray, run: int) -> bool:
     """Exactly; or but for scale, if that holds even of their noise, which two sines lack."""
     both = np.stack([one, other])[:, np.isfinite(one + other)]
-    if (both[0] == both[1]).all():
-        return True
+    if (both[0] == both[1]).all():  # Of few levels, a short stretch may be so by chance.
+        return bool(np.count_nonzero(np.diff(both[0])) * np.log2(len(set(both[0]))) >= 1.5 * run)
     if both.shape[1] < 4 * _PREDICTORS or not both.std(axis=1).all():
         return False
     one, other = (both - both.mean(axis=1, keepdims=True)) / both.std(axis=1, keepdims=True)
     if (error := np.std(one - other)) > 0.01:
         return False
-    runs = sliding_window_view(one, _PREDICTORS)
+    runs = sliding_window_view(np.diff(one), _PREDICTORS)
     noise = runs @ np.linalg.svd(runs, full_matrices=False)[2][-1]  # What no filter predicts.
-    return bool(10 * error + 1e-6 < np.median(abs(noise)))
+    return bool(10 * error + 1e-4 < np.quantile(abs(noise), 0.1))
 
 
 def _places(links: list[Link], count: int, length: int) -> np.ndarray:

@@ -7,12 +7,9 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from scae_jax._errors import InputError
-from scae_jax.data import _storage
-from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._levels import stored_values
-from scae_jax.data._own.scenes import bands_last
+from scae_jax.data._own.scenes import levels_of_scene, scene_for
 from scae_jax.data._patches import patches
-from scae_jax.data._resizing import Pixels
 from scae_jax.models import Capsules
 from scae_jax.runs._image_model import ImageModel
 from scae_jax.runs._tasks import task_class
@@ -37,12 +34,17 @@ class ClassifierModel(ImageModel):
         return np.asarray(self._run(self._poses, self._levels(images)))
 
     def predict_scene(self, scene: ArrayLike) -> np.ndarray:
-        """[H, W]: the class of every pixel of [H, W, bands], for a model of `em_bands.py`."""
+        """[H, W]: the class of every pixel of [H, W, bands], for a model of `em_bands.py`.
+
+        A pixel without data has none: 0, or -1 if 0 is a class, or "" among names.
+        """
         cube = stored_values(scene, "scene")
         if self._preparation.example != "bands" or cube.ndim != 3:
             raise InputError("predict_scene takes [H, W, bands], and a model of em_bands.py.")
-        cube = bands_last(cube, None, "scene", Reading(CustomDataConfig(), model=self._preparation))
+        cube = scene_for(self._preparation, cube)
         classes = self._decide(self._transform_levels(self._patches_of(cube)))[0]
+        none = -1 if 0 in self.classes.tolist() and classes.ndim == 1 else classes.dtype.type()
+        classes[np.isnan(cube).all(axis=2).ravel()] = none
         return classes.reshape(*cube.shape[:2], *classes.shape[1:])
 
     def _patches_of(self, scene: np.ndarray) -> Any:
@@ -50,10 +52,7 @@ class ClassifierModel(ImageModel):
         height, width, _ = self.image_shape
         if height != width:
             raise InputError(f"The model's patches are {height}x{width}. Cut them out yourself.")
-        rows = (
-            self._preparation(Pixels(scene[x][None]), check=True)[0] for x in _storage.chunks(scene)
-        )
-        levels = _storage.collect(rows, scene.shape, np.float32)
+        levels = levels_of_scene(scene, self._preparation)
         return patches(levels, np.arange(scene[..., 0].size), height)
 
     def assignments(self, images: ArrayLike) -> dict[str, np.ndarray]:

@@ -162,7 +162,8 @@ class ImageModel(Model, abc.ABC):
         if isinstance(images, Levels) and array.shape[1:] == self.image_shape:
             preparation = dataclasses.replace(preparation, layout=None)
         array = self._arranged(array, preparation)
-        if not all(np.isfinite(array[chunk]).all() for chunk in _storage.chunks(array)):
+        are_whole = (np.isfinite(array[chunk]).all() for chunk in _storage.chunks(array))
+        if preparation.example == "image" and not all(are_whole):
             raise InputError("images must be numbers without NaN or infinity.")
         return self._levels_of(preparation.batches(array), len(array))
 

@@ -13,6 +13,7 @@ from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._dataset import Dataset, Source, Split
 from scae_jax.data._fitting import fit_and_prepare, prepare_all
 from scae_jax.data._holding_out import copies_in
+from scae_jax.data._layouts import Layout
 from scae_jax.data._levels import stored_values
 from scae_jax.data._own.archives import in_memory
 from scae_jax.data._own.images import Spool, read_images
@@ -78,14 +79,17 @@ def _dataset(listing: Listing, reading: Reading, path: Path, room: float) -> Dat
     listing, model = dataclasses.replace(listing, entries=entries), reading.model
     is_streamed = reading.config.stream and listing.root is not None
     is_sketched = is_streamed and (not model or model.edition > 1)
-    if model and (listing.scene is not None or (is_streamed and not is_sketched)):
-        side = _THUMBNAIL if is_streamed else 1
-        small = dataclasses.replace(
-            model, image_shape=(side, side, model.image_shape[2]), crops=False
+    if listing.scene is not None:  # Single pixels are read.
+        bands = listing.scene.shape[2]
+        small = model and dataclasses.replace(
+            model, image_shape=(1, 1, bands), layout=Layout("NC", (bands,))
         )
+        config = dataclasses.replace(reading.config, shape="")
+        reading = dataclasses.replace(reading, config=config, model=small)
+    elif model and is_streamed and not is_sketched:
+        shape = _THUMBNAIL, _THUMBNAIL, model.image_shape[2]
+        small = dataclasses.replace(model, image_shape=shape, crops=False)
         reading = dataclasses.replace(reading, model=small)
-    if listing.scene is not None:
-        reading = dataclasses.replace(reading, config=dataclasses.replace(reading.config, shape=""))
     entries, batches, start = read_images(
         listing, reading, str(path), room, sketch if is_sketched else None
     )
@@ -138,7 +142,8 @@ def _dataset(listing: Listing, reading: Reading, path: Path, room: float) -> Dat
         attributes["is_labelled"] = np.array([entry.labels is not None for entry in entries])
     elif labels is not None and len(unseen := np.setdiff1d(labels, [-1, *labels[is_train]])):
         reading.warn(f"These classes have no image to train on: {some(names[n] for n in unseen)}.")
-    train = test = everything = Split(images, labels, attributes)
+    is_negative = preparation.is_negative or preparation.polarity == "inverted"
+    train = test = everything = Split(images, labels, attributes, is_negative=is_negative)
     if is_test.any():
         train, test = everything.take(is_train), everything.take(is_test)
     validation = everything.take(is_validation) if is_validation.any() else None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import scipy.io
+import scipy
 
 from scae_jax._errors import InputError
 from scae_jax.data import _storage

@@ -8,10 +8,9 @@ import re
 import sys
 import warnings
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from scae_jax.data._layouts import named
@@ -63,10 +62,8 @@ def size_of(file: File) -> Size:
 def no_data_of(file: File) -> tuple[float, ...]:
     """What a GeoTIFF declares."""
     with _opened(file) as stream:
-        if stream.read(4) not in _TIFF_STARTS:
-            return ()
-        stream.seek(0)
-        declared = tifffile.TiffFile(stream).pages.first.tags.valueof("GDAL_NODATA", "")
+        tiff = _tiff(stream)
+        declared = tiff.pages.first.tags.valueof("GDAL_NODATA", "") if tiff else ""
     return parse_no_data(declared.replace(",", "."))
 
 
@@ -156,9 +153,9 @@ def _unmasked(values: np.ndarray) -> np.ndarray:
     return bands if last.all() else np.where(last, bands, np.float32(np.nan))
 
 
-def _values_of(series: tifffile.TiffPageSeries) -> np.ndarray:
+def _values_of(series: Any) -> np.ndarray:
     try:
-        return series.asarray()
+        return np.asarray(series.asarray())
     except (ValueError, ImportError, NotImplementedError) as error:
         if series.keyframe.compression == 1 or importlib.util.find_spec("imagecodecs"):
             raise
@@ -195,12 +192,20 @@ def _picture(stream: IO[bytes]) -> Image.Image:
     return image
 
 
-def _as_bands(stream: IO[bytes]) -> tuple[tifffile.TiffPageSeries, str, bool] | None:
-    """A TIFF of which Pillow would lose bands or precision, its axes, and whether it has alpha."""
+def _tiff(stream: IO[bytes]) -> Any:
     if stream.read(4) not in _TIFF_STARTS:
         return None
+    import tifffile  # Slow to import.
+
     stream.seek(0)
-    series = tifffile.TiffFile(stream).series[0]
+    return tifffile.TiffFile(stream)
+
+
+def _as_bands(stream: IO[bytes]) -> tuple[Any, str, bool] | None:
+    """A TIFF of which Pillow would lose bands or precision, its axes, and whether it has alpha."""
+    if (tiff := _tiff(stream)) is None:
+        return None
+    series = tiff.series[0]
     page, axes = series.keyframe, series.axes.translate(str.maketrans("YXS", "HWC"))
     if axes not in ("HW", "HWC", "CHW"):
         raise ValueError(

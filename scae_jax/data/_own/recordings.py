@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
-from scipy.io import arff, wavfile
+import scipy
 
 from scae_jax._errors import InputError
 from scae_jax.data._missing import with_gaps
@@ -17,16 +17,16 @@ def is_recording(name: str) -> bool:
 
 
 def rate_of(path: Path) -> int:
-    return int(wavfile.read(path)[0])
+    return int(scipy.io.wavfile.read(path)[0])
 
 
 def size_of_recording(path: Path) -> Size:
-    return 1, len(wavfile.read(path)[1])
+    return 1, len(scipy.io.wavfile.read(path)[1])
 
 
 def read_recording(path: Path, preparation: Preparation) -> Pixels:
     """In -1..1, whatever the depth of its samples. After its end they are missing."""
-    (rate, stored), length = wavfile.read(path), preparation.image_shape[1]
+    (rate, stored), length = scipy.io.wavfile.read(path), preparation.image_shape[1]
     if rate != (wanted := preparation.rate or rate):
         raise ValueError(f"it has {rate:,} samples a second, not {wanted:,}; resample it")
     if len(stored) > length:
@@ -44,7 +44,7 @@ def arff_columns(path: Path) -> dict[str, np.ndarray]:
     """As a table's. The rows of a relational attribute are channels, as in the UEA archive."""
     try:
         text = path.read_text("utf-8-sig", "replace")
-        rows, about = arff.loadarff(io.StringIO(text))
+        rows, about = scipy.io.arff.loadarff(io.StringIO(text))
         columns = dict[str, np.ndarray]()
         for name, kind in zip(about.names(), about.types(), strict=True):
             if kind == "relational":

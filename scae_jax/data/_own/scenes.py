@@ -26,13 +26,6 @@ _MOST_CLASSES, _WHITE = 1000, 0xFFFFFF
 _SAMPLE = 20_000  # Pixels.
 
 
-may_be_scene = is_raster
-
-
-def scene_arrays(path: Path) -> dict[str, np.ndarray]:
-    return open_raster(path)[0]
-
-
 def open_scene(path: Path, reading: Reading) -> Listing | None:
     if reading.example != "bands" or not is_raster(path):
         return None

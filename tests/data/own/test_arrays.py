@@ -273,3 +273,23 @@ def test_matlab_files_are_read_and_others_name_the_line_that_converts_them():
         Path(name).touch()
         with pytest.raises(InputError, match=line):
             load(name)
+
+
+@pytest.mark.parametrize(
+    ("images", "shape"),
+    [(X[..., None], ""), (X[:, :20, :, None], "20x28"), (np.stack([X, ~X, X // 2], -1), "28x28x3")],
+)
+def test_matlab_flattens_by_columns(images, shape):
+    scipy.io.savemat("set.mat", {"fea": images.reshape(8, -1, order="F"), "gnd": Y})
+    np.testing.assert_array_equal(load("set.mat", shape=shape).train.images, images)
+
+
+def test_matlabs_rows_can_be_read_row_by_row():
+    scipy.io.savemat("set.mat", {"fea": X.reshape(8, -1)})
+    assert "data.shape=NHW" in said(load("set.mat"))
+    assert_digits(load("set.mat", shape="NHW"))
+
+
+def test_an_unnamed_row_of_marks_for_each_image_is_its_labels():
+    np.savez("set.npz", X[:4], [[1, 0, 0], [0, 1, 1], [1, 1, 0], [0, 0, 1]])
+    assert labels(load("set.npz")) == [{0}, {1, 2}, {0, 1}, {2}]

@@ -215,3 +215,23 @@ def test_the_largest_files_are_decoded_in_bounded_memory():
     program = "import scae_jax; scae_jax.data.load('set'); print(open('/proc/self/status').read())"
     kilobytes = int(finish(start("-c", program)).partition("VmHWM:")[2].split()[0])
     assert kilobytes < 800_000  # One image takes 256 MB.
+
+
+@pytest.mark.parametrize("has_alpha", [False, True])
+@pytest.mark.parametrize("byteorder", "<>")
+def test_16_bit_colour_stored_plane_by_plane(has_alpha, byteorder):
+    colours = noise(0, (3, 12, 10))
+    planes = np.concatenate([colours, np.full((int(has_alpha), 12, 10), 255, np.uint8)])
+    Path("set").mkdir()
+    options = {"photometric": "rgb", "planarconfig": "separate", "byteorder": byteorder}
+    tifffile.imwrite("set/a.tif", planes * np.uint16(257), **options)
+    np.testing.assert_array_equal(load().train.images[0], np.moveaxis(colours, 0, 2))
+
+
+@pytest.mark.parametrize(("dtype", "no_data"), [("i2", -9999), ("f4", np.nan), ("u2", 65535)])
+def test_a_pictures_declared_gaps_are_black(dtype, no_data):
+    Path("set").mkdir()
+    for n, pixels in enumerate(PIXELS[:8].astype(dtype)):
+        pixels[0] = no_data
+        tifffile.imwrite(f"set/{n}.tif", pixels, extratags=[(42113, "s", 0, str(no_data))])
+    assert_digits(load())

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.io
@@ -6,6 +8,7 @@ from PIL import Image
 
 from scae_jax import InputError, data
 from scae_jax.tasks._images import ImageDataConfig, divide, leaks
+from tests.data.own.samples import advice
 
 
 def scene():
@@ -104,3 +107,117 @@ def test_a_manifest_reads_a_scene_as_it_was_read():
     np.savez("scene.npz", cube=cube.transpose(2, 0, 1), labels=labels)
     first = load()
     assert (load(manifest=first.manifest).test.images == first.test.images).all()
+
+
+def geotiff(path, values, no_data=None, **options):
+    tags = [] if no_data is None else [(42113, "s", 0, str(no_data))]
+    options = {"photometric": "minisblack", "planarconfig": "contig"} | options
+    tifffile.imwrite(path, values, extratags=tags, **options)
+    return path
+
+
+def envi(name, values, interleave="bsq", more=""):
+    height, width, bands = values.shape
+    axes = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}[interleave]
+    Path(f"{name}.img").write_bytes(values.transpose(axes).astype(">i2").tobytes())
+    Path(f"{name}.hdr").write_text(
+        f"ENVI\nsamples = {width}\nlines = {height}\nbands = {bands}\nheader offset = 0\n"
+        f"data type = 2\ninterleave = {interleave}\nbyte order = 1\n{more}\n"
+    )
+    return f"{name}.hdr"
+
+
+def assert_reads_as(found, cube, labels):
+    np.savez("plain.npz", cube=cube, labels=labels)
+    wanted = load("plain.npz")
+    assert found.manifest == wanted.manifest
+    np.testing.assert_allclose(found.train.images, wanted.train.images, atol=1e-3)
+
+
+@pytest.mark.parametrize("interleave", ["bsq", "bil", "bip"])
+def test_envi(interleave):
+    cube, labels = scene()
+    for path in envi("cube", cube, interleave), "cube.img":
+        assert_reads_as(load(path, labels=envi("gt", labels[..., None])), cube, labels)
+    Path("cube.img").write_bytes(bytes(9))
+    with pytest.raises(InputError, match="shorter than the header says"):
+        load("cube.hdr", labels="gt.hdr")
+    Path("cube.img").unlink()
+    with pytest.raises(InputError, match="not beside it"):
+        load("cube.hdr", labels="gt.hdr")
+
+
+@pytest.mark.parametrize("compression", ["lzw", "zstd"])
+def test_compressed_geotiffs(compression):
+    pytest.importorskip("imagecodecs", reason="needs the rasters extra")
+    cube, labels = scene()
+    geotiff("cube.tif", np.float32(cube), compression=compression, predictor=True, tile=(16, 16))
+    geotiff("gt.tif", np.int32(labels), compression=compression)
+    assert_reads_as(load("cube.tif", labels="gt.tif"), cube, labels)
+
+
+def test_a_scene_in_a_struct():
+    cube, labels = scene()
+    about = {"labels": np.where(labels, np.int8(labels), -1), "corners": np.eye(2)}
+    scipy.io.savemat("scene.mat", {"hsi": {"Data": cube, "about": about}})
+    assert_reads_as(load("scene.mat"), cube, labels)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("a.tif", "u1"), ("a.tif", "u2"), ("a.png", "u1")])
+def test_a_fourth_band_is_an_opacity_only_if_it_is_all_or_nothing(name, dtype):
+    cube, labels = scene()
+    cube = (cube[..., :4] // 3).astype(dtype)
+    np.save("gt.npy", labels)
+
+    def saved():
+        tifffile.imwrite(name, cube) if name == "a.tif" else Image.fromarray(cube).save(name)
+        return load(name, labels="gt.npy")
+
+    assert_reads_as(saved(), cube, labels)
+    cube[..., 3], cube[:4, :, 3] = np.iinfo(dtype).max, 0
+    assert_reads_as(saved(), np.where(cube[..., 3:], cube[..., :3], np.nan), labels)
+
+
+@pytest.mark.parametrize("how", ["tiff", "envi", "field", "undeclared"])
+def test_pixels_without_data_are_missing(how):
+    cube, labels = scene()
+    gap = -9999 if how == "undeclared" else -1
+    filled = cube.astype(np.int16)
+    filled[:6] = gap
+    np.save("gt.npy", labels)
+    path = geotiff("cube.tif", filled, gap if how == "tiff" else None)
+    path = envi("cube", filled, more=f"data ignore value = {gap}") if how == "envi" else path
+    found = load(path, labels="gt.npy", no_data="-1" * (how == "field"))
+    assert_reads_as(found, np.where(filled == gap, np.nan, cube), labels)
+    assert found.train.attributes["place"][:, 0].min() == 6
+    assert found.preparation.no_data == (gap,)
+
+
+@pytest.mark.parametrize(("void", "declared"), [(255, None), (-1, None), (65535, None), (4, 4)])
+def test_a_maps_voids_are_no_class(void, declared):
+    cube, labels = scene()
+    np.save("cube.npy", cube)
+    geotiff("gt.tif", np.where(labels, np.int32(labels), void), declared)
+    assert_reads_as(load("cube.npy", labels="gt.tif"), cube, labels)
+    geotiff("gt.tif", np.where(labels, np.int32(labels) - 1, void), declared)
+    with pytest.raises(InputError, match="0 may be a class") as error:
+        load("cube.npy", labels="gt.tif")
+    found = [load("cube.npy", labels="gt.tif", **fields).class_names for fields in advice(error)]
+    assert found == [(0, 1, 2), (1, 2)]
+
+
+def test_white_among_even_greys_is_a_class():
+    cube, labels = scene()
+    np.savez("scene.npz", cube=cube, labels=85 * labels)
+    assert load().class_names == (85, 170, 255)
+
+
+def test_a_map_in_colours():
+    cube, labels = scene()
+    np.save("cube.npy", cube)
+    colours = np.array([[0, 0, 0], [0, 0, 255], [0, 200, 0], [255, 0, 0]], np.uint8)
+    Image.fromarray(colours[labels]).save("gt.png")
+    assert_reads_as(load("cube.npy", labels="gt.png"), cube, labels)
+    Image.fromarray(~colours[labels]).save("gt.png")
+    with pytest.raises(InputError, match="black must stand for no label"):
+        load("cube.npy", labels="gt.png")
