@@ -17,5 +17,6 @@ def room_for(batch_size: int) -> float:
     with contextlib.suppress(OSError, ValueError):  # There is none.
         limits.append(int(_LIMIT_OF_A_CONTAINER.read_text()))
     if psutil.LINUX and (most := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-        limits.append(most - process.memory_info().vms)
+        # Threads and the compiler set aside far more addresses than they use.
+        limits.append((most - process.memory_info().vms) // 3)
     return float(min(limits) * jax.process_count() / batch_size)
