@@ -99,6 +99,11 @@ def test_a_recording_is_predicted_only_at_the_rate_and_length_of_training():
         with pytest.raises(InputError, match=cause):
             _predict.main(arguments)
 
+    untrained("em_signals.py", "", (np.int16(1e7 * waves(8)[0]), labels)).save("model.npz")
+    wavfile.write("new.wav", 8000, np.zeros(100, np.int16))
+    with pytest.raises(InputError, match="learned from larger values"):
+        _predict.main(arguments)
+
 
 def test_signals_too_long_for_memory_are_refused_before_they_are_read():
     signals = np.broadcast_to(np.int8(1), (8, 10**8))

@@ -1,5 +1,6 @@
 """Reads .wav and .arff files, with SciPy."""
 
+import html
 import io
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import scipy
 
 from scae_jax._errors import InputError
 from scae_jax.data._missing import with_gaps
-from scae_jax.data._preparation import Preparation
+from scae_jax.data._preparation import DEVIATIONS, Preparation
 from scae_jax.data._resizing import Pixels, Size
 
 
@@ -31,6 +32,10 @@ def read_recording(path: Path, preparation: Preparation) -> Pixels:
         raise ValueError(f"it has {rate:,} samples a second, not {wanted:,}; resample it")
     if len(stored) > length:
         raise ValueError(f"it has {len(stored):,} samples; cut it to the model's {length:,}")
+    if not preparation.rate and any(
+        x.white - x.black > 2 * DEVIATIONS for x in preparation.scaling
+    ):
+        raise ValueError("it is read in -1..1, and the model learned from larger values")
     if not stored.size:
         raise ValueError("it has no samples")
     samples = stored.astype(np.float32).reshape(len(stored), -1)
@@ -43,7 +48,8 @@ def read_recording(path: Path, preparation: Preparation) -> Pixels:
 def arff_columns(path: Path) -> dict[str, np.ndarray]:
     """As a table's. The rows of a relational attribute are channels, as in the UEA archive."""
     try:
-        text = path.read_text("utf-8-sig", "replace")
+        # SciPy takes only ASCII.
+        text = path.read_text("utf-8-sig").encode("ascii", "xmlcharrefreplace").decode()
         rows, about = scipy.io.arff.loadarff(io.StringIO(text))
         columns = dict[str, np.ndarray]()
         for name, kind in zip(about.names(), about.types(), strict=True):
@@ -51,8 +57,10 @@ def arff_columns(path: Path) -> dict[str, np.ndarray]:
                 values = np.array([x.tolist() for x in rows[name]], float)
                 places = np.ndindex(values.shape[1:])
                 columns |= {f"ch{c}_t{t}": values[:, c, t] for c, t in places}
+            elif kind == "numeric":
+                columns[html.unescape(name)] = rows[name]
             else:
-                columns[name] = rows[name].astype(float if kind == "numeric" else str)
+                columns[html.unescape(name)] = np.vectorize(html.unescape)(rows[name].astype(str))
     except Exception as error:  # Its parser fails in many ways.
         cause = str(error) or "it has no header"
         raise InputError(f"Cannot read {path} ({cause}). In Weka, save it as CSV.") from None

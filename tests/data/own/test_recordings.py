@@ -11,7 +11,7 @@ from scae_jax import InputError
 from tests.data.own.samples import labels, load
 
 SIGNALS = np.random.default_rng(0).integers(-128, 128, (8, 40, 2)) / 128
-NAMES = ["hum"] * 4 + ["knock"] * 4
+NAMES = ["hum"] * 4 + ["knöck"] * 4
 
 
 def assert_signals(path, signals=SIGNALS, **fields):
@@ -32,7 +32,7 @@ def test_recordings_of_any_depth_read_alike():
     write_wavs(lambda n, x: depths[n % 4][0](x * depths[n % 4][1] + depths[n % 4][2]))
     assert_signals("set")
     rows = [f"{name}/{n}.WAV,{name}" for n, name in enumerate(NAMES)]
-    Path("set/list.csv").write_text("\n".join(["filename,category", *rows]))
+    Path("set/list.csv").write_text("\n".join(["filename,category", *rows]), "utf-8")
     assert_signals("set/list.csv")
 
 
@@ -53,7 +53,7 @@ def test_after_its_end_a_short_recording_is_missing():
 )
 def test_a_recording_that_does_not_belong_is_named(spoil, cause):
     write_wavs()
-    spoil(Path("set/knock/odd.wav"))
+    spoil(Path("set/knöck/odd.wav"))
     with pytest.raises(InputError, match=f"odd.wav: .*{cause}"):
         load(example="signal")
     assert_signals("set", skip_corrupt=True)
@@ -74,8 +74,8 @@ def test_arff(channels):
     if channels > 1:
         heads, rows = f"@attribute all relational\n{heads}@end all\n", [f"'{x}'" for x in rows]
     lines = [f"{row},{name}\n" for row, name in zip(rows, NAMES, strict=True)]
-    text = f"% Made up\n@relation taps\n{heads}@attribute target {{hum,knock}}\n@data\n"
-    Path("taps.arff").write_text(text + "".join(lines))
+    text = f"% Made up\n@relation taps\n{heads}@attribute target {{hum,knöck}}\n@data\n"
+    Path("taps.arff").write_text(text + "".join(lines), "utf-8")
     assert_signals("taps.arff", signals)
     Path("taps.arff").write_text("".join(lines))
     with pytest.raises(InputError, match=r"Cannot read taps\.arff"):

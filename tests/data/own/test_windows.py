@@ -83,6 +83,13 @@ def test_a_single_recording_of_each_class_is_cut(fields):
     assert "Left out 6 windows between the splits" in said(dataset)
 
 
+def test_an_array_that_names_recordings_is_their_group():
+    x, recording, _ = cut(noise(16, 400), LENGTH)
+    dataset = load(x, recording % 2, recording=recording)
+    splits = divide(ImageDataConfig(curve_share=0.1), dataset).values()
+    assert sorted(len(set(recording[rows(split)])) for split in splits) == [2, 2, 12]
+
+
 def test_classes_may_take_turns_in_one_recording():
     x, recording, start = cut(noise(1, 6000))
     splits = divide(ImageDataConfig(curve_share=0.1), load(x, start // 500 % 2))
