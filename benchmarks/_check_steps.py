@@ -1,4 +1,4 @@
-"""The GPU check's training steps: compiled side by side, and then timed one process at a time."""
+"""The GPU check's training steps, each compiled, timed and profiled in a process of its own."""
 
 import collections
 import itertools
@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import jax
 
@@ -23,51 +23,29 @@ from scae_jax.training._trainer import Progress
 _TIMED, _PROFILED, _LISTED = 5, 2, 40  # Dispatches, dispatches and kernels.
 
 
-class TimedSteps:
-    def __init__(self, config: RunConfig, implementation: str) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._pipe, self._theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(self._theirs, config, implementation))
-        self._result: dict[str, Any] = {}
-
-    def __enter__(self) -> Self:
-        self._process.start()
-        self._theirs.close()  # So that the child's death ends the pipe.
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.kill()
-        self._process.join()
-
-    def wait_until_compiled(self, deadline: float) -> None:
-        self._receive(deadline)
-
-    def result(self, deadline: float) -> dict[str, Any]:
-        """Gives it its turn. A profile that fails leaves the timing as it is."""
-        if "problem" not in self._result:
-            self._receive(deadline, asking=True)
-        passed = "problem" not in self._result
-        if passed:
-            self._receive(deadline)
-        self.__exit__()
-        return self._result | {"passed": passed}
-
-    def _receive(self, deadline: float, asking: bool = False) -> None:
-        try:
-            if asking:
-                self._pipe.send(None)
-            in_time = self._pipe.poll(max(0, deadline - time.monotonic()))
-            self._result |= self._pipe.recv() if in_time else {"problem": "Its time ran out."}
-        except (EOFError, OSError):
-            self._result["problem"] = "Its process died."
-        if "problem" in self._result:
-            self.__exit__()
+def timed_steps(config: RunConfig, implementation: str, deadline: float) -> dict[str, Any]:
+    """A profile that fails leaves the timing as it is."""
+    context, result = multiprocessing.get_context("spawn"), dict[str, Any]()
+    pipe, theirs = context.Pipe(duplex=False)
+    process = context.Process(target=_serve, args=(theirs, config, implementation))
+    process.start()
+    theirs.close()  # So that the child's death ends the pipe.
+    try:
+        while not result.keys() & {"problem", "profile"}:
+            in_time = pipe.poll(max(0, deadline - time.monotonic()))
+            result |= pipe.recv() if in_time else {"problem": "Its time ran out."}
+    except (EOFError, OSError):
+        result["problem"] = "Its process died."
+    finally:
+        process.kill()
+        process.join()
+    return result | {"passed": "median_seconds" in result}
 
 
 def _serve(pipe: Connection, config: RunConfig, implementation: str) -> None:
     try:
         start, devices = time.perf_counter(), Devices(jax.local_devices()[:1])
-        # Pausing after every dispatch leaves the GPU idle while it is another process's turn.
+        # With a pause after each dispatch, the profile holds only whole ones.
         length = config.steps_per_dispatch or 20
         trainer, state = endless_trainer(
             config, implementation, None, devices, log_every=length, steps_per_dispatch=length
@@ -75,7 +53,6 @@ def _serve(pipe: Connection, config: RunConfig, implementation: str) -> None:
         reports = trainer.run(state)
         loss = next(reports).metrics["loss"]
         pipe.send({"loss": loss, "start_seconds": time.perf_counter() - start})
-        pipe.recv()
         seconds = [report.seconds / length for report in itertools.islice(reports, 1, 1 + _TIMED)]
         median = statistics.median(seconds)
         rate = config.batch_size / median

@@ -13,10 +13,13 @@ jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 offline.forbid_other_hosts()
 
+ACCELERATORS = ("gpu", "tpu")
+WITH_ACCELERATORS = [Path(__file__).parent / name for name in ("kernels", "ops")]
+
 
 def pytest_configure(config):
     """Only `-m gpu` and `-m tpu` open an accelerator. Child processes inherit all of this."""
-    if config.option.markexpr in ("gpu", "tpu"):
+    if config.option.markexpr in ACCELERATORS:
         return
     os.environ["JAX_PLATFORMS"] = "cpu"
     jax.config.update("jax_platforms", "cpu")
@@ -33,8 +36,20 @@ def _flags_for_quick_compiling():
     return usual if result.returncode or result.stderr else quicker
 
 
+def pytest_ignore_collect(collection_path, config):
+    """A machine with an accelerator need not have all that the other tests import."""
+    if config.option.markexpr in ACCELERATORS and collection_path.is_file():
+        return not any(map(collection_path.is_relative_to, WITH_ACCELERATORS)) or None
+    return None
+
+
+def pytest_itemcollected(item):
+    if any(map(item.get_closest_marker, ACCELERATORS)):
+        assert any(map(item.path.is_relative_to, WITH_ACCELERATORS)), f"{item} would never run."
+
+
 def pytest_runtest_setup(item):
-    for platform in ("gpu", "tpu"):
+    for platform in ACCELERATORS:
         if item.get_closest_marker(platform) and jax.default_backend() != platform:
             pytest.skip(f"needs a {platform.upper()}, and `-m {platform}`")
 

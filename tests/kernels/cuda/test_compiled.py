@@ -3,7 +3,9 @@
 import importlib.metadata
 import importlib.util
 import json
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import jax
@@ -14,7 +16,7 @@ from benchmarks._gpus import GPUS
 from benchmarks._stand_ins import stand_in
 from scae_jax.configs._files import SHIPPED
 from scae_jax.kernels.cuda.runtime import nvrtc
-from tests.helpers import TINY, finish, flags, read_config, start, task_of
+from tests.helpers import ROOT, TINY, finish, flags, read_config, start, task_of
 
 needs_compilers = pytest.mark.skipif(
     not all(map(importlib.util.find_spec, ("cuda", "jax_plugins"))),
@@ -166,14 +168,48 @@ def test_launches_and_bytes_are_counted():
     assert _hlo.calls_outside_graphs(schedule) == 2
 
 
+def gpu_check_of(*arguments):
+    finish(start("-m", "benchmarks.gpu_check", *arguments), status=1, timeout=900)
+    return json.loads(Path("gpu_check.json").read_text())["results"]
+
+
 @pytest.mark.slow
 def test_the_gpu_check_goes_on_past_failures_and_passes_nothing_that_did_not_run():
     path, settings = TINY["scae"]
-    command = ["-m", "benchmarks.gpu_check", f"--config={path}", "--kernels=gpu_interpreted"]
-    command += ["--skip", "racecheck", "training", *flags(f"{settings} steps_per_dispatch=2")]
-    finish(start(*command), status=1, timeout=600)
-    results = json.loads(Path("gpu_check.json").read_text())["results"]
+    options = [f"--config={path}", "--kernels=gpu_interpreted", "--precisions=tf32", "--minutes=14"]
+    options += ["--stages", "steps", "tests", "memcheck"]
+    results = gpu_check_of(*options, *flags(f"{settings} steps_per_dispatch=2"))
     assert [results[name]["passed"] for name in ("machine", "tests", "memcheck")] == [False] * 3
     assert results["tests"]["skipped"] == results["tests"]["tests"] > 20
-    assert results[f"{path} with gpu_interpreted"]["profile"][0]["microseconds"] > 0
-    assert results[f"{path}, gpu_interpreted against xla"]["loss_difference"] < 1e-4
+    assert results[f"{path} in tf32 with gpu_interpreted"]["profile"][0]["microseconds"] > 0
+    assert results[f"{path} in tf32, gpu_interpreted against xla"]["loss_difference"] < 1e-4
+
+
+@pytest.mark.slow
+def test_the_gpu_check_times_no_kernel_that_has_not_agreed_with_xla():
+    results = gpu_check_of()
+    assert list(results) == ["machine", "kernels"]
+    assert (results["kernels"]["problem"], results["kernels"]["tests"]) == ("No test ran.", 4)
+
+
+@pytest.mark.slow
+def test_the_gpu_tests_need_only_pytest_of_the_dev_extra():
+    absent = ["pooch", "nbformat", "nbclient", "hypothesis", "onnx", "grain", "tensorflow_datasets"]
+    code = f"import sys, pytest; sys.modules |= dict.fromkeys({absent}); sys.exit(pytest.main())"
+    options = ["-m", "gpu", "-n", "0", "--collect-only"]
+    assert "test_each_kernel_agrees_with_xla" in finish(start("-c", code, *options, cwd=ROOT))
+
+
+@pytest.mark.skipif(not shutil.which("cc") or sys.platform != "linux", reason="needs cc, on Linux")
+def test_an_nvrtc_that_does_not_look_beside_itself_finds_its_builtins(tmp_path, monkeypatch):
+    """As in the wheel of 13.0.88."""
+    (folder := tmp_path / "nvidia/cu13/lib").mkdir(parents=True)
+    builtins = "libnvrtc-builtins.so.13.77"
+    finds = f'#include <dlfcn.h>\nint finds() {{ return !!dlopen("{builtins}", RTLD_NOW); }}'
+    for name, source in (builtins, "int x;"), ("libnvrtc.so.13", finds):
+        options = ["-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", folder / name, "-xc", "-"]
+        subprocess.run(["cc", *options], input=source, text=True, check=True)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "nvidia/__init__.py").touch()
+    monkeypatch.delitem(sys.modules, "nvidia", raising=False)
+    assert nvrtc._library.__wrapped__(13).finds()

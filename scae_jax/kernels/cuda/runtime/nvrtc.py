@@ -51,6 +51,9 @@ def _library(driver: int) -> ctypes.CDLL:
         name = f"libnvrtc.so.{major}"
         paths = [path for root in wheels for path in Path(root).glob(f"*/lib/{name}")]
         with contextlib.suppress(OSError):
+            # NVRTC opens these by name when it compiles, and 13.0 does not look beside itself.
+            for builtins in paths[0].parent.glob("libnvrtc-builtins.so.*") if paths else ():
+                ctypes.CDLL(str(builtins))
             return ctypes.CDLL(str(paths[0]) if paths else name)
     raise ImportError(
         f"The GPU kernels need an NVRTC that suits a driver for CUDA {driver}. Install scae-jax "
