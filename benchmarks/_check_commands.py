@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, Self
 from xml.etree import ElementTree
 
+from benchmarks._child import CHECKOUT
 from benchmarks._results import failure
 
-_CHECKOUT = Path(__file__).parent.parent
 _KEPT_CHARACTERS = 20_000
 
 
@@ -36,7 +36,7 @@ class Command:
             try:
                 self._process = subprocess.Popen(
                     self._words,
-                    cwd=_CHECKOUT,
+                    cwd=CHECKOUT,
                     env=self._environment,
                     stdout=log,
                     stderr=log,

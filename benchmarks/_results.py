@@ -31,6 +31,10 @@ class Row:
         return statistics.median(self.seconds)
 
 
+def results_file(name: str) -> Path:
+    return output_file(name, replaces="results")
+
+
 def add_common_flags(parser: argparse.ArgumentParser, repeats: int) -> None:
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--quick", action="store_true", help="one tiny case")
@@ -42,7 +46,7 @@ def add_common_flags(parser: argparse.ArgumentParser, repeats: int) -> None:
     )
     parser.add_argument("--devices", type=positive_integer, nargs="+", help="how many to use")
     parser.add_argument("--repeats", type=positive_integer, default=repeats)
-    parser.add_argument("--json", type=output_file, help="also saves the results here")
+    parser.add_argument("--json", type=results_file, help="also saves the results here")
 
 
 def apply_preset(flags: argparse.Namespace, **presets: dict[str, Any]) -> None:

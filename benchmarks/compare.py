@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--plot", default="comparison.png")
     flags = parser.parse_args(arguments)
-    plot = output_file(flags.plot, *flags.files)
+    plot = output_file(flags.plot, *flags.files, replaces="figure")
 
     machines: dict[str, Medians] = {}
     for path in flags.files:

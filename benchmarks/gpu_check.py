@@ -19,9 +19,9 @@ from typing import Any
 
 from benchmarks._check_commands import Command
 from benchmarks._child import in_a_child
-from benchmarks._results import describe_machine, failure
+from benchmarks._results import describe_machine, failure, results_file
 from scae_jax._outputs import write_json
-from scae_jax.cli._command import make_parser, output_file, run_command
+from scae_jax.cli._command import make_parser, run_command
 
 Result = dict[str, Any]
 
@@ -133,7 +133,7 @@ def _stages(flags: Any, configs: Mapping[str, Any]) -> Iterator[tuple[str, Resul
 
 def main(arguments: list[str]) -> int:
     parser = make_parser("benchmarks.gpu_check", __doc__)
-    parser.add_argument("--json", type=output_file, default="gpu_check.json")
+    parser.add_argument("--json", type=results_file, default="gpu_check.json")
     parser.add_argument("--minutes", type=float, default=10, help="with few cores, allow more")
     parser.add_argument("--stages", nargs="+", default=_STAGES, choices=_STAGES)
     parser.add_argument("--config", nargs="+", default=_CONFIGS, help="the steps to time")

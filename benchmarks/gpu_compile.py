@@ -10,10 +10,10 @@ import os
 from typing import Any
 
 from benchmarks._child import in_a_child
-from benchmarks._results import failure
+from benchmarks._results import failure, results_file
 from scae_jax import InputError
 from scae_jax._outputs import write_json
-from scae_jax.cli._command import make_parser, output_file, run_command
+from scae_jax.cli._command import make_parser, run_command
 from scae_jax.cli._tables import format_table
 
 _NO_HARDWARE = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_COMPILATION_CACHE": "false"}
@@ -64,7 +64,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--kernels", action="store_true", help="lists our kernels, each with its floor"
     )
-    parser.add_argument("--json", type=output_file, help="also saves the results here")
+    parser.add_argument("--json", type=results_file, help="also saves the results here")
     flags, overrides = parser.parse_known_args(arguments)
     if not all(map(importlib.util.find_spec, ("jax_plugins", "cuda"))):
         raise InputError(

@@ -10,10 +10,10 @@ import os
 from typing import Any
 
 from benchmarks._child import in_a_child
-from benchmarks._results import failure
+from benchmarks._results import failure, results_file
 from scae_jax import InputError
 from scae_jax._outputs import write_json
-from scae_jax.cli._command import make_parser, output_file, run_command
+from scae_jax.cli._command import make_parser, run_command
 from scae_jax.cli._tables import format_table
 
 # Without these, libtpu asks a cloud metadata server what it is running on.
@@ -52,7 +52,7 @@ def main(arguments: list[str]) -> int:
         "--topology", nargs="+", default=["v5e:2x2"], help="as v5e:16x16 or v6e:2x2"
     )
     parser.add_argument("--implementations", nargs="+", choices=["reference", "xla", "tpu"])
-    parser.add_argument("--json", type=output_file, help="also saves the results here")
+    parser.add_argument("--json", type=results_file, help="also saves the results here")
     flags, overrides = parser.parse_known_args(arguments)
     if importlib.util.find_spec("libtpu") is None:
         raise InputError('The TPU compiler is missing. Install it with: pip install "jax[tpu]"')

@@ -25,6 +25,8 @@ _COMMANDS = {
     "time-routing": ("benchmarks.routing", "time EM routing"),
     "time-likelihood": ("benchmarks.likelihood", "time the template mixture"),
     "time-step": ("benchmarks.train_step", "time a whole training step"),
+    "time-run": ("benchmarks.whole_run", "time a whole run, phase by phase"),
+    "time-predict": ("benchmarks.predict", "time predictions through each interface"),
     "compare": ("benchmarks.compare", "join several machines' timings"),
     "gpu-compile": ("benchmarks.gpu_compile", "compile for a GPU without one"),
     "gpu-check": ("benchmarks.gpu_check", "test and time the kernels on a GPU"),

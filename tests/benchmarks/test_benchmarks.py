@@ -9,7 +9,7 @@ from benchmarks import _counts, compare, likelihood, routing
 from scae_jax import InputError
 from scae_jax.kernels.tpu.pallas import Along, Target
 from scae_jax.ops import _template_mixture
-from tests.helpers import finish, start
+from tests.helpers import TINY, finish, flags, start
 
 
 def rows(name):
@@ -80,3 +80,28 @@ def test_kernel_counts_follow_blocks_and_grids():
     assert _counts.kernel_bytes(jaxpr) == (3 + 1 + 3) * 8 * 128 * 4
     assert _counts.kernel_flops(jaxpr) == 3 * 5 * 7
     assert _counts.flops(jax.make_jaxpr(jax.numpy.dot)(np.ones((2, 3)), np.ones((3, 5)))) == 60
+
+
+@pytest.mark.slow
+def test_a_whole_run_is_divided_into_its_phases():
+    path, settings = TINY["whole_scae"]
+    command = [
+        "-m",
+        "benchmarks.whole_run",
+        f"--config={path}",
+        *flags(settings),
+        "--json=run.json",
+    ]
+    finish(start(*command), timeout=600)
+    (seconds,) = json.loads(Path("run.json").read_text())["runs"].values()
+    whole, rest = seconds.pop("all"), seconds.pop("all but solving")
+    assert sum(seconds.values()) == pytest.approx(whole) == rest + seconds["solving"]
+    assert min(seconds[x] for x in ("importing", "compiling", "solving", "scoring", "report")) > 0
+
+
+@pytest.mark.slow
+def test_predictions_are_timed_through_each_interface():
+    command = ["-m", "benchmarks.predict", "--recipes=em_custom", "--images=2", "--json=calls.json"]
+    finish(start(*command), timeout=600)
+    found = {row["interface"]: row["again"] is not None for row in rows("calls.json")}
+    assert found == {"command": False, "Python": True, "estimator": True, "ONNX": True}

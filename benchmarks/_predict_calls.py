@@ -1,0 +1,34 @@
+"""Predicts through one interface twice, and prints the seconds of the second time.
+
+Each imports only what a user of that interface would.
+"""
+
+import pickle
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def _opened(interface: str, folder: Path) -> Callable[[np.ndarray], Any]:
+    if interface == "ONNX":
+        import onnxruntime
+
+        session = onnxruntime.InferenceSession(folder / "model.onnx")
+        return lambda images: session.run(["predictions"], {"images": images.astype(np.float32)})
+    if interface == "estimator":
+        return pickle.loads((folder / "estimator.pickle").read_bytes()).predict
+    import scae_jax
+
+    return scae_jax.load(folder / "model.npz").predict
+
+
+if __name__ == "__main__":
+    predict, images = _opened(sys.argv[1], Path(sys.argv[2])), np.load(sys.argv[3])
+    predict(images)
+    start = time.perf_counter()
+    predict(images)
+    print(time.perf_counter() - start)
