@@ -87,6 +87,7 @@ def _compilation_cache(tmp_path_factory, worker_id):
         patch.setenv("JAX_COMPILATION_CACHE_DIR", folder)
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
         patch.setenv("SCAE_KERNEL_CACHE_DIR", f"{folder}_kernels")
+        patch.setenv("SCAE_BASELINE_CACHE_DIR", f"{folder}_baselines")
         yield
 
 

@@ -22,7 +22,7 @@ def scae(variant: Variant) -> ConfigDict:
 
 def _with_our_objects(control: str) -> ConfigDict:
     config = defaults("whole_scae")
-    config.update(steps=2000, batch_size=64, eval_every=1000)
+    config.update(steps=2000, batch_size=64)
     config.optimizer.update(name="muon", muon_stages=("part_encoder",), learning_rate=3e-3)
     config.optimizer.update(schedule="cosine", warmup_steps=100, template_boost=7.0)
     if control == "poses":

@@ -1,18 +1,12 @@
 """The cheap models that a classifier must beat, for each kind of example."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
 
 from scae_jax.data._storage import take
+from scae_jax.evaluation._clustering import quietly
 from scae_jax.evaluation._descriptors import hog, pixels
 
 _MOST_FREQUENCIES, _MOST_SAMPLES = 512, 2048
@@ -26,6 +20,13 @@ class Rival(NamedTuple):
 
     def scores(self, train: Any, labels: np.ndarray, scored: Any, classes: int) -> np.ndarray:
         """[N, classes] in 0..1. `labels` are numbers or marks."""
+        from scipy.special import expit
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.multiclass import OneVsRestClassifier
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+        from sklearn.svm import SVC
+
         fitted, held = (take(x, np.arange(len(x)), self.describe) for x in (train, scored))
         if labels.ndim == 1 and not np.ptp(labels):
             return np.eye(classes)[np.full(len(held), labels[0])]
@@ -34,7 +35,7 @@ class Rival(NamedTuple):
             StandardScaler(with_std=self.standardises),
             OneVsRestClassifier(model) if labels.ndim > 1 else model,
         )
-        with warnings.catch_warnings(action="ignore"):  # Of convergence, and of constant marks.
+        with quietly():  # Of convergence, and of constant marks.
             model.fit(fitted, labels)
         if labels.ndim > 1:
             return np.asarray(expit(model.decision_function(held)))

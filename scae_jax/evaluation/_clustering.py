@@ -1,17 +1,18 @@
 """Scores of clusters and of features, as fractions."""
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
-from sklearn.metrics.cluster import contingency_matrix
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Hides only the warnings of a fit, since another thread may be training meanwhile."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="sklearn|scipy|scae_jax.evaluation")
+        yield
 
 
 def matched_accuracy(clusters: np.ndarray, labels: np.ndarray) -> float:
@@ -21,6 +22,8 @@ def matched_accuracy(clusters: np.ndarray, labels: np.ndarray) -> float:
     >>> matched_accuracy(np.array([1, 1, 0, 0]), np.array([0, 0, 1, 0]))
     0.75
     """
+    from scipy.optimize import linear_sum_assignment
+
     counts = np.zeros((clusters.max() + 1, labels.max() + 1), np.int64)
     np.add.at(counts, (clusters, labels), 1)
     return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / len(labels))
@@ -28,6 +31,9 @@ def matched_accuracy(clusters: np.ndarray, labels: np.ndarray) -> float:
 
 def cluster_scores(clusters: np.ndarray, labels: np.ndarray, count: int) -> dict[str, float]:
     """Of so many clusters. If they outnumber the classes, some match none, so purity is added."""
+    from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+    from sklearn.metrics.cluster import contingency_matrix
+
     scores = {
         "lin_match": matched_accuracy(clusters, labels),
         "nmi": float(normalized_mutual_info_score(labels, clusters)),
@@ -41,8 +47,9 @@ def cluster_scores(clusters: np.ndarray, labels: np.ndarray, count: int) -> dict
 
 
 def fit_centres(features: np.ndarray, clusters: int) -> np.ndarray:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # Collapsed features just score badly.
+    from sklearn.cluster import KMeans
+
+    with quietly():  # Collapsed features just score badly.
         starts = int(np.clip(500 // clusters, 1, 10))  # Among many clusters, luck evens out.
         k_means = KMeans(min(clusters, len(features)), n_init=starts, random_state=0)
         return np.asarray(k_means.fit(features).cluster_centers_)
@@ -50,6 +57,8 @@ def fit_centres(features: np.ndarray, clusters: int) -> np.ndarray:
 
 def nearest_centre(features: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's cluster, and a confidence: 1 - its distance over that of the runner-up."""
+    from scipy.spatial.distance import cdist
+
     distances = cdist(features, centres)
     nearest = np.sort(distances, axis=1)[:, :2] + 1e-12
     return distances.argmin(axis=1), 1 - nearest[:, 0] / nearest[:, -1]
@@ -86,9 +95,12 @@ def lin_pred(
     >>> lin_pred(features, labels, np.array([[-2.0], [2], [3], [4]]), np.array([0, 1, 1, 0]))
     0.75
     """
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
     if np.ptp(train_labels) == 0:
         return float(np.mean(test_labels == train_labels[0]))
     probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=300))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with quietly():
         return float(probe.fit(train_features, train_labels).score(test_features, test_labels))

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from sklearn.preprocessing import normalize
 
 from scae_jax.data._storage import take
 
@@ -22,6 +21,8 @@ def hog(images: np.ndarray) -> np.ndarray:
 
 
 def _histograms(images: np.ndarray) -> np.ndarray:
+    from sklearn.preprocessing import normalize
+
     grey = np.pad(images.mean(axis=3, dtype=np.float32), [(0, 0), (1, 1), (1, 1)], mode="edge")
     down, across = grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1], grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]
     direction = np.floor(np.arctan2(down, across) / np.pi * _DIRECTIONS) % _DIRECTIONS

@@ -1,13 +1,8 @@
 """What clusters must beat: k-means and spectral clustering, on pixels and on HOG."""
 
-import warnings
-
 import numpy as np
-from sklearn.cluster import SpectralClustering
-from sklearn.decomposition import PCA
-from sklearn.neighbors import KNeighborsClassifier
 
-from scae_jax.evaluation._clustering import fit_centres, nearest_centre
+from scae_jax.evaluation._clustering import fit_centres, nearest_centre, quietly
 from scae_jax.evaluation._descriptors import hog, pixels
 
 NAMES = {
@@ -21,9 +16,12 @@ _COMPONENTS, _NEIGHBOURS, _MOST_VECTORS = 100, 10, 100
 
 def rival_clusters(train: np.ndarray, scored: np.ndarray, count: int) -> dict[str, np.ndarray]:
     """Each rival's clusters of the scored images, by the keys of `NAMES`."""
+    from sklearn.decomposition import PCA
+    from sklearn.neighbors import KNeighborsClassifier
+
     found = {}
     for name, describe in ("pixels", pixels), ("hog", hog):
-        with warnings.catch_warnings(action="ignore"):  # Of images that are alike, or unlinked.
+        with quietly():  # Of images that are alike, or unlinked.
             fitted = describe(train)
             analysis = PCA(min(_COMPONENTS, *fitted.shape), svd_solver="randomized", random_state=0)
             fitted, held = analysis.fit_transform(fitted), analysis.transform(describe(scored))
@@ -35,6 +33,8 @@ def rival_clusters(train: np.ndarray, scored: np.ndarray, count: int) -> dict[st
 
 
 def _spectral(features: np.ndarray, count: int) -> np.ndarray:
+    from sklearn.cluster import SpectralClustering
+
     clustering = SpectralClustering(
         count,
         n_components=min(count, _MOST_VECTORS),

@@ -1,7 +1,6 @@
 """Whether routing does anything, layer by layer."""
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
 
 _DEAD = 0.02  # A type of capsule whose activation never reaches this.
 _LEAST_EFFECT = 0.05
@@ -48,6 +47,8 @@ def pose_following(changes: np.ndarray, moves: np.ndarray) -> float:
 
     It is of a linear model, fitted to half of the images and scored on the others.
     """
+    from sklearn.linear_model import RidgeCV
+
     half, scaled = len(moves) // 2, changes / (changes.std(axis=0) + 1e-9)
     model = RidgeCV(np.geomspace(0.1, 1e4, 11)).fit(scaled[:half], moves[:half])
     return max(0.0, float(model.score(scaled[half:], moves[half:])))

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import average_precision_score, f1_score
 
 
 def labels_per_image(marks: np.ndarray) -> int:
@@ -24,6 +23,8 @@ def chosen_classes(scores: Any, count: int) -> Any:
 
 def set_scores(scores: np.ndarray, chosen: np.ndarray, marks: np.ndarray) -> dict[str, float]:
     """F1 counts all labels together. The precision is a mean over the classes that occur."""
+    from sklearn.metrics import average_precision_score, f1_score
+
     precisions = [
         average_precision_score(marks[:, column], scores[:, column])
         for column in np.flatnonzero(marks.any(axis=0))

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array
-from scipy.optimize import linear_sum_assignment
 
 from scae_jax._settings import (
     Between,
@@ -23,14 +22,6 @@ from scae_jax.extensions._consistency_head import (
     ConsistencyHead,
     contrastive_loss,
     membership_loss,
-)
-from scae_jax.extensions._grouping import (
-    centred_pixels,
-    directions,
-    link_neighbours,
-    linked_groups,
-    settle,
-    support,
 )
 from scae_jax.models import Parts, ScaeOutput
 from scae_jax.tasks._base import apply
@@ -107,6 +98,17 @@ class Consistency:
         images: np.ndarray | None,
     ) -> np.ndarray:
         """Each training image's group. Only `rows` get one, by their special features."""
+        from scipy.optimize import linear_sum_assignment
+
+        from scae_jax.extensions._grouping import (
+            centred_pixels,
+            directions,
+            link_neighbours,
+            linked_groups,
+            settle,
+            support,
+        )
+
         config, count = self._config, self._head.groups
         embedding = np.asarray(apply(self._head, params["head"], features, None).embedding)
         links = link_neighbours(directions(embedding), config.neighbours)

@@ -84,11 +84,9 @@ def route(
     costs: Costs,
 ) -> RoutingHistory:
     """Routes one example. `children[p, n]` says which of the C children cast `votes[p, n]`."""
-    child_activation, logits, history = (
-        activation[children][..., None],
-        jnp.zeros(votes.shape[:-1]),
-        [],
-    )
+    child_activation, history = activation[children][..., None], []
+    # Not a constant, or XLA would spend seconds on its softmax while it compiles.
+    logits = jnp.broadcast_to(0 * child_activation, votes.shape[:-1])
     for inverse_temperature in costs.lambdas:
         assignments = softmax_per_child(logits, children, len(activation))
         fit = m_step(votes, assignments * child_activation, costs, inverse_temperature)

@@ -46,7 +46,8 @@ def embedding(
     if np.ptp(features, axis=0).any():  # t-SNE fails on identical rows.
         start = "pca" if min(features.shape) > 1 else "random"
         perplexity = min(30, len(features) / 3)
-        points = TSNE(perplexity=perplexity, init=start, random_state=0).fit_transform(features)
+        t_sne = TSNE(perplexity=perplexity, init=start, max_iter=400, random_state=0)
+        points = t_sne.fit_transform(features)
     figure = Figure((7, 6), layout="constrained")
     axes = figure.add_subplot(title="t-SNE of object presences", xticks=[], yticks=[])
     for group in np.unique(groups):

@@ -1,23 +1,38 @@
-"""Saves while training goes on."""
+"""The host's work while training goes on: saving, and getting ready to score."""
 
 import concurrent.futures
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterable
 
 
 class Background:
-    """Does one job at a time in a thread. A job's error is raised by the next call here."""
+    """Does jobs in a thread, in their order. A job's error is raised by the next call here."""
 
     def __init__(self) -> None:
-        self._thread = concurrent.futures.ThreadPoolExecutor(1, "save")
+        self._thread = concurrent.futures.ThreadPoolExecutor(1, "background")
         self._job: concurrent.futures.Future[None] | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._job and not self._job.done())
 
     def start(self, job: Callable[[], None]) -> None:
         """Waits for the job before, so that a slow disk cannot pile up states in memory."""
         self.wait()
         self._job = self._thread.submit(job)
 
+    def start_early(self, jobs: Iterable[Callable[[], object]]) -> None:
+        """Work that only fills caches. If one fails, whoever needs it will meet the error again."""
+
+        def attempt(job: Callable[[], object]) -> None:
+            with contextlib.suppress(Exception):
+                job()
+
+        for job in jobs:
+            self._job = self._thread.submit(attempt, job)
+
     def check(self) -> None:
-        if self._job and self._job.done():
+        if not self.is_busy:
             self.wait()
 
     def wait(self) -> None:
@@ -25,6 +40,6 @@ class Background:
         if job:
             job.result()
 
-    def close(self) -> None:
-        """Lets the job end, without hiding an error that is already on its way."""
-        self._thread.shutdown()
+    def close(self, *, finish: bool = True) -> None:
+        """Lets the running job end, without hiding an error that is already on its way."""
+        self._thread.shutdown(cancel_futures=not finish)

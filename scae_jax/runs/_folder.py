@@ -20,7 +20,6 @@ from scae_jax._code import Trust
 from scae_jax._outputs import save_figure, write_json
 from scae_jax._paths import followed, in_bucket, locate, make_folder
 from scae_jax.data._own.manifest import as_csv
-from scae_jax.plots._learning import learning_curves
 from scae_jax.runs._metrics_log import read_rows
 from scae_jax.runs._migrations import migrate_checkpoint
 from scae_jax.runs._model_file import StoredModel
@@ -86,6 +85,7 @@ class RunFolder:
                 "report.html",
                 "metrics.jsonl",
                 "results.json",
+                *(f"results_{split}.json" for split in ("train", "validation", "test")),
                 "figures",
                 "tensorboard",
             )
@@ -129,11 +129,6 @@ class RunFolder:
 
     def record(self) -> Record | None:
         return Record.read(self.path) if self._record_path.exists() else None
-
-    def is_finished(self, config: RunConfig) -> bool:
-        """Whether this very run has been trained and scored here."""
-        self.check_can_continue(config)
-        return self.is_scored(config, config.steps)
 
     def is_scored(self, config: RunConfig, step: int) -> bool:
         """Whether the report is of this step, and was made as `config` asks."""
@@ -205,6 +200,8 @@ class RunFolder:
             return {}
 
     def write_report(self, task: Task[Any], report: Report, params: Params, step: int) -> None:
+        from scae_jax.plots._learning import learning_curves
+
         page_path = self.path / "report.html"
         if (before := self.read_results().get("split")) and before != report.results.get("split"):
             kept = (self.path / "results.json").read_bytes()

@@ -1,5 +1,6 @@
 """The progress bar, the log and the checkpoints of a run, which the lead host keeps."""
 
+import collections
 import contextlib
 import statistics
 import sys
@@ -11,12 +12,14 @@ from tqdm import tqdm
 from scae_jax.runs._background import Background
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._metrics_log import MetricsLog
-from scae_jax.runs._outlook import time_ahead
-from scae_jax.tasks._base import Task
+from scae_jax.runs._outlook import duration, seconds_left, time_ahead
+from scae_jax.tasks._base import ScoringTime, Task
+from scae_jax.training._progress import progress_bar
 from scae_jax.training._step import TrainState
 from scae_jax.training._trainer import Progress
 
-_DISPATCHES_TO_TIME = 5
+_DISPATCHES_TO_TIME, _REMEMBERED_DISPATCHES = 5, 25
+_FORWARD_SHARE = 1 / 3  # Of a step.
 
 
 class Journal:
@@ -28,16 +31,25 @@ class Journal:
         self._start = self._logged = bar.n
         self._seconds = 0.0  # Of training since the last row.
         self._warned: set[str] = set()
-        self._first_speeds: list[float] = []
+        self._speeds = collections.deque[float](maxlen=_REMEMBERED_DISPATCHES)
+        self._quiet_dispatches = 0
 
-    def advance(self, progress: Progress) -> None:
+    def advance(self, progress: Progress, is_quiet: bool) -> None:
+        """`is_quiet` says that no other work of the host's slows the steps."""
         bar, self._seconds = self._bar, self._seconds + progress.seconds
-        if bar.n == self._start:  # The step has just been compiled.
-            bar.unpause()
-        rate = self._task.config.batch_size / self._seconds_per_step(progress)
-        postfix = f"{rate:,.0f} {self._task.unit}/s, loss {progress.metrics['loss']:.6g}"
+        self._quiet_dispatches += is_quiet
+        if is_quiet and self._quiet_dispatches == 1:
+            self._speeds.clear()
+        self._speeds.append(progress.seconds / (progress.step - bar.n))
+        config, pace = self._task.config, statistics.median(self._speeds)
+        ahead = config, progress.step, pace, self._scoring_time(pace)
+        if is_quiet and self._quiet_dispatches == _DISPATCHES_TO_TIME:
+            bar.write(time_ahead(*ahead))
+            sys.stdout.flush()
+        rate, loss = config.batch_size / self._seconds_per_step(progress), progress.metrics["loss"]
+        left = duration(seconds_left(*ahead))
+        postfix = f"{left} left, {rate:,.0f} {self._task.unit}/s, loss {loss:.6g}"
         bar.set_postfix_str(postfix, refresh=False)
-        self._look_ahead(progress.seconds / (progress.step - bar.n))
         bar.update(progress.step - bar.n)
 
     def note_metrics(self, progress: Progress) -> None:
@@ -69,14 +81,9 @@ class Journal:
         self._saving.wait()
         self._log.upload()
 
-    def _look_ahead(self, seconds_per_step: float) -> None:
-        if len(speeds := self._first_speeds) < _DISPATCHES_TO_TIME:
-            speeds.append(seconds_per_step)
-            if len(speeds) == _DISPATCHES_TO_TIME:
-                self._bar.write(
-                    time_ahead(self._task.config, self._start, statistics.median(speeds))
-                )
-                sys.stdout.flush()
+    def _scoring_time(self, seconds_per_step: float) -> ScoringTime:
+        task = self._task
+        return task.scoring_time(_FORWARD_SHARE * seconds_per_step / task.config.batch_size)
 
     def _warn(self, step: int, row: Mapping[str, float]) -> None:
         for kind, text in self._task.diagnose({**row, "step": step}).items():
@@ -92,13 +99,10 @@ class Journal:
 def open_journal(task: Task[Any], folder: RunFolder, step: int) -> Iterator[Journal]:
     with (
         contextlib.closing(Background()) as saving,
-        tqdm(
+        progress_bar(
             initial=step,
             total=task.config.steps,
-            bar_format="{percentage:3.0f}%|{bar}| step {n}/{total}, {remaining} left{postfix}",
-            mininterval=0.2 if sys.stderr.isatty() else 30,
-            maxinterval=60,
-            dynamic_ncols=True,
+            bar_format="{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}",
         ) as bar,
     ):
         yield Journal(task, folder, bar, saving)

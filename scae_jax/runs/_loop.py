@@ -11,11 +11,14 @@ import jax
 from scae_jax import InputError
 from scae_jax._memory import release_freed_memory
 from scae_jax._paths import copy_files
+from scae_jax.kernels.cpu.native.call import usable_cores
+from scae_jax.runs._background import Background
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._journal import Journal, open_journal
 from scae_jax.runs._signals import on_signals
 from scae_jax.tasks._base import Task
 from scae_jax.training import _hosts as hosts
+from scae_jax.training._progress import showing_progress
 from scae_jax.training._step import Params, TrainState
 from scae_jax.training._trainer import DivergedError, Progress, Trainer
 
@@ -37,17 +40,29 @@ def train_from(
 ) -> tuple[TrainState, int]:
     """The last state, which is saved, and the number of the signal that stopped it, or 0."""
     release_freed_memory()
-    trainer = Trainer(task, task.config, task.devices)
     signals: list[int] = []  # They wait, so that the run can save first.
-    with on_signals(signals.append), _explaining_divergence(folder):
-        reports = trainer.run(state, should_stop=lambda: bool(signals))
-        if profile and hosts.is_lead():
-            reports = _profiled(reports, folder.path / "profile")
-        with contextlib.closing(reports):  # type: ignore[type-var]
-            _follow(reports, task, trainer, int(state.step), folder, goal)
+    with _warming_up(task, state.params) as warming:
+        trainer = Trainer(task, task.config, task.devices)
+        with on_signals(signals.append), _explaining_divergence(folder):
+            reports = trainer.run(state, should_stop=lambda: bool(signals))
+            if profile and hosts.is_lead():
+                reports = _profiled(reports, folder.path / "profile")
+            with contextlib.closing(reports):  # type: ignore[type-var]
+                _follow(reports, task, trainer, int(state.step), folder, goal, warming)
     if not (signal := int(hosts.gather(signals[0] if signals else 0).max())):
         hosts.on_lead(lambda: folder.add_to_record({"costs": trainer.costs()}))
     return trainer.state, signal
+
+
+@contextlib.contextmanager
+def _warming_up(task: Task[Any], params: Params) -> Iterator[Background]:
+    warming = Background()
+    try:
+        if usable_cores() > 1:  # On one, it would only blur the steps' times.
+            warming.start_early(task.warm_ups(params))
+        yield warming
+    finally:
+        warming.close(finish=False)
 
 
 def _follow(
@@ -57,6 +72,7 @@ def _follow(
     start: int,
     folder: RunFolder,
     goal: Goal | None,
+    warming: Background,
 ) -> None:
     config = task.config
     with contextlib.ExitStack() as stack:
@@ -76,14 +92,17 @@ def _follow(
             if count == 0:  # The step has just been compiled.
                 release_freed_memory()
             if journal:
-                journal.advance(progress)
+                journal.advance(progress, is_quiet=not warming.is_busy)
             if not progress.paused:
                 continue
             if finished or _due(step, config.log_every):
                 write(Journal.note_metrics, progress)
+            if _due(step, config.eval_every) or _due(step, config.revise_every):
+                warming.wait()  # scikit-learn's limits on threads hold for the whole process.
             if _due(step, config.eval_every):
                 params = trainer.state.params
-                write(Journal.note_scores, step, task.monitor(params))
+                with showing_progress("Scoring"):
+                    write(Journal.note_scores, step, task.monitor(params))
                 finished = finished or bool(goal and goal(task, params))
                 release_freed_memory()
             # Last, so that a checkpoint always has every row up to its step.

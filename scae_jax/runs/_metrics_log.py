@@ -7,9 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tensorboardX.proto import event_pb2
-from tensorboardX.record_writer import masked_crc32c
-
 from scae_jax import InputError
 from scae_jax._atomic import write_bytes
 from scae_jax._paths import children, in_bucket, make_folder
@@ -76,6 +73,9 @@ def _as_event(row: Mapping[str, Any]) -> bytes:
 
 def _event(**fields: Any) -> bytes:
     """One TFRecord. tensorboardX's own writer waits for ever once its thread meets a full disk."""
+    from tensorboardX.proto import event_pb2
+    from tensorboardX.record_writer import masked_crc32c
+
     event = event_pb2.Event(wall_time=time.time(), **fields).SerializeToString()
     parts = struct.pack("<Q", len(event)), event
     return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in parts)

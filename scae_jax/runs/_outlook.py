@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from scae_jax.runs._tasks import kind_of
-from scae_jax.tasks import RunConfig
+from scae_jax.tasks._base import RunConfig, ScoringTime
 
 _SCORES = Path(__file__).parent / "shipped/scores.json"  # experiments.results writes it.
 _HOUR = 3600
@@ -52,21 +52,30 @@ def score_reached(config: RunConfig, shipped: str) -> str:
     return f"{shipped} has reached {longest}. docs/results.md has the command and the data."
 
 
-def time_ahead(config: RunConfig, start: int, seconds_per_step: float) -> str:
-    def duration(step: int) -> str:
-        seconds = (step - start) * seconds_per_step
-        if seconds < 90:
-            return f"{seconds:.0f} s"
-        return (
-            f"{seconds / 60:.0f} minutes" if seconds < 2 * _HOUR else f"{seconds / _HOUR:.0f} hours"
-        )
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} minutes" if seconds < 2 * _HOUR else f"{seconds / _HOUR:.0f} hours"
 
+
+def seconds_left(
+    config: RunConfig, start: int, seconds_per_step: float, scoring: ScoringTime
+) -> float:
+    """From this step, before any scores that are due at it, until the report is written."""
+    every, end = config.eval_every, config.steps
+    monitors = end // every - max(start - 1, 0) // every if every else 0
+    return (end - start) * seconds_per_step + monitors * scoring.monitor + scoring.report
+
+
+def time_ahead(config: RunConfig, start: int, seconds_per_step: float, scoring: ScoringTime) -> str:
     interval, end = config.eval_every or config.steps, config.steps
-    first = min(end, (start // interval + 1) * interval)
-    when = "at the end" if first == end else f"at step {first:,}"
-    text = f"The {'next' if start else 'first'} score comes {when}, in about {duration(first)}."
-    text += f" The run ends in about {duration(end)}." * (first < end)
-    if (end - start) * seconds_per_step < _LONG:
+    first = min(end, -(-max(start, 1) // interval) * interval)
+    left = seconds_left(config, start, seconds_per_step, scoring)
+    text = f"The run ends in about {duration(left)}, with its scores and its report."
+    if first < end:
+        wait = duration((first - start) * seconds_per_step + scoring.monitor)
+        text = f"The next score comes at step {first:,}, in about {wait}. {text}"
+    if left < _LONG:
         return text
     shorter = [x for x in _on_the_same_data(config) if x.steps < end and x.role != "control"]
     if not (shorter := [x for x in shorter if x.minutes <= 60]):

@@ -12,8 +12,6 @@ from PIL import Image
 
 from scae_jax._settings import flatten
 from scae_jax.data import Split
-from scae_jax.plots._examples import picture
-from scae_jax.plots._names import key_to
 from scae_jax.tasks._base import Group
 
 _LARGEST_MEMBER = 104
@@ -81,6 +79,8 @@ def report_page(
     definitions: Mapping[str, str] | None = None,
 ) -> str:
     """`figures` are PNG files by name, and `details` are nested values by heading."""
+    from scae_jax.plots._names import key_to
+
     known = _FIGURES | {x: (x, "") for x in figures if x not in _FIGURES | _CURVES} | _CURVES
 
     def shown(name: str) -> str:
@@ -128,6 +128,8 @@ def _image(png: bytes, about: object) -> str:
 
 def _members(split: Split, class_names: Sequence[object]) -> str:
     """Each image with its file as a tooltip, above its label or else that file."""
+    from scae_jax.plots._examples import picture
+
     members = []
     for row, image in enumerate(split.shown):
         png, shown = io.BytesIO(), Image.fromarray(picture(image))

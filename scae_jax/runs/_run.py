@@ -17,6 +17,7 @@ from scae_jax.runs._source import Folder, source_for
 from scae_jax.runs._tasks import make_task
 from scae_jax.tasks import Task
 from scae_jax.training import Devices
+from scae_jax.training._progress import showing_progress
 from scae_jax.training._step import Params
 from scae_jax.training._trainer import abstract_state
 
@@ -112,5 +113,7 @@ def evaluate(
             f"Checkpoint {folder.progress()} is damaged, and scoring step {run.step} would replace "
             "the model and scores of a later one. Run the train command again to repeat the steps."
         )
-    folder.write_report(run.task, run.task.report(run.params, split), run.params, run.step)
+    with showing_progress("Scoring"):
+        report = run.task.report(run.params, split)
+    folder.write_report(run.task, report, run.params, run.step)
     return folder.read_results()

@@ -1,13 +1,12 @@
 """A trained SCAE."""
 
 import dataclasses
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from scae_jax._errors import InputError
@@ -19,6 +18,9 @@ from scae_jax.runs._model_file import StoredModel
 from scae_jax.tasks._clustering import USUAL_CLUSTERS
 from scae_jax.tasks._scae_figures import Seen, cluster_figures, part_figures
 from scae_jax.training._step import Params
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PART_OUTPUTS = "part_poses", "part_presences", "part_objects"
 _DRAWN = 500
@@ -106,15 +108,14 @@ class ScaeModel(ImageModel):
     def segment(self, images: ArrayLike) -> Segmentation:
         return Segmentation(*self._run(self._owners, self._levels(images)))
 
-    def figures(self, images: ArrayLike, labels: ArrayLike | None = None) -> dict[str, Figure]:
+    def figures(self, images: ArrayLike, labels: ArrayLike | None = None) -> dict[str, "Figure"]:
         """Those of a run's report, by name. `labels` are numbers of classes, from 0."""
         pixels = self._levels(images)
-        presences, shown = (
-            self._transform_levels(pixels),
-            pixels[sample_rows(len(pixels), Seen.most(pixels, _DRAWN))],
-        )
-        seen = self._run(self._seen, shown).replace(input=np.asarray(self._inputs(shown)))
-        look = jax.jit(self._apply, static_argnums=2)(self.params, shown[:1], "xla").appearance
+        presences = self._transform_levels(pixels)
+        rows = sample_rows(len(pixels), Seen.most(pixels, _DRAWN))
+        given = self._preparing(polarity="kept")._levels(images)[rows]  # Not their negatives.
+        seen = self._run(self._seen, pixels[rows]).replace(input=np.asarray(self._inputs(given)))
+        look = jax.jit(self._apply, static_argnums=2)(self.params, pixels[:1], "xla").appearance
         known = None if labels is None else np.asarray(labels)
         names = () if known is None else range(known.max() + 1)
         clusters = self._decide(presences)[0]

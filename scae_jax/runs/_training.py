@@ -32,6 +32,7 @@ from scae_jax.runs._trial import choose_implementation
 from scae_jax.tasks import RunConfig, Task
 from scae_jax.training import Devices
 from scae_jax.training import _hosts as hosts
+from scae_jax.training._progress import showing_progress
 from scae_jax.training._step import TrainState
 from scae_jax.training._trainer import abstract_state
 
@@ -156,7 +157,8 @@ def with_absolute_paths(config: RunConfig) -> RunConfig:
 def _score(run: Run, folder: RunFolder) -> np.ndarray | None:
     release_freed_memory()
     print("Scoring...", flush=True)
-    report = run.task.report(run.params)
+    with showing_progress("Scoring"):
+        report = run.task.report(run.params)
     hosts.on_lead(lambda: folder.write_report(run.task, report, run.params, run.step))
     return report.centres
 

@@ -4,20 +4,22 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
-from matplotlib.figure import Figure
 
 from scae_jax.data._dataset import Dataset, Source, Split
 from scae_jax.kernels.dispatch import Implementation, default_implementation
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params, Step
 from scae_jax.training._trainer import TrainingConfig
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -80,12 +82,19 @@ class Report:
 
     results: dict[str, Any]
     summary: Sequence[str] = ()  # Lines for the terminal.
-    figures: Iterable[tuple[str, Figure]] = ()  # If a generator, the scores are saved first.
+    figures: Iterable[tuple[str, "Figure"]] = ()  # If a generator, the scores are saved first.
     groups: Sequence[Group] = ()
     centres: np.ndarray | None = None  # Of the clusters, for a model that has them.
     verdict: Sequence[str] = ()  # In words, whether it worked. The terminal shows these last.
     captions: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By a figure's name.
     definitions: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Of its terms.
+
+
+class ScoringTime(NamedTuple):
+    """Roughly, in seconds."""
+
+    monitor: float = 0
+    report: float = 0
 
 
 class Task(abc.ABC, Generic[Config]):
@@ -143,6 +152,17 @@ class Task(abc.ABC, Generic[Config]):
         """Full scores and figures on "test" or "validation". By default, those of `monitor`."""
         scores = self.monitor(params)
         return Report(dict(scores), [f"{name}: {score:.4g}" for name, score in scores.items()])
+
+    def warm_ups(self, params: Params) -> Iterable[Callable[[], object]]:
+        """Jobs that fill the caches of `monitor` and `report`, for parameters like these.
+
+        A thread does them while training starts, so none may wait for another device or host.
+        """
+        return ()
+
+    def scoring_time(self, seconds_per_example: float) -> ScoringTime:
+        """For the time that a run says is left, given that of an example's forward pass."""
+        return ScoringTime()
 
     def map(self, function: Callable[..., Any]) -> ExampleMap:
         """Compiles `function(params, *arrays)` to run on any number of examples, on all devices."""

@@ -1,15 +1,16 @@
 """Supervised classification of images, whatever the model."""
 
 import dataclasses
+import functools
+import importlib
 import itertools
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
-from matplotlib.figure import Figure
 
 from scae_jax._errors import InputError
 from scae_jax._settings import Count, CountOrZero, Fraction, Settings
@@ -19,20 +20,23 @@ from scae_jax.data._augmentation import PhotoAugmentation
 from scae_jax.data._preparation import DEVIATIONS
 from scae_jax.data._viewpoints import is_familiar
 from scae_jax.evaluation._by_class import balanced_scores, class_scores, class_weights
-from scae_jax.evaluation._classifier_rivals import RIVALS
-from scae_jax.plots._classifiers import mistakes
-from scae_jax.plots._names import legible
+from scae_jax.evaluation._classifier_rivals import RIVALS, Rival
+from scae_jax.evaluation._remembered import Scores, remembered
 from scae_jax.tasks import _classifier_words as words
 from scae_jax.tasks import _verdicts
-from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
+from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task, apply
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._labelling import labelling_of
 from scae_jax.tasks._layer_table import layer_table
 from scae_jax.training._devices import Devices
 from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _RIVAL_EXAMPLES, _FIT_EXAMPLES = 5000, 500
 _MISTAKES = 24
+_REPORT_SECONDS = 5  # Of the figures, and of compiling for them.
 _AT_CHANCE = "Check the labels with scae-jax inspect. Then lower optimizer.learning_rate."
 
 
@@ -147,13 +151,31 @@ class ClassifierTask(Task[Config]):
         scores = self._scores(params, split, [(0, 0)])
         return float(np.mean(~self._labelling.is_right(scores, split.labels)))
 
+    @functools.cached_property
+    def _watched(self) -> Split:
+        watched = self.familiar(self.splits.for_monitoring()[1])
+        return watched.at_most(self.config.evaluation.max_examples)
+
+    def warm_ups(self, params: Params) -> Iterator[Callable[[], object]]:
+        shifts = np.zeros((1, 2), np.int32)
+        yield lambda: self._rivals(self.scored()[1])
+        yield lambda: self._score_views.compile_for(params, self.splits.train.images, shifts)
+        yield lambda: importlib.import_module("scae_jax.plots")
+
+    def scoring_time(self, seconds_per_example: float) -> ScoringTime:
+        settings, held = self.config.evaluation, len(self.splits.held_out(None)[1])
+        crops = settings.crops_per_side if self.config.data.max_shift else 1
+        views = 1 + settings.affine + crops**2 * (crops > 1)
+        report = views * min(held, settings.max_examples or held) * seconds_per_example
+        return ScoringTime(len(self._watched) * seconds_per_example, report + _REPORT_SECONDS)
+
     def monitor(self, params: Params) -> dict[str, float]:
-        return {"error": self.error(params, self.familiar(self.splits.for_monitoring()[1]))}
+        return {"error": self.error(params, self._watched)}
 
     def diagnose(self, row: Mapping[str, float]) -> dict[str, str]:
         if "eval/error" not in row or row["step"] < self.config.steps / 4:
             return {}
-        labels = np.asarray(self.familiar(self.splits.for_monitoring()[1]).labels)
+        labels = np.asarray(self._watched.labels)
         accuracy, chance = 1 - row["eval/error"], self._labelling.chance(labels)
         return _verdicts.at_chance(accuracy, chance, len(labels), _AT_CHANCE)
 
@@ -231,23 +253,30 @@ class ClassifierTask(Task[Config]):
 
     def figures(
         self, params: Params, scored: Split, predictions: np.ndarray
-    ) -> Iterator[tuple[str, Figure]]:
+    ) -> Iterator[tuple[str, "Figure"]]:
         labels = np.asarray(scored.labels)
         yield from self._labelling.figures(labels, predictions, self.splits.class_names)
 
-    def _rivals(self, scored: Split) -> dict[str, dict[str, float]]:
+    def _rivals(self, scored: Split) -> Scores:
         limit = min(self.config.evaluation.max_examples or _RIVAL_EXAMPLES, _RIVAL_EXAMPLES)
-        train, labels, found = self.splits.train.at_most(limit), np.asarray(scored.labels), {}
-        for name, rival in RIVALS[self._data.example].items():
-            scores = rival.scores(
-                train.images, np.asarray(train.labels), scored.images, self.classes
-            )
-            found[name] = {"accuracy": float(self._labelling.is_right(scores, labels).mean())}
-            found[name] |= balanced_scores(labels, self._labelling.decide(scores))
-        return found
+        train, labels = self.splits.train.at_most(limit), np.asarray(scored.labels)
 
-    def _mistakes(self, scored: Split, scores: np.ndarray) -> Iterator[tuple[str, Figure]]:
+        def of(rival: Rival) -> dict[str, float]:
+            known = train.images, np.asarray(train.labels)
+            scores = rival.scores(*known, scored.images, self.classes)
+            accuracy = float(self._labelling.is_right(scores, labels).mean())
+            return {"accuracy": accuracy} | balanced_scores(labels, self._labelling.decide(scores))
+
+        def fit() -> Scores:
+            return {name: of(rival) for name, rival in RIVALS[self._data.example].items()}
+
+        return remembered(fit, (self._data.example, self.classes, self.facts), train, scored)
+
+    def _mistakes(self, scored: Split, scores: np.ndarray) -> Iterator[tuple[str, "Figure"]]:
         """Those in which a wrong class most outscores a true one."""
+        from scae_jax.plots._classifiers import mistakes
+        from scae_jax.plots._names import legible
+
         labelling, names = self._labelling, np.array(legible(self.splits.class_names), str)
         true, chosen = (
             labelling.marks(np.asarray(x), self.classes)

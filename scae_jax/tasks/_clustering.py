@@ -1,15 +1,15 @@
 """What every SCAE on images shares: its scores, its verdict and its report."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, TypeVar
+import functools
+import importlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import jax
 import numpy as np
+import scipy
 from jaxtyping import Array
-from matplotlib.figure import Figure
-from scipy.stats import entropy
-from sklearn.metrics import adjusted_rand_score
 
 from scae_jax._errors import InputError
 from scae_jax._settings import CountOrZero, Settings
@@ -20,17 +20,21 @@ from scae_jax.evaluation import _rivals, lin_pred
 from scae_jax.evaluation._chance import chance_accuracy
 from scae_jax.evaluation._clustering import cluster_scores, fit_centres, nearest_centre
 from scae_jax.evaluation._objects import objects_per_image, pose_variance_explained
-from scae_jax.models import ScaeOutput
-from scae_jax.plots._presences import presence_by_class
+from scae_jax.evaluation._remembered import Scores, remembered
+from scae_jax.models import Appearance, ScaeOutput
 from scae_jax.tasks import _cluster_words, _verdicts
-from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
+from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task, apply
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._scae_figures import Seen, cluster_figures, part_figures
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Params, example_keys
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 USUAL_CLUSTERS = 10
 _RENDERED, _OBJECT_EXAMPLES, _RIVAL_EXAMPLES, _STABILITY_EXAMPLES = 48, 2000, 10_000, 1000
+_FITTING_SECONDS, _DRAWING_SECONDS = 0.5, 5  # Of k-means with a linear probe, and of the figures.
 
 Features = dict[str, np.ndarray]
 
@@ -76,13 +80,23 @@ class ClusteringTask(Task[Config]):
                 f"{len(self.splits.train)}. Add images, or lower --config.clusters."
             )
         self._headline = config.evaluation.presence
-        self._encode = self.map(self._presences)
+        self._observe = self.map(self._observed)  # One program for all scores and figures.
         self._encode_affine = self.map(self._affine_presences)
-        self._see = self.map(self._seen)
-        self._pixels = ExampleMap(lambda _, *rows: self.fixed_inputs(*rows), devices, 1000)
+        alone = Devices(jax.local_devices()[:1])
+        self._pixels = ExampleMap(lambda _, *rows: self.fixed_inputs(*rows), alone, 500)
+
+    @functools.cached_property
+    def _watched(self) -> list[Split]:
+        """What `monitor` fits on, and what it scores."""
+        limit = self.config.evaluation.max_examples
+        return [split.at_most(limit) for split in self.splits.for_monitoring()]
 
     def solved(self, params: Params, images: Split) -> Params:
         """With any stages that are solved for on these training images, and not learned."""
+        return params
+
+    def shapes_when_solved(self, params: Params) -> Params:
+        """Anything with the shapes and types that `solved` gives."""
         return params
 
     def centres_of(self, presences: np.ndarray) -> np.ndarray:
@@ -92,7 +106,7 @@ class ClusteringTask(Task[Config]):
     def centres(self, params: Params) -> np.ndarray:
         train = self.splits.train
         params, limit = self.solved(params, train), self.config.evaluation.max_examples
-        return self.centres_of(run_on(self._encode, params, train, limit)[self._headline])
+        return self.centres_of(self._encode(params, train.at_most(limit))[self._headline])
 
     def apply(self, params: Params, images: Array, keys: Array | None = None) -> ScaeOutput:
         return apply(self.module, params, images, keys)
@@ -108,12 +122,30 @@ class ClusteringTask(Task[Config]):
             decoder[name] = self.config.optimizer.template_boost
         return rates
 
+    def warm_ups(self, params: Params) -> Iterator[Callable[[], object]]:
+        limit, train = self.config.evaluation.max_examples, self.splits.train
+        if (scored := self.splits.held_out(None)[1]).labels is not None:
+            yield lambda: self._baselines(train.at_most(limit), scored.at_most(limit))
+        yield lambda: self._observe.compile_for(self.shapes_when_solved(params), *numbered(train))
+        yield lambda: importlib.import_module("scae_jax.plots")
+
+    def scoring_time(self, seconds_per_example: float) -> ScoringTime:
+        limit = self.config.evaluation.max_examples
+        splits = self.splits.train, self.splits.held_out(None)[1]
+        scored = sum(min(len(x), limit or len(x)) for x in splits)
+        fitting = _FITTING_SECONDS * len(self._kinds)
+        return ScoringTime(
+            sum(map(len, self._watched)) * seconds_per_example + fitting,
+            scored * seconds_per_example + fitting + _DRAWING_SECONDS,
+        )
+
     def monitor(self, params: Params) -> dict[str, float]:
-        fitted, scored = self.splits.for_monitoring()
+        fitted, scored = self._watched
         params = self.solved(params, fitted)
-        results = {"squared_error": run_on(self._see, params, scored, _RENDERED).squared_error}
+        seen, look = self._see(params, scored.at_most(_RENDERED))
+        results = {"squared_error": seen.squared_error(look)}
         if scored.is_labelled.any():
-            features = [run_on(self._encode, params, split) for split in (fitted, scored)]
+            features = [self._encode(params, split) for split in (fitted, scored)]
             for kind in self._kinds:
                 scores = self._score(fitted, features[0][kind], scored, features[1][kind])
                 results |= {f"{name}_{kind}": scores[name] for name in ("lin_match", "lin_pred")}
@@ -123,7 +155,7 @@ class ClusteringTask(Task[Config]):
         score = row.get(f"eval/lin_match_{self._headline}")
         if score is None or row["step"] < self.config.steps / 4:
             return {}
-        labels = np.asarray(self.splits.for_monitoring()[1].labels)
+        labels = np.asarray(self._watched[1].labels)
         chance = chance_accuracy(labels, self.clusters)
         return _verdicts.at_chance(score, chance, len(labels), self._cure_for_chance)
 
@@ -132,16 +164,16 @@ class ClusteringTask(Task[Config]):
         limit, headline = self.config.evaluation.max_examples, self._headline
         params = self.solved(params, self.splits.train)
         train, scored = self.splits.train.at_most(limit), scored.at_most(limit)
-        train_features = run_on(self._encode, params, train)
-        features = train_features if scored is train else run_on(self._encode, params, scored)
+        train_features = self._encode(params, train)
+        features = train_features if scored is train else self._encode(params, scored)
         centres = self.centres_of(train_features[headline])
         drawn = sample_rows(len(scored), Seen.most(scored.images, _OBJECT_EXAMPLES))
-        seen: Seen = run_on(self._see, params, scored.take(drawn))
+        seen, look = self._see(params, scored.take(drawn))
         results: dict[str, Any] = {
             "split": split,
             "examples": {"train": len(train), split: len(scored)},
             "presence": headline,
-            "squared_error": seen.squared_error,
+            "squared_error": seen.squared_error(look),
             "objects_per_image": objects_per_image(seen.winner, seen.presence),
             "pose_variance_explained": pose_variance_explained(seen.pose, seen.vote, seen.presence),
             "lin_match": None,
@@ -162,7 +194,7 @@ class ClusteringTask(Task[Config]):
         last = {
             "step": self.config.steps,
             "parts_present": seen.presence.sum(axis=1).mean(),
-            "posterior_between": entropy(features["posterior"].sum(axis=0)),
+            "posterior_between": scipy.stats.entropy(features["posterior"].sum(axis=0)),
         }
         results["verdict"] = [
             verdict,
@@ -173,15 +205,25 @@ class ClusteringTask(Task[Config]):
         return Report(
             results,
             _cluster_words.summary(results, len(centres)),
-            self._figures(params, scored, features, seen, centres),
+            self._figures(look, scored, features, seen, centres),
             groups_of(train, titles, *nearest_centre(train_features[headline], centres)),
             centres,
             results["verdict"],
             definitions=_cluster_words.definitions(results),
         )
 
-    def _presences(self, params: Params, images: Array, indices: Array) -> dict[str, Array]:
-        return self._presences_of(self.apply(params, self.fixed_inputs(images, indices)))
+    def _observed(self, params: Params, images: Array, indices: Array) -> tuple[Any, ...]:
+        inputs = self.fixed_inputs(images, indices)
+        output = self.apply(params, inputs)
+        return self._presences_of(output), Seen.of(inputs, output), output.appearance
+
+    def _encode(self, params: Params, split: Split) -> Features:
+        return dict(self._observe(params, *numbered(split), keep=lambda x: x[0]))
+
+    def _see(self, params: Params, split: Split) -> tuple[Seen, Appearance]:
+        seen = self._observe(params, *numbered(split), keep=lambda x: x[1])
+        given = self._pixels({}, *numbered(Split(split.shown)))  # Not their negatives.
+        return seen.replace(input=given), self._observe.once(params, *numbered(split))[2]
 
     def _affine_presences(self, params: Params, images: Array, indices: Array) -> dict[str, Array]:
         centred = jax.vmap(lambda image: self.config.data.prepare(image, None))(images)
@@ -190,10 +232,6 @@ class ClusteringTask(Task[Config]):
 
     def _presences_of(self, output: ScaeOutput) -> dict[str, Array]:
         return {kind: getattr(output, f"{kind}_presence") for kind in self._kinds}
-
-    def _seen(self, params: Params, images: Array, indices: Array) -> Seen:
-        inputs = self.fixed_inputs(images, indices)
-        return Seen.of(inputs, self.apply(params, inputs))
 
     def _score(
         self, train: Split, train_features: np.ndarray, scored: Split, features: np.ndarray
@@ -210,16 +248,11 @@ class ClusteringTask(Task[Config]):
     def _all_scores(
         self, train: Split, train_features: Features, scored: Split, features: Features
     ) -> dict[str, Any]:
-        samples = [split.at_most(_RIVAL_EXAMPLES) for split in (train, scored)]
-        fitted, held = (run_on(self._pixels, {}, sample) for sample in samples)
-        baselines = {
-            name: cluster_scores(found, np.asarray(samples[1].labels), self.clusters)
-            for name, found in _rivals.rival_clusters(fitted, held, self.clusters).items()
-        }
+        baselines = self._baselines(train, scored)
         if self.config.evaluation.untrained_baseline:
             untrained = jax.device_get(jax.jit(self.init)(jax.random.key(self.config.seed)))
             untrained = self.solved(untrained, train.take(np.arange(len(train))))  # Not kept.
-            fitted, held = (run_on(self._encode, untrained, x) for x in (train, scored))
+            fitted, held = (self._encode(untrained, x) for x in (train, scored))
             baselines["untrained"] = self._score(
                 train, fitted[self._headline], scored, held[self._headline]
             )
@@ -228,13 +261,27 @@ class ClusteringTask(Task[Config]):
         }
         return scores[self._headline] | {"by_presence": scores, "baselines": baselines}
 
+    def _baselines(self, train: Split, scored: Split) -> Scores:
+        samples = [split.at_most(_RIVAL_EXAMPLES) for split in (train, scored)]
+
+        def fit() -> Scores:
+            fitted, held = (run_on(self._pixels, {}, sample) for sample in samples)
+            return {
+                name: cluster_scores(found, np.asarray(samples[1].labels), self.clusters)
+                for name, found in _rivals.rival_clusters(fitted, held, self.clusters).items()
+            }
+
+        return remembered(fit, (self.clusters, self.config.data), *samples)
+
     def _stability(self, params: Params, train: Split, centres: np.ndarray) -> dict[str, float]:
         """The adjusted Rand index between the clusters of images and of shifted copies."""
+        from sklearn.metrics import adjusted_rand_score
+
         sample = train.at_most(_STABILITY_EXAMPLES)
         down, right = (round(side / 16) for side in sample.images.shape[1:3])
         padded = np.pad(sample.images, [(0, 0), (down, 0), (right, 0), (0, 0)], mode="edge")
         views = sample, Split(padded[:, : padded.shape[1] - down, : padded.shape[2] - right])
-        ours = [run_on(self._encode, params, x)[self._headline] for x in views]
+        ours = [self._encode(params, x)[self._headline] for x in views]
         pixels = [x.images.reshape(len(x), -1).astype(np.float32) for x in views]
 
         def agreement(features: list[np.ndarray], centres: np.ndarray) -> float:
@@ -245,9 +292,10 @@ class ClusteringTask(Task[Config]):
         return {"objects": agreement(ours, centres), "pixels": of_pixels}
 
     def _figures(
-        self, params: Params, scored: Split, features: Features, seen: Seen, centres: np.ndarray
-    ) -> Iterator[tuple[str, Figure]]:
-        look = jax.jit(lambda *inputs: self.apply(*inputs).appearance)(params, seen.input[:1])
+        self, look: Appearance, scored: Split, features: Features, seen: Seen, centres: np.ndarray
+    ) -> Iterator[tuple[str, "Figure"]]:
+        from scae_jax.plots import presence_by_class
+
         yield from part_figures(look, seen)
         headline, names = features[self._headline], self.splits.class_names
         if scored.labels is not None:
@@ -257,5 +305,8 @@ class ClusteringTask(Task[Config]):
 
 
 def run_on(function: ExampleMap, params: Params, split: Split, limit: int = 0) -> Any:
-    split = split.at_most(limit)
-    return function(params, split.images, np.arange(len(split), dtype=np.int32))
+    return function(params, *numbered(split.at_most(limit)))
+
+
+def numbered(split: Split) -> tuple[np.ndarray, np.ndarray]:
+    return split.images, np.arange(len(split), dtype=np.int32)

@@ -19,7 +19,6 @@ from scae_jax.models import (
     ConstellationLossConfig,
     constellation_loss,
 )
-from scae_jax.plots._segmentations import segmentations
 from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
@@ -79,6 +78,8 @@ class ConstellationTask(Task[Config]):
         return {"segmentation_error": self._score(params, "validation")[0]}
 
     def report(self, params: Params, split: str | None = None) -> Report:
+        from scae_jax.plots._segmentations import segmentations
+
         split, count = split or "test", self.config.evaluation.examples
         error, examples, found = self._score(params, split)
         shown = np.flatnonzero(examples.presence.any(axis=1))[:_SHOWN]

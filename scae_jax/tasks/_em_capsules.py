@@ -3,23 +3,24 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
-from matplotlib.figure import Figure
 
 from scae_jax._settings import Settings
 from scae_jax.data import Split
 from scae_jax.models import EmCapsules, EmCapsulesConfig, margin_loss, spread_loss, spread_margin
-from scae_jax.plots._routing import vote_distances
 from scae_jax.tasks import _routing_report as routing
 from scae_jax.tasks._base import Report, RunConfig, apply
 from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask, Config
 from scae_jax.training._step import Params
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _TINY = 1e-7  # Keeps the logit of a saturated activation finite.
 
@@ -102,7 +103,9 @@ class EmCapsulesTask(CapsulesTask[EmConfig]):
 
     def figures(
         self, params: Params, scored: Split, predictions: np.ndarray
-    ) -> Iterator[tuple[str, Figure]]:
+    ) -> Iterator[tuple[str, "Figure"]]:
+        from scae_jax.plots._routing import vote_distances
+
         yield from super().figures(params, scored, predictions)
         if not isinstance(self.module, EmCapsules) or not self.config.model.routing.is_em:
             return  # Only EM routing can explain itself.

@@ -2,17 +2,18 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 import optax
 from jaxtyping import Array
-from matplotlib.figure import Figure
 
 from scae_jax.evaluation._chance import chance_accuracy
 from scae_jax.evaluation._several_labels import chosen_classes, commonest_set_share, set_scores
-from scae_jax.plots._classifiers import confusion, precision_and_recall
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Names = Sequence[object]
 
@@ -46,7 +47,9 @@ class OneLabel:
 
     def figures(
         self, labels: np.ndarray, predictions: np.ndarray, names: Names
-    ) -> Iterator[tuple[str, Figure]]:
+    ) -> Iterator[tuple[str, "Figure"]]:
+        from scae_jax.plots._classifiers import confusion
+
         yield "confusion", confusion(labels, predictions, names, names, "Predicted")
 
 
@@ -83,7 +86,9 @@ class SeveralLabels(OneLabel):
 
     def figures(
         self, labels: np.ndarray, predictions: np.ndarray, names: Names
-    ) -> Iterator[tuple[str, Figure]]:
+    ) -> Iterator[tuple[str, "Figure"]]:
+        from scae_jax.plots._classifiers import precision_and_recall
+
         yield "precision_and_recall", precision_and_recall(labels, predictions, names)
 
 

@@ -11,6 +11,7 @@ from jaxtyping import Array
 from scae_jax.data._distortion import from_centre, sample
 from scae_jax.evaluation import _routing
 from scae_jax.ops import Routed
+from scae_jax.training._devices import Devices, ExampleMap
 
 _EXAMPLES, _FEWEST_FOR_POSES = 200, 40
 _MOST_NUMBERS = 2**25  # In all the examples' assignments, so that large models take fewer.
@@ -49,18 +50,18 @@ def measure(
 ) -> dict[str, Any]:
     """On evenly spaced images. Empty if the module has none of our layers."""
 
-    @jax.jit
     def route(params: Any, images: Array, moves: Array) -> Routings:
         return routings_of(module, params, _moved(prepare(images), moves))
 
-    shapes = route.eval_shape(params, images[:1], np.zeros((1, 2, 3), np.float32))
+    shapes = jax.eval_shape(route, params, images[:1], np.zeros((1, 2, 3), np.float32))
     if not (numbers := sum(x.size for x in jax.tree.leaves(shapes))):
         return {}
     count = min(len(images), _EXAMPLES, max(_FEWEST_FOR_POSES, _MOST_NUMBERS // numbers))
     images = images[np.arange(count) * len(images) // count]
     moves = np.random.default_rng(0).uniform(-_REACH, _REACH, (count, 2, 3)).astype(np.float32)
-    still, layers = jax.device_get(route(params, images, 0 * moves)), dict[str, dict[str, float]]()
-    others = jax.device_get(route(params, images, moves)) if count >= _FEWEST_FOR_POSES else {}
+    run, layers = ExampleMap(route, Devices(jax.local_devices()), 1), dict[str, dict[str, float]]()
+    still = run(params, images, 0 * moves)
+    others = run(params, images, moves) if count >= _FEWEST_FOR_POSES else {}
     for name, (routed, children) in still.items():
         layers[name] = _routing.assignment_scores(routed.assignments, children)
         layers[name]["dead"] = _routing.dead_share(routed.activation)

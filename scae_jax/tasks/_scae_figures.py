@@ -1,21 +1,23 @@
 """The figures of a trained SCAE."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import flax.struct
 import jax
 import numpy as np
-from matplotlib.figure import Figure
 
 from scae_jax.data import Split
 from scae_jax.models import Appearance, ScaeOutput
-from scae_jax.plots import _images, _objects, _presences
-from scae_jax.plots._classifiers import confusion
+from scae_jax.training._devices import Devices, ExampleMap
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SHOWN, _OUTLINED, _OBJECTS, _MEMBERS = 12, 16, 20, 8
-_EMBEDDED = 2000
+_EMBEDDED, _REDRAWN = 1000, 480
 _MOST_PIXELS = 2**21  # In the images that are kept for drawing.
 _DRAWN_SIDE = 96
 
@@ -30,13 +32,11 @@ class Seen(flax.struct.PyTreeNode):
     presence: Any
     winner: Any  # Each part's object.
     vote: Any  # That object's vote for the part's pose.
-    squared_errors: Any  # Of the parts' mean reconstruction.
     shading: Any  # What else the appearance holds for each image, by name.
     objects: Any  # Their posterior presences.
 
     @classmethod
     def of(cls, inputs: jax.Array, output: ScaeOutput) -> "Seen":
-        errors = ((output.render_parts().mean - output.target) ** 2).mean(axis=(1, 2, 3))
         look, parts = output.appearance, output.parts
         found = parts.pose, parts.presence, output.mixture.winner, output.predicted_pose
         return cls(
@@ -44,7 +44,6 @@ class Seen(flax.struct.PyTreeNode):
             output.target,
             look.color,
             *found,
-            errors,
             {"corners": look.corners} if hasattr(look, "corners") else {},
             output.posterior_presence,
         )
@@ -54,19 +53,47 @@ class Seen(flax.struct.PyTreeNode):
         """So many of these images, or fewer if they are large."""
         return int(np.clip(_MOST_PIXELS // math.prod(images.shape[1:3]), _OUTLINED, count))
 
-    @property
-    def squared_error(self) -> float:
-        return float(self.squared_errors.mean())
+    def first(self, count: int) -> "Seen":
+        first: Seen = jax.tree.map(lambda x: x[:count], self)
+        return first
+
+    def redrawn(self, look: Appearance, pose: np.ndarray) -> np.ndarray:
+        """With its parts in these poses. Of `look`, only what all images share is used."""
+        own = {"color": self.color, **self.shading}
+        return _drawn(look, self.input.shape[1:3], pose, self.presence, own)[0]
+
+    def squared_error(self, look: Appearance) -> float:
+        """Of the parts' mean reconstruction."""
+        first = self.first(_REDRAWN)
+        return float(np.square(first.redrawn(look, first.pose) - first.target).mean())
 
 
-def part_figures(look: Appearance, seen: Seen) -> Iterator[tuple[str, Figure]]:
+def _drawn(
+    look: Appearance, size: tuple[int, ...], pose: Any, presence: Any, own: dict[str, Any]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each mean image, and what each part adds to it. `own` has each image's fields of `look`."""
+    shared = look.replace(**dict.fromkeys(vars(look).keys() & {"color", "corners"}))
+    rows = jax.tree.map(lambda x: np.asarray(x, np.float32), (pose, presence, own))
+    drawn: tuple[np.ndarray, np.ndarray] = _renderer(size)(shared, *rows)
+    return drawn
+
+
+@functools.cache
+def _renderer(size: tuple[int, int]) -> ExampleMap:
+    def render(look: Appearance, pose: Any, presence: Any, own: dict[str, Any]) -> Any:
+        drawn = look.replace(**own).render(size, pose, presence)
+        return drawn.mean, (drawn.weights * drawn.warped).mean(axis=-1)
+
+    return ExampleMap(render, Devices(jax.local_devices()[:1]), _OUTLINED)
+
+
+def part_figures(look: Appearance, seen: Seen) -> Iterator[tuple[str, "Figure"]]:
+    from scae_jax.plots import _images, _objects
+
     size = seen.input.shape[1:3]
     fine = tuple(max(2, round(_DRAWN_SIDE * n / max(size))) for n in size)
-    render = jax.jit(type(look).render, static_argnums=1)
-
-    first, unshaded = jax.tree.map(lambda x: x[:_OUTLINED], seen), dict.fromkeys(seen.shading)
-    drawn = render(look.replace(color=first.color, **unshaded), fine, first.pose, first.presence)
-    ink = np.asarray(drawn.weights * drawn.warped).mean(axis=-1)
+    first = seen.first(_OUTLINED)
+    ink = _drawn(look, fine, first.pose, first.presence, {"color": first.color})[1]
     yield "parts", _objects.outlined_parts(first.input, ink, first.winner)
 
     # An object's layout is the mean of its votes, for the parts that it wins.
@@ -78,19 +105,18 @@ def part_figures(look: Appearance, seen: Seen) -> Iterator[tuple[str, Figure]]:
     weights = shares / (shares.sum(axis=1, keepdims=True) + 1e-9)
     poses, colors = (np.einsum("knm,nm...->km...", weights, x) for x in (seen.vote, seen.color))
     presence = shares.sum(axis=1) / (shares.sum(axis=1).max(axis=1, keepdims=True) + 1e-9)
-    layouts = render(look.replace(color=colors, **unshaded), fine, poses, presence).mean
+    layouts = _drawn(look, fine, poses, presence, {"color": colors})[0]
     best = np.argsort(-seen.objects.T[numbers], axis=1, kind="stable")[:, :_MEMBERS]
     members = [
         seen.input[rows[own[rows].any(axis=1)]] for own, rows in zip(shares, best, strict=True)
     ]
-    yield "objects", _objects.layouts(np.asarray(layouts), members, numbers)
+    yield "objects", _objects.layouts(layouts, members, numbers)
 
     yield "templates", _images.templates(*jax.device_get((look.templates, look.alpha)))
-    first = jax.tree.map(lambda x: x[:_SHOWN], seen)
-    look, rows = look.replace(color=first.color, **first.shading), {"Input": first.input}
+    first = seen.first(_SHOWN)
+    rows = {"Input": first.input}
     rows |= {} if np.array_equal(first.input, first.target) else {"To draw": first.target}
-    for title, pose in ("Parts", first.pose), ("Objects", first.vote):
-        rows[title] = np.asarray(render(look, size, pose, first.presence).mean)
+    rows |= {"Parts": first.redrawn(look, first.pose), "Objects": first.redrawn(look, first.vote)}
     yield "reconstructions", _images.reconstructions(rows)
 
 
@@ -100,10 +126,12 @@ def cluster_figures(
     cluster_count: int,
     labels: np.ndarray | None,
     class_names: Sequence[object],
-) -> Iterator[tuple[str, Figure]]:
+) -> Iterator[tuple[str, "Figure"]]:
+    from scae_jax.plots import confusion, embedding
+
     names, title = range(cluster_count), "Cluster"
     if labels is not None:
         yield "confusion", confusion(labels, clusters, class_names, names, title)
     sample = Split(presences, clusters if labels is None else labels).at_most(_EMBEDDED)
     legend = (names, title) if labels is None else (class_names, "Class")
-    yield "tsne", _presences.embedding(sample.images, np.asarray(sample.labels), *legend)
+    yield "tsne", embedding(sample.images, np.asarray(sample.labels), *legend)

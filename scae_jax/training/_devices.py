@@ -11,7 +11,20 @@ import numpy as np
 
 from scae_jax._errors import InputError
 from scae_jax.training import _hosts
+from scae_jax.training._progress import bar_of_pass
 from scae_jax.training._step import AXIS
+
+
+def compiler_options(platform: str, **more: Any) -> dict[str, Any]:
+    """For XLA on a CPU, less any in $XLA_FLAGS. A short run there is mostly compiling."""
+    options = {"xla_cpu_parallel_codegen_split_count": 4, **more}
+    if jax.__version_info__ < (0, 11):  # Its older code generator is twice as quick.
+        options["xla_cpu_use_fusion_emitters"] = False
+    if jax.__version_info__ < (0, 13):  # A sum that YNNPACK takes stores all its terms first.
+        kinds = (f"LIBRARY_FUSION_TYPE_INDIVIDUAL_{x}" for x in ("DOT", "CONVOLUTION"))
+        options["xla_cpu_experimental_ynn_fusion_type"] = ",".join(kinds)
+    own = os.environ.get("XLA_FLAGS", "")
+    return {k: x for k, x in options.items() if platform == "cpu" and k not in own}
 
 
 class Devices:
@@ -50,7 +63,9 @@ class Devices:
             )
         return below
 
-    def map(self, function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Any:
+    def map(
+        self, function: Callable[..., Any], donated: tuple[int, ...] = (), **options: Any
+    ) -> Any:
         """As `jax.pmap`, whose cache would never let go of a task and its data."""
 
         def on_one_device(*slices: Any) -> Any:
@@ -61,29 +76,33 @@ class Devices:
         mapped = jax.shard_map(
             on_one_device, mesh=split.mesh, in_specs=split.spec, out_specs=split.spec
         )
-        return jax.jit(mapped, in_shardings=split, out_shardings=split, donate_argnums=donated)
+        return jax.jit(
+            mapped,
+            in_shardings=split,
+            out_shardings=split,
+            donate_argnums=donated,
+            compiler_options=compiler_options(self.platform, **options),
+        )
 
     def compile(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Maps a function that gives up its first argument, and compiles it for these."""
-        return self.map(function, donated=(0,)).lower(*arguments).compile(self._options())
-
-    def _options(self) -> dict[str, Any]:
-        """A CPU's step is in our kernels, so XLA's hundreds of small loops need little polish."""
-        options = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 4}
-        if jax.__version_info__ < (0, 11):  # Its older code generator is twice as quick.
-            options["xla_cpu_use_fusion_emitters"] = False
-        own = os.environ.get("XLA_FLAGS", "")
-        return {k: x for k, x in options.items() if self.platform == "cpu" and k not in own}
+        """Maps a step, which gives up its first argument, and compiles it for these."""
+        # A CPU's step is in our kernels, so XLA's hundreds of small loops need little polish.
+        step = self.map(function, donated=(0,), xla_backend_optimization_level=1)
+        return step.lower(*arguments).compile()
 
     def trace(
         self, function: Callable[..., Any], *shapes: Any, donated: tuple[int, ...] = ()
     ) -> Any:
         """What `map` would run on these per-device shapes, for devices that need not exist."""
+        return self.map(function, donated).trace(*self.abstract(shapes))
+
+    def abstract(self, shapes: Any) -> Any:
+        """Of mapped arrays whose slices have these shapes."""
 
         def whole(x: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct((len(self), *x.shape), x.dtype, sharding=self._split)
 
-        return self.map(function, donated).trace(*jax.tree.map(whole, shapes))
+        return jax.tree.map(whole, shapes)
 
     def scatter(self, tree: Any) -> Any:
         """Gives each of this host's devices its slice of the first axis."""
@@ -116,22 +135,37 @@ class ExampleMap:
     """Applies `function(params, *arrays)` to any number of examples, with one compilation."""
 
     def __init__(self, function: Callable[..., Any], devices: Devices, batch_size: int) -> None:
-        self._mapped = devices.map(function)
-        self._devices = devices
+        self._mapped, self._devices = devices.map(function), devices
         self._batch_size = -(-batch_size // len(devices)) * len(devices)
 
-    def __call__(self, params: Any, *arrays: np.ndarray) -> Any:
-        """Returns the results as host arrays, with exactly one row per example."""
+    def compile_for(self, params: Any, *arrays: Any) -> None:
+        """Ahead of a call with arguments of these shapes and types. Nothing runs on a device."""
+        size = self._batch_size // len(self._devices)
+        batch = jax.tree.map(lambda x: jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype), arrays)
+        self._mapped.lower(*self._devices.abstract((params, *batch))).compile()
+
+    def once(self, params: Any, *arrays: Any) -> Any:
+        """All that one device gives for a batch, whether or not it has a row for each example."""
+        return self._devices.first(self._batch(self._devices.replicate(params), arrays, 0))
+
+    def _batch(self, params: Any, arrays: Any, start: int) -> Any:
+        devices, last = self._devices, len(arrays[0]) - 1
+        rows = np.minimum(np.arange(start, start + self._batch_size), last)
+        rows = rows.reshape(len(devices), -1)[devices.share]
+        return self._mapped(params, *devices.scatter(jax.tree.map(lambda x: x[rows], arrays)))
+
+    def __call__(self, params: Any, *arrays: Any, keep: Callable[[Any], Any] = lambda x: x) -> Any:
+        """Returns what `keep` picks of the results, as host arrays with one row per example."""
         count, devices = len(arrays[0]), self._devices
         params = devices.replicate(params)
         results: list[Any] = []
-        for start in range(0, count, self._batch_size):
-            rows = np.minimum(np.arange(start, start + self._batch_size), count - 1)
-            rows = rows.reshape(len(devices), -1)[devices.share]
-            results.append(self._mapped(params, *devices.scatter([x[rows] for x in arrays])))
-            if len(results) > 1:  # One batch stays in flight.
-                results[-2] = devices.own(results[-2])
-        results[-1] = devices.own(results[-1])
+        with bar_of_pass(count) as bar:
+            for start in range(0, count, self._batch_size):
+                results.append(keep(self._batch(params, arrays, start)))
+                if len(results) > 1:  # One batch stays in flight.
+                    results[-2] = devices.own(results[-2])
+                    bar.update(self._batch_size)
+            results[-1] = devices.own(results[-1])
 
         stacked = jax.tree.map(lambda *batches: np.stack(batches), *results)
         if devices.hosts > 1:

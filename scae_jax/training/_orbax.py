@@ -20,7 +20,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from orbax.checkpoint import v1 as ocp
 
 KEPT = 2
 _METADATA_BYTES = 2**18
@@ -36,6 +35,8 @@ def load(path: Path) -> dict[str, Any]:
 
 
 def _save(folder: Path, step: int, arrays: dict[str, Any]) -> None:
+    from orbax.checkpoint import v1 as ocp
+
     latest = ocp.training.preservation_policies.LatestN(KEPT)
     try:
         with ocp.training.Checkpointer(
@@ -59,6 +60,8 @@ def _require_room(folder: Path, size: int) -> None:
 
 
 def _load(path: Path) -> Any:
+    from orbax.checkpoint import v1 as ocp
+
     # Without these, it would look for the devices that an array was saved from.
     like = {name: np.empty(x.shape, x.dtype) for name, x in ocp.metadata(path).metadata.items()}
     with _without_echoes():

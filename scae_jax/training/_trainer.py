@@ -15,7 +15,7 @@ from jax.flatten_util import ravel_pytree
 from scae_jax._errors import InputError
 from scae_jax._settings import Between, Count, CountOrZero, Names, Settings
 from scae_jax.training import _hosts
-from scae_jax.training._devices import Devices
+from scae_jax.training._devices import Devices, compiler_options
 from scae_jax.training._feed import Feed, prefetch
 from scae_jax.training._flat import flat_loss, flat_optimizer
 from scae_jax.training._optimizers import OptimizerConfig, make_optimizer
@@ -85,7 +85,7 @@ def _initialize(objective: Objective, config: TrainingConfig, seed: int) -> Trai
 
 def initial_state(objective: Objective, config: TrainingConfig) -> TrainState:
     # It runs once, and optimising it takes a CPU ten times longer than running it unoptimised.
-    options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
+    options = compiler_options(jax.default_backend(), xla_backend_optimization_level=0)
     initialize = jax.jit(
         functools.partial(_initialize, objective, config), compiler_options=options
     )

@@ -158,4 +158,4 @@ def _around(
         return jnp.exp(-jnp.minimum(jnp.square(distances) / 2, 20))  # Denormal numbers are slow.
 
     rows = dot("bny,byxd->bnxd", weights(1, maps.shape[1]), maps)
-    return (weights(0, maps.shape[2])[..., None] * rows).sum(axis=2)
+    return dot("bnx,bnxd->bnd", weights(0, maps.shape[2]), rows)

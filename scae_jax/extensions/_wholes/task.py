@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -18,14 +18,14 @@ from scae_jax.extensions._resampling import shrink
 from scae_jax.extensions._wholes.description import Cues, read_cues
 from scae_jax.extensions._wholes.figure import Habits, canvas_size, find_figure, fit_habits
 from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig
-from scae_jax.extensions._wholes.solving import Solver
 from scae_jax.models._scae import image_excess
-from scae_jax.tasks._base import DataSource
-from scae_jax.tasks._clustering import ClusteringRunConfig, ClusteringTask, run_on
-from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.tasks._base import DataSource, ScoringTime
+from scae_jax.tasks._clustering import ClusteringRunConfig, ClusteringTask, numbered, run_on
+from scae_jax.training._devices import Devices, ExampleMap, compiler_options
 from scae_jax.training._step import Batch, Metrics, Params, Step
 
 _HABIT_EXAMPLES, _AT_ONCE = 2000, 64
+_SOLVING_SECONDS, _SOLVER_COMPILING_SECONDS = 6e-4, 2  # The former for each image.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -91,6 +91,25 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         self._last = (params, solved) if is_whole else last
         return solved
 
+    def shapes_when_solved(self, params: Params) -> Params:
+        def init(images: Array, indices: Array) -> Params:
+            return self.module.init(jax.random.key(0), self.fixed_inputs(images, indices))["params"]
+
+        return jax.eval_shape(init, *numbered(self.splits.train.at_most(1)))
+
+    def warm_ups(self, params: Params) -> Iterator[Callable[[], object]]:
+        yield from super().warm_ups(params)
+        habits = jax.eval_shape(lambda: Habits.neutral(self.splits.train.images.shape[3]))
+        yield lambda: self._read.compile_for((params, habits), *numbered(self.splits.train))
+
+    def scoring_time(self, seconds_per_example: float) -> ScoringTime:
+        each, most = seconds_per_example + _SOLVING_SECONDS, self.config.model.objects.examples
+        solving = (
+            min(len(x), most) * each + _SOLVER_COMPILING_SECONDS
+            for x in (self._watched[0], self.splits.train)
+        )
+        return ScoringTime(*np.add(super().scoring_time(seconds_per_example), list(solving)))
+
     def centres_of(self, presences: np.ndarray) -> np.ndarray:
         return np.eye(self.clusters, dtype=np.float32)  # Each object is a cluster.
 
@@ -101,7 +120,9 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         return self.solved(params, self.splits.train)
 
     @functools.cached_property
-    def _solver(self) -> Solver:
+    def _solver(self) -> Callable[[Cues], tuple[Any, Any]]:
+        from scae_jax.extensions._wholes.solving import Solver
+
         return Solver(self.config.model.objects, self.clusters, self.config.seed, self.devices)
 
     @functools.cached_property
@@ -111,7 +132,9 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
 
         prepare = ExampleMap(small, Devices(jax.local_devices()), _AT_ONCE)
         images = run_on(prepare, {}, self.splits.train, _HABIT_EXAMPLES)
-        habits: Habits = jax.device_get(jax.jit(fit_habits, static_argnums=1)(images, self._side))
+        options = compiler_options(self.devices.platform)
+        fit = jax.jit(fit_habits, static_argnums=1, compiler_options=options)
+        habits: Habits = jax.device_get(fit(images, self._side))
         return habits
 
     def _redraw(self, params: Params, drawing: Array, keys: Array | None = None) -> Any:

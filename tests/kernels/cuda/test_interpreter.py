@@ -8,8 +8,9 @@ import jax
 import numpy as np
 import pytest
 
+from scae_jax._cache import cached
 from scae_jax.kernels.cuda import mixture as gpu
-from scae_jax.kernels.cuda.runtime import cache, call
+from scae_jax.kernels.cuda.runtime import call
 from scae_jax.kernels.cuda.runtime.program import Kernel
 from tests.helpers import assert_close
 from tests.ops import test_template_mixture as mixture
@@ -102,8 +103,8 @@ def test_devices_other_than_the_cpu_interpret_on_their_host(monkeypatch):
 
 def test_compiled_kernels_are_kept_or_else_still_usable(monkeypatch):
     monkeypatch.setenv("SCAE_KERNEL_CACHE_DIR", "kept")
-    assert cache.cached("name", lambda: b"first").read_bytes() == b"first"
-    assert cache.cached("name", lambda: b"second").read_bytes() == b"first"
+    assert cached("kernel", "name", lambda: b"first").read_bytes() == b"first"
+    assert cached("kernel", "name", lambda: b"second").read_bytes() == b"first"
     Path("file").touch()
     monkeypatch.setenv("SCAE_KERNEL_CACHE_DIR", "file/unwritable")
-    assert cache.cached("name", lambda: b"third").read_bytes() == b"third"
+    assert cached("kernel", "name", lambda: b"third").read_bytes() == b"third"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import jax
 
+from scae_jax._cache import cached
 from scae_jax.kernels.cpu.native import header, runtime
-from scae_jax.kernels.cuda.runtime.cache import cached
 from scae_jax.kernels.cuda.runtime.driver import Addresses
 
 _OPTIONS = ["-std=c++17", "-O2", "-shared", "-fPIC", "-w", "-fno-strict-aliasing"]
@@ -68,7 +68,7 @@ def _build(source: str, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
             return output.read_bytes()
 
     key = runtime.digest(source, _options(), platform.platform(), header.minor_version())
-    return ctypes.CDLL(str(cached(f"{key}.so", build)), mode)
+    return ctypes.CDLL(str(cached("kernel", f"{key}.so", build)), mode)
 
 
 def _address(function: object) -> int:

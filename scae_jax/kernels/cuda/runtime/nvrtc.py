@@ -9,8 +9,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from scae_jax._cache import cached
 from scae_jax.kernels.cpu.native.runtime import digest
-from scae_jax.kernels.cuda.runtime.cache import cached
 
 _OPTIONS = ("--std=c++17", "--ftz=true", "--generate-line-info", "--ptxas-options=-v")
 _OLDEST, _NEWEST = 12, 13  # Major versions of CUDA.
@@ -32,7 +32,8 @@ def machine_code(source: str, architecture: int, driver: int = _NEWEST) -> bytes
     nvrtc, version = _library(driver), (ctypes.c_int(), ctypes.c_int())
     nvrtc.nvrtcVersion(*map(ctypes.byref, version))
     name = f"{digest(source, _OPTIONS, [x.value for x in version])}.sm_{architecture}"
-    return cached(name, lambda: _compile_to_fit(nvrtc, source, architecture)[0]).read_bytes()
+    file = cached("kernel", name, lambda: _compile_to_fit(nvrtc, source, architecture)[0])
+    return file.read_bytes()
 
 
 def resources(source: str, architecture: int, driver: int = _NEWEST) -> Resources:

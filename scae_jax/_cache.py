@@ -1,4 +1,4 @@
-"""Keeps compiled kernels between processes."""
+"""Keeps compiled kernels and the scores of baselines between processes."""
 
 import atexit
 import functools
@@ -13,10 +13,10 @@ import platformdirs
 from scae_jax._atomic import replacing
 
 
-def cached(name: str, build: Callable[[], bytes]) -> Path:
+def cached(kind: str, name: str, build: Callable[[], bytes]) -> Path:
     """The file of that name, which must spell out everything that its contents depend on."""
-    folder = os.environ.get("SCAE_KERNEL_CACHE_DIR")
-    path = Path(folder or platformdirs.user_cache_path("scae-jax") / "kernels").absolute() / name
+    folder = os.environ.get(f"SCAE_{kind.upper()}_CACHE_DIR")
+    path = Path(folder or platformdirs.user_cache_path("scae-jax") / f"{kind}s").absolute() / name
     if os.access(path, os.R_OK):
         return path
     contents = build()
