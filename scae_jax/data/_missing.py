@@ -15,11 +15,6 @@ def parse_no_data(text: str) -> tuple[float, ...]:
         raise InputError(f"no_data must list numbers, as in -9999,0, not {text!r}.") from None
 
 
-def storable(no_data: Iterable[float]) -> tuple[float, ...]:
-    """Without repeats, and without what is missing anyway."""
-    return tuple(sorted({x for x in no_data if not is_missing(np.array(x), ())}))
-
-
 def is_missing(values: Any, no_data: Iterable[float]) -> Any:
     """Of NumPy or JAX values. They are compared as float32, which is what ONNX is given."""
     with np.errstate(over="ignore"):

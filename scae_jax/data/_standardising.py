@@ -24,7 +24,7 @@ def standardising(
     wanted = max(_FEWEST_SAMPLED, _SAMPLE_VALUES // int(np.prod(start.image_shape)))
     sampled, channels = among(batches(), np.sort(sample_rows(count, wanted))), start.image_shape[2]
     sample = np.concatenate([x.values for x in sampled], dtype=float)
-    low, middle, high = usual_values(sample.reshape(len(sample), -1, channels))
+    low, middle, high = _usual_values(sample.reshape(len(sample), -1, channels))
 
     sums = np.zeros((2, 3, channels))  # Of all values and of the usual ones: powers 0, 1 and 2.
     for values, _ in batches():
@@ -44,7 +44,7 @@ def standardising(
     return dataclasses.replace(start, kind=kind_of(values), units=None, scaling=scaling)
 
 
-def usual_values(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _usual_values(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of [N, positions, C]: each channel's median, between the bounds beyond which glitches lie."""
     with warnings.catch_warnings(action="ignore"):  # A channel may be all NaN.
         middle = np.nan_to_num(np.nanmedian(sample, axis=(0, 1)))

@@ -7,8 +7,10 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from scae_jax._errors import InputError
+from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._levels import stored_values
-from scae_jax.data._own.scenes import levels_of_scene, scene_for
+from scae_jax.data._missing import with_gaps
+from scae_jax.data._own.scenes import bands_last, levels_of_scene
 from scae_jax.data._patches import patches
 from scae_jax.models import Capsules
 from scae_jax.runs._image_model import ImageModel
@@ -41,7 +43,8 @@ class ClassifierModel(ImageModel):
         cube = stored_values(scene, "scene")
         if self._preparation.example != "bands" or cube.ndim != 3:
             raise InputError("predict_scene takes [H, W, bands], and a model of em_bands.py.")
-        cube = scene_for(self._preparation, cube)
+        cube = bands_last(cube, None, "scene", Reading(CustomDataConfig(), model=self._preparation))
+        cube = with_gaps(cube, self._preparation.no_data)
         classes = self._decide(self._transform_levels(self._patches_of(cube)))[0]
         none = -1 if 0 in self.classes.tolist() and classes.ndim == 1 else classes.dtype.type()
         classes[np.isnan(cube).all(axis=2).ravel()] = none

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import math
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -11,14 +10,13 @@ import numpy as np
 
 from scae_jax._errors import InputError
 from scae_jax._paths import in_bucket
-from scae_jax.data import Dataset, Split, _storage
+from scae_jax.data import Dataset, _storage
 from scae_jax.data._dataset import Source
 from scae_jax.data._lazy import Lazy
 from scae_jax.data._own import dataset_of, load_own
-from scae_jax.data._own.images import check_length
 from scae_jax.data._preparation import EDITION, Preparation
+from scae_jax.data._room import check_length
 from scae_jax.runs._record import MANIFEST, Record
-from scae_jax.runs._room import room_for
 from scae_jax.runs._tasks import kind_of
 from scae_jax.tasks import RunConfig
 from scae_jax.tasks._base import DataSource
@@ -38,25 +36,18 @@ def source_for(
         if data is not None and kind_of(config.task) == "constellation":
             raise InputError("Constellations are drawn as training goes, so leave out data.")
         return data_dir if data is None else data
-    room = room_for(config.batch_size) if trains and not record else math.inf
     try:
-        dataset = (
-            load_images(settings, data_dir, room)
-            if data is None
-            else _in_memory(data, settings, room=room)
-        )
+        dataset = load_images(settings, data_dir) if data is None else _in_memory(data, settings)
     except InputError as error:
         if not (record and settings.path):
             raise
         dataset = _as_recorded(record, settings, None, trains, error)
-    if record and not record.had(dataset):
+    # A run of the first edition keeps the splits that it had, in which windows may overlap.
+    is_parted = record and _edition_of(record) < EDITION and "window" in dataset.train.attributes
+    if record and (is_parted or not record.had(dataset)):
         dataset = _as_recorded(record, settings, data, trains)
-    elif record and dataset.preparation and _edition_of(record) < EDITION:
-        # It keeps the splits that it had, in which windows may overlap.
-        dataset = dataclasses.replace(
-            dataset.map_splits(_without_windows),
-            preparation=dataclasses.replace(dataset.preparation, edition=1),
-        )
+    if trains and dataset.preparation:
+        check_length(dataset.preparation, config.batch_size)
     if trains:
         print(describe(settings, dataset), flush=True)
     return dataset
@@ -64,11 +55,6 @@ def source_for(
 
 def _edition_of(record: Record) -> int:
     return int(record.facts.get("preparation", {}).get("edition", 1))
-
-
-def _without_windows(split: Split) -> Split:
-    attributes = {name: x for name, x in split.attributes.items() if name != "window"}
-    return dataclasses.replace(split, attributes=attributes)
 
 
 def _as_recorded(
@@ -103,20 +89,17 @@ def _as_recorded(
 
 
 def _in_memory(
-    data: Any,
-    settings: ImageDataConfig,
-    preparation: Preparation | None = None,
-    room: float = math.inf,
+    data: Any, settings: ImageDataConfig, preparation: Preparation | None = None
 ) -> Dataset:
     if isinstance(data, str | os.PathLike):
         raise InputError("data takes arrays or a Dataset. For files, set config.data.path.")
     if isinstance(data, Mapping) or {"file", "row"} & set(getattr(data, "columns", ())):
-        return load_own(settings, data, preparation, room)
+        return load_own(settings, data, preparation)
     if not isinstance(data, Dataset):
         if isinstance(data, tuple) and len(data) != 2:
             raise InputError("As a tuple, data must be (images, labels).")
         images, labels = data if isinstance(data, tuple) else (data, None)
-        return dataset_of(images, labels, settings, "data", preparation, room)
+        return dataset_of(images, labels, settings, "data", preparation)
     data = data.map_splits(
         lambda x: (
             x if isinstance(x.images, Lazy) else dataclasses.replace(x, images=np.asarray(x.images))
@@ -127,8 +110,6 @@ def _in_memory(
             f"The Dataset was read with example={example!r}, and the config's is "
             f"{settings.example!r}. Give data.load the same."
         )
-    if data.preparation:
-        check_length(data.preparation, room)
     splits = [split for split in (data.train, data.validation, data.test) if split is not None]
     types = (np.uint8, np.float32) if data.preparation else (np.uint8,)
     if any(split.images.dtype not in types or split.images.ndim != 4 for split in splits):

@@ -1,7 +1,6 @@
 """The splits of an image task."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import Annotated
 
@@ -34,13 +33,11 @@ class ImageDataConfig(CustomDataConfig, Augmentation):
     curve_share: Annotated[float, Between(0, 0.5)] = 0.0
 
 
-def load_images(
-    config: ImageDataConfig, source: DataSource, room: float = math.inf
-) -> data.Dataset:
+def load_images(config: ImageDataConfig, source: DataSource) -> data.Dataset:
     if isinstance(source, data.Dataset):
         return source
     if config.path or config.manifest:
-        return load_own(config, room=room)
+        return load_own(config)
     if config.name == "custom":
         raise InputError("Say where the images are, with --config.data.path=PATH.")
     return load_named(config.name, source, config)

@@ -70,7 +70,7 @@ def test_a_scene_is_mapped_where_it_has_data():
     found = model.predict_scene(cube)
     assert not found[:15].any()
     assert found[15:].all()
-    np.testing.assert_array_equal(model.predict_scene(np.where(cube < 0, -3e38, cube)), found)
+    np.testing.assert_array_equal(model.predict_scene(np.where(cube < 0, np.nan, cube)), found)
     with pytest.raises(InputError, match="Scale them"):
         model.predict_scene(np.where(cube < 0, np.nan, cube * 1e3))
 

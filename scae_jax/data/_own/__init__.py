@@ -1,7 +1,6 @@
 """Users' own data: a source becomes one manifest, whose images are decoded and then prepared."""
 
 import dataclasses
-import math
 from pathlib import Path
 from typing import Any
 
@@ -34,15 +33,9 @@ _THUMBNAIL = 16  # The checksum of a streamed run of the first edition is of ima
 
 
 def load_own(
-    config: CustomDataConfig,
-    manifest: Any = None,
-    preparation: Preparation | None = None,
-    room: float = math.inf,
+    config: CustomDataConfig, manifest: Any = None, preparation: Preparation | None = None
 ) -> Dataset:
-    """`manifest` is a file or columns, in place of the config's. A `preparation` is kept.
-
-    Signals are refused if training on one would take more bytes than `room`.
-    """
+    """`manifest` is a file or columns, in place of the config's. A `preparation` is kept."""
     path, reading = Path(config.path).expanduser(), Reading(config, model=preparation)
     manifest = config.manifest or None if manifest is None else manifest
     if manifest is None:
@@ -52,7 +45,7 @@ def load_own(
         share = 0.0 if all(entry.split for entry in listing.entries) else config.test_share
         config = dataclasses.replace(config, test_share=share)
         reading = dataclasses.replace(reading, config=config, is_counted=True)
-    return _dataset(listing, reading, path, room)
+    return _dataset(listing, reading, path)
 
 
 def dataset_of(
@@ -61,7 +54,6 @@ def dataset_of(
     config: CustomDataConfig,
     name: str,
     preparation: Preparation | None = None,
-    room: float = math.inf,
 ) -> Dataset:
     """Of arrays that a program holds."""
     reading = Reading(config, is_counted=True, model=preparation)
@@ -71,10 +63,10 @@ def dataset_of(
         array.shape[1:],
     ):
         listing = list_scene({"scene": array, "labels": np.asarray(labels)}, name, reading)
-    return _dataset(listing or in_memory(array, labels, reading), reading, Path(name), room)
+    return _dataset(listing or in_memory(array, labels, reading), reading, Path(name))
 
 
-def _dataset(listing: Listing, reading: Reading, path: Path, room: float) -> Dataset:
+def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
     entries = [listing.entries[row] for row in scorable(listing.entries, reading)]
     listing, model = dataclasses.replace(listing, entries=entries), reading.model
     is_streamed = reading.config.stream and listing.root is not None
@@ -91,7 +83,7 @@ def _dataset(listing: Listing, reading: Reading, path: Path, room: float) -> Dat
         small = dataclasses.replace(model, image_shape=shape, crops=False)
         reading = dataclasses.replace(reading, model=small)
     entries, batches, start = read_images(
-        listing, reading, str(path), room, sketch if is_sketched else None
+        listing, reading, str(path), sketch if is_sketched else None
     )
     names, labels = number_classes(entries, reading)
     copies = copies_in(

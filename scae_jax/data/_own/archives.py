@@ -45,9 +45,8 @@ def list_arrays(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) -
     starts = list(itertools.accumulate(counts, initial=0))
     for own, count, start in zip(parts.values(), counts, starts, strict=False):
         for key, array in own.items() if reading.needs_labels else ():
-            is_y = (plain(key) == "y" and "x" not in map(plain, own)) or key == _marks_key(
-                own, count
-            )
+            is_marks = key == "arr_1" and array.ndim == 2  # As numpy.savez(name, x, y) calls them.
+            is_y = is_marks or (plain(key) == "y" and "x" not in map(plain, own))
             is_given = plain(key) == plain(take_split(reading.config.label_column)[1]) != ""
             is_label = (
                 is_y or is_given or (LABELS.fullmatch(plain(key)) and plain(key) != "classes")
@@ -70,16 +69,6 @@ def list_arrays(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) -
             x._replace(split=split) for x, split in zip(entries, given, strict=True) if split
         ]
     return Listing(entries, arrays=images)
-
-
-def _marks_key(arrays: Mapping[str, np.ndarray], count: int) -> str | None:
-    """The only array beside the images, if it has a row of 0 and 1 for each."""
-    if len(arrays) != 1:
-        return None
-    ((key, array),) = arrays.items()
-    is_marks = array.ndim == 2 and len(array) == count and array.dtype.kind in "buif"
-    is_marks = is_marks and not _INDICES.search(plain(key)) and array.shape[1] > 1
-    return key if is_marks and np.isin(array, (0, 1)).all() else None
 
 
 def in_memory(images: np.ndarray, labels: object, reading: Reading) -> Listing:

@@ -1,7 +1,6 @@
 """Decodes one image file, in the values that it stores."""
 
 import contextlib
-import importlib.util
 import io
 import os
 import re
@@ -119,7 +118,7 @@ def decode(
     with _opened(file) as stream:
         if tiff := _as_bands(stream):
             series, axes, has_alpha = tiff
-            return finished(named(axes, series.shape).arrange(_values_of(series)), has_alpha)
+            return finished(named(axes, series.shape).arrange(series.asarray()), has_alpha)
         image = _picture(stream)
         if low_tiles := _low_byte_tiles(image):
             values = np.asarray(loaded(image)).astype(np.uint16) << 8
@@ -151,16 +150,6 @@ def _unmasked(values: np.ndarray) -> np.ndarray:
     if not np.isin(last, (0, 1 if last.dtype.kind == "f" else np.iinfo(last.dtype).max)).all():
         return values
     return bands if last.all() else np.where(last, bands, np.float32(np.nan))
-
-
-def _values_of(series: Any) -> np.ndarray:
-    try:
-        return np.asarray(series.asarray())
-    except (ValueError, ImportError, NotImplementedError) as error:
-        if series.keyframe.compression == 1 or importlib.util.find_spec("imagecodecs"):
-            raise
-        advice = 'Install the rasters extra: in a checkout, pip install ".[rasters]"'
-        raise ValueError(f"{error}. {advice}") from None
 
 
 def _finite(pixels: Pixels) -> Pixels:

@@ -15,7 +15,7 @@ from scae_jax._errors import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import Reading
 from scae_jax.data._layouts import Layout, given_layout, layout_for, parse_shape, usual_layout
-from scae_jax.data._missing import parse_no_data, storable, with_gaps
+from scae_jax.data._missing import parse_no_data, with_gaps
 from scae_jax.data._own.decoding import LARGEST_PIXELS, decode_for, no_data_of, size_of
 from scae_jax.data._own.manifest import Entry, Listing
 from scae_jax.data._own.names import some
@@ -23,9 +23,7 @@ from scae_jax.data._own.pictures import Pictures
 from scae_jax.data._own.recordings import is_recording, rate_of, read_recording, size_of_recording
 from scae_jax.data._preparation import EDITION, Preparation
 from scae_jax.data._resizing import Pixels, Size, chosen_size
-
-# What a step of em_signals.py needs for each sample of a signal, by XLA's count and a quarter more.
-_BYTES_A_SAMPLE, _BYTES_A_VALUE = 1500, 40
+from scae_jax.data._room import check_length
 
 
 class Spool:
@@ -65,17 +63,16 @@ def read_images(
     listing: Listing,
     reading: Reading,
     name: str,
-    room: float = math.inf,
     sketch: Callable[[Pixels], Pixels] | None = None,
 ) -> tuple[list[Entry], Spool, Preparation]:
     """The usable entries, their pixels, and the model's preparation or the start of one.
 
-    `room` is as for `check_length`. Of each file, only any `sketch` is held.
+    Of each file, only any `sketch` is held.
     """
     if reading.config.no_data and reading.example == "image":
         raise InputError(f"{reading.field('no_data')} is for signals, bands and features.")
     if listing.root is None:
-        return _of_arrays(listing, reading, name, room)
+        return _of_arrays(listing, reading, name)
     paths = [listing.root / entry.name for entry in listing.entries]
     are_signals = any(is_recording(path.name) for path in paths)
     if reading.example not in (("signal",) if are_signals else ("image", "bands")):
@@ -91,7 +88,7 @@ def read_images(
     )
     if are_signals and not reading.model:
         start = dataclasses.replace(start, rate=rate_of(one))
-    check_length(start, room)
+    check_length(start)
     start = _with_no_data(start, no_data_of(one), reading)
     first = [start.image_shape[2]]
 
@@ -110,20 +107,9 @@ def read_images(
     return [x for n, x in enumerate(listing.entries) if n not in files.problems], spool, start
 
 
-def check_length(preparation: Preparation, room: float) -> None:
-    """`room` is the memory that a step of training has for each example, in bytes."""
-    _, length, channels = preparation.image_shape
-    longest = room / (_BYTES_A_SAMPLE + _BYTES_A_VALUE * channels)
-    if preparation.example == "signal" and length > longest:
-        raise InputError(
-            f"Signals of {length:,} samples are too long: a batch of them fits in memory only up "
-            f"to about {longest:,.0f}. Cut them into windows of a few thousand samples, and name "
-            "each one's recording in an array or column `recording`; or lower batch_size."
-        )
-
-
 def _with_no_data(start: Preparation, declared: tuple[float, ...], reading: Reading) -> Preparation:
-    no_data = storable(start.no_data + declared + parse_no_data(reading.config.no_data))
+    given = {*start.no_data, *declared, *parse_no_data(reading.config.no_data)}
+    no_data = tuple(sorted(filter(math.isfinite, given)))
     return start if start.example == "image" else dataclasses.replace(start, no_data=no_data)
 
 
@@ -154,7 +140,7 @@ def _start(
 
 
 def _of_arrays(
-    listing: Listing, reading: Reading, name: str, room: float
+    listing: Listing, reading: Reading, name: str
 ) -> tuple[list[Entry], Spool, Preparation]:
     is_counted = (
         len(listing.arrays) > 1 or reading.is_counted or any(x.labels for x in listing.entries)
@@ -166,7 +152,7 @@ def _of_arrays(
     start = reading.model or _start(
         [x.shape[1:3] for x in arrays], _channels(arrays[0], reading, name), layouts[0], reading
     )
-    check_length(start, room)
+    check_length(start)
     start = _with_no_data(start, listing.no_data, reading)
     own = arrays[0].shape[3]
     if not dataclasses.replace(start, image_shape=(1, 1, start.image_shape[2] or 3)).takes(own):

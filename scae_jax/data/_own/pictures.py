@@ -83,4 +83,6 @@ def attempt(read: Callable[[Path], Any], path: Path) -> Any:
     except Image.DecompressionBombError:
         return TOO_LARGE
     except Exception as error:  # Each decoder fails in its own way.
-        return str(getattr(error, "strerror", None) or error) or "it is damaged"
+        cause = str(getattr(error, "strerror", None) or error) or "it is damaged"
+        lacks_codec = isinstance(error, ImportError) or "'imagecodecs' package" in cause
+        return cause + '. In a checkout, pip install ".[rasters]"' * lacks_codec

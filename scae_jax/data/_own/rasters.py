@@ -18,7 +18,7 @@ def is_raster(path: Path) -> bool:
     return path.suffix.lower() in ARRAYS or is_picture(path.name) or bool(_envi_header(path))
 
 
-def open_raster(path: Path, as_bands: bool = True) -> tuple[dict[str, np.ndarray], Declared]:
+def open_raster(path: Path, as_bands: bool) -> tuple[dict[str, np.ndarray], Declared]:
     """The arrays of a file, or its one [H, W, C]."""
     if path.suffix.lower() in ARRAYS:
         return open_arrays(path), ()

@@ -8,11 +8,10 @@ import numpy as np
 
 from scae_jax._errors import InputError
 from scae_jax.data import _storage
-from scae_jax.data._config import NONE, CustomDataConfig, Reading
+from scae_jax.data._config import NONE, Reading
 from scae_jax.data._holding_out import hold_out
 from scae_jax.data._layouts import parse_shape
 from scae_jax.data._missing import is_missing, parse_no_data, with_gaps
-from scae_jax.data._own.decoding import is_picture
 from scae_jax.data._own.labels import voids
 from scae_jax.data._own.manifest import Entry, Listing
 from scae_jax.data._own.names import TEST, TRAIN, counted, some, splits_of
@@ -20,9 +19,8 @@ from scae_jax.data._own.rasters import Declared, is_raster, open_raster
 from scae_jax.data._patches import divide_apart
 from scae_jax.data._preparation import Preparation
 from scae_jax.data._resizing import Pixels
-from scae_jax.data._standardising import usual_values
 
-_MOST_CLASSES, _WHITE = 1000, 0xFFFFFF
+_MOST_CLASSES = 1000
 _SAMPLE = 20_000  # Pixels.
 
 
@@ -52,11 +50,10 @@ def list_scene(
 
     void: Declared = ()
     if config.labels:
-        (arrays, void), name = open_raster(Path(config.labels).expanduser()), config.labels
-        if is_picture(name):
-            arrays = {
-                key: _in_colours(x, name) if x.shape[2] == 3 else x for key, x in arrays.items()
-            }
+        (arrays, void), name = (
+            open_raster(Path(config.labels).expanduser(), as_bands=False),
+            config.labels,
+        )
     maps = {key: np.squeeze(x) for key, x in arrays.items() if np.squeeze(x).ndim == 2}
     maps = {key: x for key, x in maps.items() if config.label_column in ("", key)}
     sizes = cube.shape[:2], cube.shape[1:]
@@ -64,7 +61,7 @@ def list_scene(
     if not maps:
         raise InputError(
             f"{name} has no map of labels: whole numbers of the scene's height and width, with 0 "
-            f"for none. Name its file with {reading.field('labels')}."
+            f"for none, and no RGB colours. Name its file with {reading.field('labels')}."
         )
     splits = splits_of(maps) if len(maps) > 1 else {}
     if len(maps) > 1 and len(set(splits.values())) < len(maps):
@@ -97,34 +94,14 @@ def _listing(scene: np.ndarray, declared: Declared, reading: Reading) -> Listing
     model = reading.model
     no_data = declared + parse_no_data(reading.config.no_data) + (model.no_data if model else ())
     scene = with_gaps(scene, no_data)
-    for filler in _fillers(scene) if not model or model.edition > 1 else ():
-        reading.say(f"{filler:.9g} fills whole pixels, far from all others, so it means no data.")
-        scene, no_data = with_gaps(scene, [filler]), (*no_data, filler)
     return Listing([], arrays=[scene.reshape(-1, scene.shape[2])], scene=scene, no_data=no_data)
 
 
-def _fillers(scene: np.ndarray) -> list[float]:
-    """The lowest or highest value, if pixels have it in every band and it would be a glitch."""
-    is_flat = (scene == scene[..., :1]).all(axis=2)
-    if not is_flat.any() or not len(sample := measured_sample(scene, ~is_flat)):
-        return []
-    low, _, high = usual_values(sample[:, None].astype(float))
-    ends = {float(end(scene[..., 0][is_flat])) for end in (np.min, np.max)}
-    return [x for x in ends if np.mean((x < low) | (x > high)) > 0.5]
-
-
-def measured_sample(scene: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
+def measured_sample(scene: np.ndarray) -> np.ndarray:
     """[N, bands]: pixels from all over a scene, which are not missing."""
-    rows, columns = np.nonzero(among & ~np.isnan(scene).all(axis=2))
+    rows, columns = np.nonzero(~np.isnan(scene).all(axis=2))
     step = 1 + len(rows) // _SAMPLE
     return np.asarray(scene[rows[::step], columns[::step]])
-
-
-def scene_for(preparation: Preparation, cube: np.ndarray) -> np.ndarray:
-    """[H, W, C] as a model takes it, with NaN for all that is missing."""
-    reading = Reading(CustomDataConfig(), model=preparation)
-    scene = bands_last(cube, None, "scene", reading)
-    return _listing(scene, (), reading).arrays[0].reshape(scene.shape)
 
 
 def levels_of_scene(scene: np.ndarray, preparation: Preparation) -> np.ndarray:
@@ -155,20 +132,6 @@ def bands_last(
     if scene.dtype.kind not in "buif":
         raise InputError(f"The scene must be real numbers, and is of type {scene.dtype}.")
     return scene
-
-
-def _in_colours(picture: np.ndarray, name: str) -> np.ndarray:
-    """A map whose classes are colours, numbered in their order. Black is none."""
-    if (picture == picture[..., :1]).all():
-        return picture[..., 0]
-    codes = np.nan_to_num(picture).astype(np.int64) @ [2**16, 2**8, 1]
-    colours, numbers = np.unique(np.r_[0, codes.ravel()], return_inverse=True)
-    if len(colours) > _MOST_CLASSES or (colours[-1] == _WHITE and codes.all()):
-        raise InputError(
-            f"{name} is in colours. Each class needs one, and black must stand for no label: it "
-            f"has {len(colours) - 1:,} others. Save it so as a PNG, or as numbers."
-        )
-    return numbers[1:].reshape(codes.shape)
 
 
 def _labelled(

@@ -178,11 +178,10 @@ def test_a_fourth_band_is_an_opacity_only_if_it_is_all_or_nothing(name, dtype):
     assert_reads_as(saved(), np.where(cube[..., 3:], cube[..., :3], np.nan), labels)
 
 
-@pytest.mark.parametrize("how", ["tiff", "envi", "field", "undeclared"])
+@pytest.mark.parametrize("how", ["tiff", "envi", "field"])
 def test_pixels_without_data_are_missing(how):
     cube, labels = scene()
-    gap = -9999 if how == "undeclared" else -1
-    filled = cube.astype(np.int16)
+    filled, gap = cube.astype(np.int16), -1
     filled[:6] = gap
     np.save("gt.npy", labels)
     path = geotiff("cube.tif", filled, gap if how == "tiff" else None)
@@ -212,12 +211,10 @@ def test_white_among_even_greys_is_a_class():
     assert load().class_names == (85, 170, 255)
 
 
-def test_a_map_in_colours():
+def test_a_map_in_colours_is_refused():
     cube, labels = scene()
     np.save("cube.npy", cube)
     colours = np.array([[0, 0, 0], [0, 0, 255], [0, 200, 0], [255, 0, 0]], np.uint8)
     Image.fromarray(colours[labels]).save("gt.png")
-    assert_reads_as(load("cube.npy", labels="gt.png"), cube, labels)
-    Image.fromarray(~colours[labels]).save("gt.png")
-    with pytest.raises(InputError, match="black must stand for no label"):
+    with pytest.raises(InputError, match="no RGB colours"):
         load("cube.npy", labels="gt.png")
