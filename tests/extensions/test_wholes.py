@@ -138,7 +138,7 @@ def test_objects_join_along_their_links():
     assert matched_accuracy(join(links, [objects], 3, 0), truth) == 1
 
 
-def test_a_large_class_stays_whole_if_it_is_an_island_or_with_a_spare_class():
+def test_a_large_class_stays_whole_if_it_is_an_island_or_with_a_spare_class(monkeypatch):
     links, objects, truth = rings([100, 100, 800])
     assert matched_accuracy(join(links, [objects], 3, 0), truth) == 1
 
@@ -146,8 +146,19 @@ def test_a_large_class_stays_whole_if_it_is_an_island_or_with_a_spare_class():
     links = links.tolil()
     for first, second in zip(range(0, 400, 20), range(200, 600, 20), strict=True):
         links[first, second] = links[second, first] = 1
+    assert matched_accuracy(join(links.tocsr(), [objects], 3, 0), truth) == 1
+    monkeypatch.setattr("scae_jax.extensions._wholes.joining._SMALLEST", 9)  # No island counts.
     assert matched_accuracy(join(links.tocsr(), [objects], 3, 0), truth) < 0.9
     assert matched_accuracy(join(links.tocsr(), [objects], 3, 2), truth) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("counts", [{3: 360, 4: 40}, {0: 300, 1: 60, 6: 40}], ids=str)
+def test_a_rare_digit_is_a_class_and_a_common_one_stays_whole(counts):
+    digits = scae_jax.data.load("digits").train
+    rows = np.concatenate([np.flatnonzero(digits.labels == x)[:n] for x, n in counts.items()])
+    found = scae_jax.ScaeClusterer(len(counts), steps=100).fit_predict(digits.images[rows])
+    assert matched_accuracy(found, digits.labels[rows]) > 0.95
 
 
 @pytest.mark.slow

@@ -26,7 +26,7 @@ def join(links: Links, contests: Sequence[np.ndarray], classes: int, spare: int)
     """Each figure's class. Each contest gives every figure an object, and the best one is kept.
 
     Modularity favours classes of one size. So `spare` more are made, and the closest then merged;
-    and groups that hardly any links join are the classes, however unequal they are.
+    and islands that far fewer links join are the classes, however unequal they are.
     """
 
     def objects_of(winners: np.ndarray) -> np.ndarray:
@@ -49,11 +49,19 @@ def join(links: Links, contests: Sequence[np.ndarray], classes: int, spare: int)
         return found
     islands = _islands(between(links, objects[0]), classes)[objects[0]]
     is_large = np.bincount(islands, minlength=classes).min() >= _SMALLEST * len(found) / classes
-    return islands if is_large and share_cut(links, islands) <= HARDLY_ANY else found
+    is_cleaner = _normalised_cut(links, islands) < _normalised_cut(links, found) / 2
+    return (
+        islands if is_large and (is_cleaner or share_cut(links, islands) <= HARDLY_ANY) else found
+    )
 
 
 def share_cut(links: Links, found: np.ndarray) -> float:
     return float(1 - between(links, found).trace())
+
+
+def _normalised_cut(links: Links, found: np.ndarray) -> float:
+    """The mean share of a class's links that leave it (Shi and Malik, 2000)."""
+    return float(1 - _normalised(between(links, found)).diagonal().mean())
 
 
 def _renumbered(found: np.ndarray) -> np.ndarray:
