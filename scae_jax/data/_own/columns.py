@@ -10,6 +10,7 @@ from scae_jax.data._own import labels
 from scae_jax.data._own.decoding import is_example
 from scae_jax.data._own.manifest import Entry, Labels
 from scae_jax.data._own.names import TRAIN, plain, some, splits_of, take_split, words
+from scae_jax.data._own.tables import Table
 
 FILES = re.compile(r"(image|img|file|photo|picture)_?(file)?(name|path|id)?s?|path|name|id")
 LABELS = re.compile(r"(label|class|category|target)(name|id)?|labels|classes|targets|tags?")
@@ -31,38 +32,36 @@ class Column(NamedTuple):
         return self.heading or str(self.number)
 
 
-def named_column(columns: Sequence[Column], text: str, field: str, name: str) -> Column:
-    for is_meant in (
-        lambda column: column.heading == text.strip(),
-        lambda column: str(column.number) == text.strip(),
-        lambda column: plain(column.heading) == plain(text) != "",
-    ):
-        if found := list(filter(is_meant, columns)):
-            return found[0]
-    known = some([repr(str(column)) for column in columns] or ["no others"], 12)
-    raise InputError(f"{field} is {text!r}, but {name} has no such column. It has {known}.")
+def column_of(table: Table, n: int) -> Column:
+    return Column(table.headings[n], n + 1, table.cells(n))
+
+
+def named(columns: Sequence[Column], role: str, name: str, reading: Reading) -> list[Column]:
+    """Those that the role's field lists, by headings or numbers, as in age,3..62."""
+    field, text = reading.field(f"{role}_column"), getattr(reading.config, f"{role}_column")
+
+    def place(key: str) -> int:
+        ranks = [
+            (x.heading == key, str(x.number) == key, plain(x.heading) == plain(key) != "")
+            for x in columns
+        ]
+        if not any(map(any, ranks)):
+            known = some([repr(str(column)) for column in columns] or ["no others"], 12)
+            raise InputError(f"{field} is {key!r}, but {name} has no such column. It has {known}.")
+        return ranks.index(max(ranks))
+
+    is_one = any(column.heading == text for column in columns)
+    parts = [[text]] if is_one else [part.split("..") for part in text.split(",")]
+    spans = ([place(key.strip()) for key in part] for part in parts)
+    return [column for ends in spans for column in columns[min(ends) : max(ends) + 1]]
 
 
 def given_roles(columns: Sequence[Column], reading: Reading, name: str) -> dict[str, list[Column]]:
-    """The columns that the fields name."""
     return {
-        role: [
-            named_column(columns, x, reading.field(f"{role}_column"), name)
-            for x in ([] if text == NONE else listed(text, columns))
-        ]
+        role: [] if text == NONE else named(columns, role, name, reading)
         for role in ("label", "split", "group")
         if (text := getattr(reading.config, f"{role}_column"))
     }
-
-
-def listed(text: str, columns: Sequence[Column]) -> list[str]:
-    return [text] if any(column.heading == text for column in columns) else text.split(",")
-
-
-def kind_of_group(heading: str) -> str:
-    """Such as "patient", for `Patient ID`. Empty if it heads no groups."""
-    kind = re.sub("s?(ids?|names?|number|num|no|index|idx)?$", "", plain(heading), count=1)
-    return kind if kind in (*_OWNERS, *_RECORDINGS) else ""
 
 
 def read_columns(
@@ -77,7 +76,7 @@ def read_columns(
         taken = {column.number for own in roles.values() for column in own}
         return [x for x in columns if x.number not in taken and any(x.cells)]
 
-    headed = headed_labels(free(), has_x=any(plain(x.heading) == "x" for x in columns))
+    headed = headed_labels(free(), [column.heading for column in columns])
     if "split" not in roles:
         roles["split"] = _split_columns([x for x in free() if x not in headed], reading, source)
     if "group" not in roles:
@@ -89,7 +88,7 @@ def read_columns(
         if own:
             reading.say(f"In {source}, the {role}s are in {some(map(repr, map(str, own)))}.")
     if unused := free():
-        may_be_values = reading.example != "image" and not all(map(is_id, unused))
+        may_be_values = reading.example != "image" and not all(map(_is_id, unused))
         tell = reading.warn if may_be_values else reading.say
         tell(f"In {source}, {some(map(repr, map(str, unused)), 6)} is not used.")
 
@@ -101,26 +100,34 @@ def read_columns(
     return list(map(Entry, names, found, splits, group_names))
 
 
-def headed_labels(columns: list[Column], *, has_x: bool) -> list[Column]:
-    """`y` is a coordinate beside `x`, and a class among other columns of marks."""
-    if headed := [column for column in columns if LABELS.fullmatch(plain(column.heading))]:
-        return headed
-    return [x for x in columns if plain(x.heading) == "y" and not (has_x or _marks(columns)[1:])]
+def headed_labels(columns: list[Column], headings: list[str]) -> list[Column]:
+    """`y` is a coordinate if the table's `headings` have `x`, and a class among other marks."""
+    headed = [column for column in columns if LABELS.fullmatch(plain(column.heading))]
+    ys = [column for column in columns if plain(column.heading) == "y"]
+    return headed or ([] if not ys or "x" in map(plain, headings) or _marks(columns)[1:] else ys)
 
 
-def has_a_role(column: Column, *, has_x: bool) -> bool:
+def has_a_role(column: Column, headings: list[str]) -> bool:
     """Whether its heading says that it names, classifies, splits or groups the rows."""
     heading = plain(column.heading)
-    is_name = is_id(column) or FILES.fullmatch(heading) or kind_of_group(heading)
+    if (kind := _kind_of_group(heading)) in _RECORDINGS:  # A count of `runs` is a feature.
+        return heading != f"{kind}s" and _may_be_labels(column)
+    is_name = kind or _is_id(column) or FILES.fullmatch(heading)
     is_split = heading in ("split", "fold") or _is_flag(column)
-    return bool(is_name or is_split or headed_labels([column], has_x=has_x))
+    return bool(is_name or is_split or headed_labels([column], headings))
+
+
+def _kind_of_group(heading: str) -> str:
+    """Such as "patient", for `Patient ID`. Empty if it heads no groups."""
+    kind = re.sub("s?(ids?|names?|number|num|no|index|idx)?$", "", plain(heading), count=1)
+    return kind if kind in (*_OWNERS, *_RECORDINGS) else ""
 
 
 def _is_flag(column: Column) -> bool:
     return words(column.heading)[:1] == ["is"] and bool(take_split(column.heading)[0])
 
 
-def is_id(column: Column) -> bool:
+def _is_id(column: Column) -> bool:
     is_index = INDICES.fullmatch(plain(column.heading)) and (column.heading or column.number == 1)
     return bool(is_index) or words(column.heading)[-1:] == ["id"]
 
@@ -132,7 +139,7 @@ def _marks(columns: list[Column]) -> list[Column]:
 
 def _group_columns(columns: list[Column]) -> list[Column]:
     """That of the widest kind. Recordings are groups if there are several, of several rows."""
-    found = {kind_of_group(column.heading): column for column in columns}
+    found = {_kind_of_group(column.heading): column for column in columns}
     kinds = [x for x in _OWNERS if x in found]
     kinds += [
         x for x in _RECORDINGS if x in found and 1 < len(set(found[x].cells)) < len(found[x].cells)

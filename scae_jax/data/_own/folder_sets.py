@@ -29,7 +29,7 @@ def list_folder(folder: Path, reading: Reading, table: Path | None = None) -> Li
     if reading.example == "signal" or not names:
         names = list(filter(is_recording, files)) or names
     if table:
-        listing = list_tables({table: folder}, folder, {}, reading)
+        listing = list_tables({table: ""}, folder, reading, are_inside=False)
         return _with_folders(listing, names, reading, take_split(table.stem)[0])
     others = sorted({*files} - {*names})
     is_open = not reading.config.layout and (reading.needs_labels or not names)
@@ -94,6 +94,7 @@ def _label_tables(
     beside = [x for x in files if x.endswith((".txt", ".xml", ".json")) and Path(x).stem in stems]
     beside = beside if 2 * len(beside) > len(bare) else []
     tables = [x for x in files if x.lower().endswith(TABLES) and Path(x).stem not in stems]
+    tables = [x for x in tables if "submission" not in x.lower()]  # A contest's mock answers.
     found = [x for x in tables[:_MOST_TRIED] if _lists_any(folder, x, bare, reading)]
     no_labels = "label_column", NONE, "for no labels"
     if len(found) > 1:
@@ -112,16 +113,14 @@ def _lists_any(folder: Path, table: str, names: set[str], reading: Reading) -> b
     quiet = dataclasses.replace(reading, needs_labels=False, notes=[])
     with contextlib.suppress(InputError):
         if open_table(folder / table, quiet).headings[1:] != ["prediction", "confidence"]:  # Ours.
-            listing = list_tables({folder / table: (folder / table).parent}, folder, {}, quiet)
+            listing = list_tables({folder / table: ""}, folder, quiet)
             return 2 * len(names & {entry.name for entry in listing.entries}) > len(names)
     return False
 
 
 def _of_tables(folder: Path, tables: dict[str, str], names: list[str], reading: Reading) -> Listing:
-    roots = {folder / name: (folder / name).parent for name in tables}
-    splits = {folder / name: split for name, split in tables.items()}
     try:
-        listing = list_tables(roots, folder, splits, reading)
+        listing = list_tables({folder / x: split for x, split in tables.items()}, folder, reading)
         return _with_folders(listing, names, reading, take_split(Path(min(tables)).stem)[0])
     except InputError as error:
         unless = f"If no table lists the data, set {reading.field('exclude', ','.join(tables))}."

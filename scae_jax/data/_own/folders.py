@@ -1,6 +1,7 @@
 """What the folders that hold images mean."""
 
 import collections
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -78,7 +79,7 @@ def split_level(places: Sequence[Place]) -> int | None:
 
 def _with_split_folders(places: list[Place]) -> list[Place]:
     """`cats_train` stands for `train/cats`, and so does `cats` beside `test/cats`."""
-    depth = _wrappers(places)
+    depth = len(os.path.commonprefix(places))  # noqa: RUF071 - of tuples: the folders around all.
     tops = {place[depth] for place in places if len(place) > depth}
     splits, rests = splits_of(tops), {name: take_split(name)[1] for name in tops}
     inner = {place[depth + 1] for place in places if place[depth + 1 :] and place[depth] in splits}
@@ -94,15 +95,6 @@ def _with_split_folders(places: list[Place]) -> list[Place]:
         else place
         for place in places
     ]
-
-
-def _wrappers(places: Sequence[Place]) -> int:
-    """How many folders lie around all the files, as unpacking leaves them."""
-    return next(
-        n
-        for n in range(len(places[0]) + 1)
-        if len({p[n : n + 1] for p in places}) > 1 or n == len(places[0])
-    )
 
 
 def _usual_levels(names: Sequence[str], places: list[Place], reading: Reading) -> list[str]:

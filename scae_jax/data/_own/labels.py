@@ -13,7 +13,7 @@ from scae_jax.data._config import NONE, Reading
 from scae_jax.data._own.manifest import Entry, Labels
 from scae_jax.data._own.names import counted, plain, some
 
-MISSING = re.compile(r"NA|N/A|n/a|NaN|nan|NULL|null|<NA>|\?|#[A-Z/0]+[!?]?")
+MISSING = re.compile(r"NA|N/A|n/a|NaN|nan|NULL|null|<NA>|\?|#N/?[ADV]|#[A-Z/0]+[!?]")
 _MISSING_NUMBER = "None", "none", "-", "inf"  # Among names, these may be classes.
 _NUMBER = re.compile(r"[-+]?([0-9]{1,18}([.,][0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _AS_WRITTEN = re.compile(r"-?[0-9]+|-?[1-9][0-9]*,000")  # 1,000 is not 1.
@@ -98,22 +98,23 @@ def voids(labels: set[str], reading: Reading) -> set[str]:
     """Those that are declared to mean no label, or that stand apart as a customary void does."""
     if given := reading.config.no_label:
         return set() if given == NONE else labels & {x.strip() for x in given.split(",")}
-    if labels == {"-1", "0", "1"}:
-        raise reading.ambiguous(
-            "Among the labels -1, 0 and 1, -1 may be a class or mean no label.",
-            [("no_label", NONE, "for three classes"), ("no_label", -1, "for two")],
-        )
     found = {x for x in labels if as_number(x) in _VOID_NUMBERS or plain(x) in _VOID_NAMES}
     numbers = [x for x in map(as_number, labels - found) if x is not None]
     low, high = min(numbers, default=0), max(numbers, default=0)
-    is_counting = 2 * len(numbers) > high
+    are_counted = not numbers or 2 * len(numbers) > high
 
     def stands_apart(void: float) -> bool:
-        return low >= 0 if void < 0 else void > (high + 1 if is_counting else 4 * high)
+        return low >= 0 if void < 0 else void > (high + 1 if are_counted else 2 * high)
 
     found = {x for x in found if stands_apart(as_number(x) or np.inf)}
     if not found or len(labels - found) < 2:  # Such as -1 and 1, or 0 and 255.
         return set()
+    if labels == {"-1", "0", "1"} or (not are_counted and any(map(str.isdecimal, found))):
+        void = ",".join(sorted(found))
+        raise reading.ambiguous(
+            f"Beside the labels {some(sorted(labels - found))}, {void} may be a class.",
+            [("no_label", NONE, "if it is"), ("no_label", void, "if it means no label")],
+        )
     reading.warn(
         f"{some(sorted(found))} means no label. {reading.field('no_label', NONE)} makes it a class."
     )

@@ -48,7 +48,7 @@ def _of_path(path: Path, reading: Reading) -> Listing:
         return list_arrays(arrays, str(path), reading)
     if suffix in TABLES:
         reading.refuse_fields("a table", "layout")
-        return list_tables({path: path.parent}, path.parent, {}, reading)
+        return list_tables({path: ""}, path.parent, reading)
     if is_example(path.name) or is_bare_picture(path):
         return Listing([Entry(path.name)], path.parent)
     refuse_convertible(path)

@@ -1,29 +1,29 @@
-"""Tables of text, as pyarrow reads them from CSV files, JSON Lines and data frames."""
+"""Tables of text, from CSV files, JSON Lines and data frames."""
 
 import codecs
 import collections
 import csv
 import dataclasses
 import datetime
-import io
+import json
 import re
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.json
 
 from scae_jax._errors import InputError
 
 TABLES = ".csv", ".tsv", ".jsonl", ".txt", ".lst", ".list", ".tab", ".arff"
 _LARGEST_BYTES, _SAMPLE_LINES = 2**30, 100
-# A spreadsheet's #N/A or #DIV/0! begins a row, and no remark.
-_REMARK = re.compile(r"sep=.+|#(?!N/A|[A-Z/0]+[!?])[ #A-Za-z](?!.*\w\.[A-Za-z]\w{2,3}\b).*")
+# A row may begin with # too, as #N/A and #FF0000 do, if it goes on with numbers or a file.
+_REMARK = re.compile(
+    r"sep=.+|#(?!N/A|[A-Z/0]+[!?]|\w.*([,;\t|][-+.\d]+){2})[ #A-Za-z](?!.*\w\.[A-Za-z]\w{2,3}\b).*"
+)
 
 # The row that heads a table, of its first few; else where its first row of data is, and False.
 FindStart = Callable[[list[list[str]]], tuple[int, bool]]
@@ -33,27 +33,21 @@ FindStart = Callable[[list[list[str]]], tuple[int, bool]]
 class Table:
     name: str
     headings: list[str]  # All empty, if it has none.
-    columns: Sequence[Any]  # pyarrow arrays.
+    columns: Sequence[Any]  # pyarrow arrays of text.
     lines: np.ndarray | None = None  # Of each row in its file.
     delimiter: str = ""
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
-    def cells(self, column: int) -> list[str]:
-        return [as_text(value) for value in self.columns[column].to_pylist()]
+    def cells(self, column: int, step: int = 1) -> list[str]:
+        return list(self.columns[column][::step].to_pylist())
 
-    def sample(self, rows: Iterable[int]) -> list[list[str]]:
-        """Each column's cells in these rows."""
-        chosen = pa.array(rows, pa.int64())
-        return [list(map(as_text, column.take(chosen).to_pylist())) for column in self.columns]
+    def row(self, row: int) -> list[str]:
+        return [column[row].as_py() for column in self.columns]
 
-    def without(self, rows: Sequence[int]) -> "Table":
-        if not rows:
-            return self
-        kept = np.setdiff1d(np.arange(len(self)), rows)
-        lines = None if self.lines is None else self.lines[kept]
-        return dataclasses.replace(self, columns=[x.take(kept) for x in self.columns], lines=lines)
+    def head(self, count: int) -> "Table":
+        return dataclasses.replace(self, columns=[column[:count] for column in self.columns])
 
     def place(self, row: int) -> str:
         where = f"Row {row}" if self.lines is None else f"Line {self.lines[row]}"
@@ -85,102 +79,76 @@ def table_of(frame: Any, name: str) -> Table:
 def read_table(path: Path, find_start: FindStart) -> Table:
     if not path.is_file() or path.stat().st_size > _LARGEST_BYTES:
         raise InputError(f"{path} must be a file of at most 1 GiB. Save more data as arrays.")
-    contents = path.read_bytes()
+    contents, limit = path.read_bytes(), csv.field_size_limit(_LARGEST_BYTES)
     try:
         is_wide = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = contents.decode("utf-16" if is_wide else "utf-8-sig").replace("\0", "")
+        lines = {
+            number: line
+            for number, line in enumerate(re.split(r"\r\n?|\n", text.rstrip("\x1a")), 1)
+            if re.search(r'[^\s,;|"]', line) and not _REMARK.fullmatch(line)
+        }
+        if not lines:
+            raise InputError(f"{path} is empty.")
         if path.suffix.lower() == ".jsonl":
-            table = _read_json(text.encode())
-            return Table(str(path), table.column_names, table.columns)
-        return _read_delimited(re.split(r"\r\n?|\n", text.rstrip("\x1a")), str(path), find_start)
+            return _read_json(lines, str(path))
+        return _read_delimited(list(lines), list(lines.values()), str(path), find_start)
     except UnicodeError:
         raise InputError(f'{path} is not Unicode text. Save it again as "CSV UTF-8".') from None
-    except (pa.ArrowException, csv.Error) as error:
-        raise InputError(f"Cannot read the table {path}: {str(error)[:200]}") from None
+    finally:
+        csv.field_size_limit(limit)
 
 
-def _read_json(contents: bytes) -> Any:
-    """Text stays as it is written, which pyarrow would otherwise take for a date if it can."""
-    table = pyarrow.json.read_json(io.BytesIO(contents))
-    texts = {pa.timestamp("s"): pa.string(), pa.list_(pa.timestamp("s")): pa.list_(pa.string())}
-    if dates := [(x.name, texts[x.type]) for x in table.schema if x.type in texts]:
-        options = pyarrow.json.ParseOptions(explicit_schema=pa.schema(dates))
-        return pyarrow.json.read_json(io.BytesIO(contents), None, options).select(
-            table.column_names
-        )
-    return table
+def _read_json(lines: dict[int, str], name: str) -> Table:
+    rows = list[dict[str, object]]()
+    for number, line in lines.items():
+        try:
+            rows.append({**json.loads(line)})
+        except (ValueError, TypeError, RecursionError):
+            raise InputError(f"Line {number} of {name} must be one JSON object.") from None
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return table_of({key: [row.get(key) for row in rows] for key in keys}, name)
 
 
-def _read_delimited(lines: list[str], name: str, find_start: FindStart) -> Table:
-    numbered = {n: x for n, x in enumerate(lines, 1) if re.search(r'[^\s,;|"]', x)}
-    numbered = {n: x for n, x in numbered.items() if not _REMARK.fullmatch(x)}
-    if not numbered:
-        raise InputError(f"{name} is empty.")
-    numbers, lines = list(numbered), list(numbered.values())
+def _read_delimited(
+    numbers: list[int], lines: list[str], name: str, find_start: FindStart
+) -> Table:
     delimiter = _delimiter(lines[:_SAMPLE_LINES])
     if delimiter == " ":
         lines, delimiter = list(map(_with_tabs, lines)), "\t"
     sample = [_split(line, delimiter) for line in lines[:_SAMPLE_LINES]]
     start, is_headed = find_start(sample)
     headings, body = sample[start] if is_headed else [], sample[start + is_headed :]
-    if not body:
+    # Tables that were joined repeat their headings.
+    kept = [n for n in range(start, len(lines)) if not (is_headed and lines[n] == lines[start])]
+    if not kept:
         raise InputError(f"{name} has headings, but no rows.")
     is_short = is_headed and all(len(row) == len(headings) + 1 and row[-1] for row in body)
     if is_short and not ("." in body[0][0] and re.match("file|ima?g|path", headings[0].lower())):
         headings = ["", *headings]  # As R writes tables, and as in CelebA's lists.
-    width = len(headings) or statistics.mode(map(len, body))
-    # Tables that were joined repeat their headings.
-    kept = [n for n in range(start, len(lines)) if not (is_headed and lines[n] == lines[start])]
-    columns, firsts = _parse({numbers[n]: lines[n] for n in kept}, delimiter, width, name)
-    return Table(name, headings or [""] * width, columns, firsts, delimiter)
+    width, firsts = len(headings) or statistics.mode(map(len, body)), list[int]()
 
+    def rows() -> Iterator[list[str]]:
+        """A cell may have several lines. A row may lack, or add, empty cells at its end."""
+        texts = [f"{lines[n]}\n" for n in kept]
+        reader = csv.reader([*texts, "\n"], delimiter=delimiter)
+        while (first := reader.line_num) < len(texts):
+            row, end = next(reader), reader.line_num
+            firsts.append(numbers[kept[first]])
+            place = f"Line {firsts[-1]} of {name}"
+            is_odd = end > len(texts) or len(row) != width
+            if end > first + 1 and (is_odd or texts[first + 1].count(delimiter) == width - 1):
+                raise InputError(f"{place} opens a quotation that swallows the next rows.")
+            if any(row[width:]):
+                raise InputError(
+                    f"{place} has {len(row)} cells, not {width}. Put quotation marks around a cell "
+                    f"that holds {delimiter!r}."
+                )
+            yield row[:width] + [""] * (width - len(row))
 
-def _parse(lines: dict[int, str], delimiter: str, width: int, name: str) -> tuple[Any, np.ndarray]:
-    """All cells as text, and each row's line. A row may lack, or add, empty cells at its end."""
-    names, ragged = list(map(str, range(width))), dict[str, int]()
-
-    def parse(texts: Iterable[str]) -> Any:
-        def note(row: Any) -> str:
-            ragged[row.text] = row.actual_columns
-            return "skip"
-
-        return pyarrow.csv.read_csv(
-            io.BytesIO("\n".join([*texts, ""]).encode()),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=note
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-
-    def mended(line: str) -> str:
-        extra = ragged.get(line, width) - width
-        return line.removesuffix(delimiter * extra) if extra > 0 else line + delimiter * -extra
-
-    def unclosed(number: int) -> InputError:
-        return InputError(f"Line {number} of {name} opens a quotation that swallows the next rows.")
-
-    table = parse(lines.values())
-    if ragged:
-        lines = {number: mended(line) for number, line in lines.items()}
-        ragged.clear()
-        table = parse(lines.values())
-    for text, count in ragged.items():
-        number = next(n for n, line in lines.items() if line == text.partition("\n")[0])
-        if "\n" in text or count < width:
-            raise unclosed(number)
-        raise InputError(
-            f"Line {number} of {name} has {count} cells, not {width}. Put quotation marks around "
-            f"a cell that holds {delimiter!r}."
-        )
-    breaks = np.zeros(len(table), int)
-    for column in table.columns if any('"' in line for line in lines.values()) else ():
-        breaks += pc.count_substring(column, "\n").to_numpy()
-    starts, texts = np.arange(len(table)) + breaks.cumsum() - breaks, list(lines.values())
-    for start, count in zip(starts[breaks > 0], breaks[breaks > 0], strict=True):
-        if start + count >= len(texts) or texts[start + 1].count(delimiter) == width - 1:
-            raise unclosed(list(lines)[start])
-    return table.columns, np.array(list(lines))[starts]
+    cells = pa.array(rows(), pa.list_(pa.string())).flatten()
+    columns = [pc.utf8_trim_whitespace(cells[n::width]) for n in range(width)]
+    return Table(name, headings or [""] * width, columns, np.array(firsts), delimiter)
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -197,9 +165,7 @@ def _delimiter(lines: list[str]) -> str:
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    """Only for a first look. Python's reader limits a cell's length, so long ones are cut."""
-    short = re.sub(rf'([^"{delimiter}]{{999}})[^"{delimiter}]+', r"\1", line)
-    return [cell.strip() for cell in next(csv.reader([short], delimiter=delimiter))]
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
 
 
 def _with_tabs(line: str) -> str:

@@ -323,10 +323,12 @@ def test_voids_are_no_classes(cells, fields, classes):
     assert dataset.train.is_labelled.sum() == COUNT * len(classes) // len(cells)
 
 
-def test_minus_one_beside_two_classes_is_asked_about():
-    with pytest.raises(InputError, match="-1 may be a class") as error:
-        read("file,label", lambda n: f"{n}.png,{n % 3 - 1}")
-    assert [load("set/list.csv", **x).class_names for x in advice(error)] == [(-1, 0, 1), (0, 1)]
+@pytest.mark.parametrize(("void", "classes"), [(-1, (0, 1)), (255, (17, 42)), (255, (11, 95))])
+def test_what_may_be_a_void_or_a_class_is_asked_about(void, classes):
+    every = tuple(sorted([void, *classes]))
+    with pytest.raises(InputError, match=f"{void} may be a class") as error:
+        read("file,label", lambda n: f"{n}.png,{every[n % 3]}")
+    assert [load("set/list.csv", **x).class_names for x in advice(error)] == [every, classes]
 
 
 @pytest.mark.parametrize("form", ['"{}"', '["{}"]'])

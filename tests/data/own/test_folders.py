@@ -280,6 +280,12 @@ def test_a_table_beside_unlabelled_images_is_read():
     assert [labels(load(**fields)) for fields in advice(error)] == [[*"ababab"]] * 2 + [0]
 
 
+def test_a_contests_mock_answers_are_no_labels():
+    tree("train/a train/b")
+    list_of("set/sample_submission.csv", "test", range(6))
+    assert sizes(load()) == (8,)
+
+
 @pytest.mark.parametrize("name", ["labels/{}.txt", "images/{}.xml", "annotations.json"])
 def test_labels_in_a_form_that_is_not_read_are_asked_about(name):
     tree("images")

@@ -81,7 +81,7 @@ def test_a_row_of_totals_is_no_signal(name):
     found = data.load(Path("set.csv"), example="signal", test_share=0.0)
     np.testing.assert_allclose(found.train.images, load(signals, "signal").train.images, atol=1e-3)
     assert found.train.labels.tolist() == LABELS.tolist()
-    assert any("sums up the other rows: Line 22" in str(note) for note in found.notes)
+    assert any("sum of the others" in str(note) for note in found.notes)
 
 
 def test_a_tables_second_channel_is_not_dropped():
@@ -89,6 +89,5 @@ def test_a_tables_second_channel_is_not_dropped():
     np.savetxt(
         "set.csv", np.column_stack([LABELS, noise(40)]), "%g", ",", header=headings, comments=""
     )
-    found = data.load(Path("set.csv"), example="signal", test_share=0.0).train.images
-    wanted = load(noise(40).reshape(20, 2, 20), "signal", shape="NCW").train.images
-    np.testing.assert_allclose(found, wanted, atol=1e-2)
+    with pytest.raises(InputError, match="may be channels"):
+        data.load(Path("set.csv"), example="signal")

@@ -69,33 +69,52 @@ def test_a_row_of_times_is_no_signal(form):
 
 def test_times_below_the_headings_are_no_signal():
     rows = labelled()
-    assert_holds(read([rows[0], ["ms", *HEADINGS["around a stimulus"]], *rows[1:]]), WAVES)
+    with pytest.raises(InputError, match=r"row below the headings .* delete it"):
+        read([rows[0], ["ms", *HEADINGS["around a stimulus"]], *rows[1:]])
+
+
+@pytest.mark.parametrize("is_headed", [False, True])
+def test_a_ramp_with_a_class_is_an_example(is_headed):
+    values = np.vstack([np.arange(24), WAVES[1:]])
+    assert_holds(read(labelled(values=values)[not is_headed :]), values)
+
+
+def test_a_short_first_signal_is_no_title():
+    rows = labelled()[1:]
+    rows[0][9:] = [""] * 16
+    assert labels(read(rows)) == PETS
 
 
 def test_a_first_row_that_only_rises_is_asked_about():
     rows = np.vstack([np.sort(WAVES[0]), WAVES[1:]])
-    with pytest.raises(InputError, match=r"Line 1 .* may hold headings") as error:
+    with pytest.raises(InputError, match="may hold headings") as error:
         read(rows)
     assert_holds(read(rows, **advice(error)[0]), rows[1:])
     assert_holds(read(rows, **advice(error)[1]), rows)
     assert_holds(read(labelled(values=rows)[1:]), rows)
-    assert_holds(read(np.sort(WAVES)), np.sort(WAVES))
+    with pytest.raises(InputError, match="may hold headings"):
+        read(np.sort(WAVES))
 
 
 @pytest.mark.parametrize(
-    "form", ["ch{c}_t{t}", "{name}{t}", "t{t}_{name}", "{t}_lead{c}", "ch{c}-{t}"]
+    "form", ["ch{c}_t{t}", "{name}{t}", "t{t}_{name}", "{t}_lead{c}", "ch{c}-{t}", "s{c}_{t}"]
 )
 @pytest.mark.parametrize("is_interleaved", [False, True])
 def test_channels_in_the_headings_stay_apart(form, is_interleaved):
     signals = WAVES.reshape(20, 8, 3)
     places = sorted(np.ndindex(8, 3), key=lambda place: place if is_interleaved else place[::-1])
     headings = [form.format(t=t, c=c, name="xyz"[c]) for t, c in places]
-    assert_holds(read(labelled(headings, [[x[n] for n in places] for x in signals])), signals)
+    rows, fields = labelled(headings, [[x[n] for n in places] for x in signals]), {}
+    if "ch" not in form and "lead" not in form:
+        with pytest.raises(InputError, match="may be channels") as error:
+            read(rows)
+        fields = advice(error)[0]
+    assert_holds(read(rows, **fields), signals)
 
 
 @pytest.mark.parametrize("headings", [[*range(12)] * 2, [*TIMES[:20], "p1", "p2", "p3", "p4"]])
 def test_what_may_be_channels_is_asked_about(headings):
-    with pytest.raises(InputError, match="several channels") as error:
+    with pytest.raises(InputError, match="may be channels") as error:
         read(labelled(headings))
     assert_holds(read(labelled(headings), **advice(error)[0]), WAVES)
 
@@ -176,9 +195,35 @@ def test_a_mean_after_each_class_is_no_class_but_average_may_be_one():
     for name, own in ("average", WAVES[:10]), ("max", WAVES[10:]):
         rows += [*([name, *x] for x in own), ["Mean", *own.mean(axis=0)]]
     for end in (None, -1):
-        dataset = read(rows[:end])
-        assert_holds(dataset, WAVES)
-        assert dataset.class_names == ("average", "max")
+        with pytest.raises(InputError, match=r"Line 12 .* 'Mean', sums up"):
+            read(rows[:end])
+    dataset = read([row for row in rows if row[0] != "Mean"])
+    assert_holds(dataset, WAVES)
+    assert dataset.class_names == ("average", "max")
+
+
+def test_a_row_is_no_mean_because_its_largest_feature_is():
+    values = WAVES[:, :5] * [1, 1e4, 1, 1, 1] + [0, 1e5, 0, 0, 0]
+    values[-1, 1] = values[:-1, 1].mean()
+    assert_holds(read([NAMED, *values], example="features"), values)
+
+
+@pytest.mark.parametrize("name", ["Max Planck", "Max"])
+def test_a_last_example_may_have_a_statistics_name(name):
+    rows = [[f"p{n}" if n else "name", *row] for n, row in enumerate(labelled())]
+    rows[-1][0] = name
+    assert labels(read(rows)) == PETS
+
+
+def test_a_class_may_begin_as_a_remark_does():
+    rows = [[{"cat": "#FF0000", "dog": "#00FF00"}.get(x[0], x[0]), *x[1:]] for x in labelled()]
+    assert labels(read([["# Made in 2024, by us"], *rows])) == ["#FF0000", "#00FF00"] * 10
+
+
+@pytest.mark.parametrize(("heading", "unit"), [("runs", 1), ("sessions", 1), ("run", 0.37)])
+def test_a_measurement_is_no_group(heading, unit):
+    values = np.column_stack([WAVES[:, 0], (1 + np.arange(20) // 4) * unit])
+    assert_holds(read(labelled(["mass", heading], values), example="features"), values)
 
 
 @pytest.mark.parametrize(
@@ -236,9 +281,7 @@ def test_a_column_of_recordings_is_their_group(heading):
 
 
 def test_headings_out_of_order_move_no_sample():
-    dataset = read(labelled([*TIMES[12:], *TIMES[:12]]))
-    assert_holds(dataset, WAVES)
-    assert "out of order" in said(dataset)
+    assert_holds(read(labelled([*TIMES[12:], *TIMES[:12]])), WAVES)
 
 
 def test_a_row_that_begins_with_a_spreadsheets_error_is_no_remark():
@@ -250,7 +293,7 @@ def test_a_row_that_begins_with_a_spreadsheets_error_is_no_remark():
 
 
 def test_a_bad_cell_does_not_turn_the_first_example_into_headings():
-    with pytest.raises(InputError, match=r"numbers in no order, beside <0\.1"):
+    with pytest.raises(InputError, match=r"may hold headings, .* <0\.1"):
         read([["<0.1", *WAVES[0, 1:]], *WAVES[1:]], example="features")
 
 
