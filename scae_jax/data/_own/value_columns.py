@@ -41,8 +41,12 @@ def value_columns(table: Table, reading: Reading, known: Sequence[str]) -> list[
         return [] if reading.example == "image" else found
     headings = [table.headings[n] for n in run]
     is_whole = not any(re.search(r"\d[.,]\d|(?<![^\W_])-\d", x) for x in headings)
+    counted = sorted(run, key=lambda n: [x.zfill(20) for x in words(table.headings[n])])
     if is_whole and (reading.example == "image" or headings == sorted(headings)):  # t10, then t2.
-        run.sort(key=lambda n: [x.zfill(20) for x in words(table.headings[n])])
+        return counted
+    are_alike = len({re.sub(r"\d+", "", x, count=1) for x in headings}) == 1
+    if is_whole and are_alike and counted not in (run, run[::-1]):
+        reading.warn(f"The headings of {table.name} are out of order. Values keep the file's.")
     return run
 
 
@@ -53,7 +57,7 @@ def _holds_numbers(column: Column, table: Table) -> bool:
         return len(table.columns) > 1 and table.cells(1) in (counts[1:], counts[:-1])
     cells = [x for x in column.cells if not is_missing(x)]
     if cells := cells or [x for x in table.cells(n) if not is_missing(x)]:
-        return 2 * sum(map(is_numeral, cells)) >= len(cells)
+        return 2 * sum(is_numeral(x.strip("()-%$€£ ")) for x in cells) >= len(cells)
     return bool(re.search(r"\d", column.heading) if column.heading else any(column.cells))
 
 

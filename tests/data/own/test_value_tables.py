@@ -281,7 +281,16 @@ def test_a_column_of_recordings_is_their_group(heading):
 
 
 def test_headings_out_of_order_move_no_sample():
-    assert_holds(read(labelled([*TIMES[12:], *TIMES[:12]])), WAVES)
+    dataset = read(labelled([*TIMES[12:], *TIMES[:12]]))
+    assert_holds(dataset, WAVES)
+    assert "out of order" in said(dataset)
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-", "{}%"])
+def test_a_column_of_dressed_numbers_is_not_dropped(form):
+    rows = labelled(["mass", "gain"], [[a, form.format(abs(b))] for a, b in WAVES[:, :2]])
+    with pytest.raises(InputError, match=r"Line 2 .* in column 3, which is no number"):
+        read(rows, example="features")
 
 
 def test_a_row_that_begins_with_a_spreadsheets_error_is_no_remark():
