@@ -14,6 +14,6 @@ from scae_jax.configs._variants import Variant
 
 def get_config(variant: str = "") -> ConfigDict:
     config = residual_recipe(steps=1200)
-    config.data.update(example="bands", test_share=0.3, turns=True)
+    config.data.update(example="bands", test_share=0.3, turns=True, spared=0.7)
     config.model.update(conv_types=(16,), residual={"grid": 12})
     return varied(config, Variant.parse(variant, *VARIANTS))

@@ -17,9 +17,9 @@ def get_config(variant: str = "") -> ConfigDict:
     words, config = Variant.parse(variant, "small", *VARIANTS), residual_recipe(steps=112_600)
     # One step's images are already hundreds of megabytes.
     config.update(batch_size=1024, steps_per_dispatch=1, eval_every=2500, precision="bfloat16")
-    config.data.update(stream=True, image_size=256, canvas=224, max_shift=16, standardize=True)
-    config.data.update(brightness=0.2, contrast=0.2, erase=0.4)
-    config.data.distortion.update(scale=0.25, aspect=0.15, mirror=0.5)
+    config.data.update(stream=True, image_size=256, canvas=224, max_shift=16)
+    config.data.update(brightness=0.05, contrast=0.2, erase=0.4, spared=0.3, spared_stay=True)
+    config.data.distortion.update(scale=0.25, aspect=0.15, mirror=0.25)
     config.optimizer.update(learning_rate=2e-3, warmup_steps=5000, decoupled_decay=0.05)
     config.model.update(channels=512, primary_types=32, conv_types=(32,), conv_strides=(1,))
     config.model.residual.update(blocks=2, grid=7, narrowest=64)

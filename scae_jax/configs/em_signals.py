@@ -15,7 +15,7 @@ from scae_jax.configs._variants import Variant
 
 def get_config(variant: str = "") -> ConfigDict:
     config = residual_recipe(steps=800)
-    config.data.update(example="signal", slide=0.05, noise=0.1, contrast=0.1, balance=0.5)
+    config.data.update(example="signal", slide=0.05, noise=0.1, spared=0.5, balance=0.5)
     config.model.update(conv_types=(16,), conv_strides=(2,), dropout=0.2)
     config.model.residual.update(grid=20, spectrum=True)
     return varied(config, Variant.parse(variant, *VARIANTS))

@@ -8,11 +8,11 @@ from scae_jax.data._summary import printable
 
 _MOST_CLASSES = 30
 _NEARLY_ALL = 0.99
-_AGAINST_OVERFITTING = {
-    "image": "set model.backbone=facebook/dinov2-small in configs/em_custom.py",
-    "signal": "raise data.noise and data.slide",
-    "bands": "raise data.noise",
-    "features": "raise model.dropout",
+_BACKBONE = "set model.backbone=facebook/dinov2-small in configs/em_custom.py"
+_DISTURBED = {  # What training's changes may hide. No advice asks for more of them.
+    "image": "colour, direction or size",
+    "signal": "a peak's place or in faint detail",
+    "bands": "direction",
 }
 
 
@@ -41,12 +41,14 @@ def next_step(accuracy: float, on_training: float, example: str) -> str:
     """For a model that is not clearly above its rival."""
     if accuracy >= _NEARLY_ALL:
         return "Few mistakes are left, so only more or harder held-out data can tell them apart."
+    hidden = _DISTURBED.get(example)
+    spare = f" If the classes differ in {hidden}, raise data.spared." if hidden else ""
     if on_training - accuracy > 1 - on_training:  # Most of the error is on new examples alone.
         return (
             f"It gets {on_training:.1%} of its training examples right, so add more of those, or "
-            f"{_AGAINST_OVERFITTING[example]}."
+            f"{_BACKBONE if example == 'image' else 'raise model.dropout'}.{spare}"
         )
     return (
         f"It gets only {on_training:.1%} of its training examples right, so check the labels with "
-        "scae-jax inspect, and then raise steps."
+        f"scae-jax inspect, and then raise steps.{spare}"
     )

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,12 @@ def test_the_next_step_follows_the_cause():
     assert "model.backbone" in words.next_step(0.7, 1.0, "image")
     assert "raise steps" in words.next_step(0.7, 0.71, "image")
     assert "raise steps" in words.next_step(0.62, 0.69, "image")
+
+
+@pytest.mark.parametrize("example", ["signal", "bands"])
+@pytest.mark.parametrize("on_training", [0.55, 1.0])
+def test_the_next_step_is_never_to_disturb_more(example, on_training):
+    assert re.findall(r"data\.\w+", words.next_step(0.52, on_training, example)) == ["data.spared"]
 
 
 def test_a_signal_is_drawn_as_a_waveform():
