@@ -16,7 +16,12 @@ from sklearn.base import (
 )
 from sklearn.utils import Tags, check_array
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, check_random_state, column_or_1d
+from sklearn.utils.validation import (
+    check_is_fitted,
+    check_random_state,
+    column_or_1d,
+    validate_data,
+)
 from tqdm.auto import tqdm
 
 from scae_jax import configs
@@ -27,6 +32,7 @@ from scae_jax.data._summary import log_notes
 from scae_jax.runs._first_state import first_state
 from scae_jax.runs._load import make_model
 from scae_jax.runs._model_file import StoredModel
+from scae_jax.runs._room import room_for
 from scae_jax.runs._tasks import make_task, parse_config
 from scae_jax.runs._trial import choose_implementation
 from scae_jax.tasks import RunConfig
@@ -36,14 +42,6 @@ from scae_jax.training._trainer import Trainer
 _CLUSTERING = parse_config(configs.get("custom"))
 
 Seed = int | np.random.RandomState | None
-
-
-def _numbers(X: ArrayLike) -> np.ndarray:
-    X = stored_values(X, "X") if isinstance(X, Levels) else X
-    try:  # Our reader names an image that holds NaN, and can skip it.
-        return np.asarray(check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X"))
-    except (TypeError, ValueError) as error:
-        raise InputError(str(error)) from None
 
 
 class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -72,7 +70,18 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def _presences(self, X: ArrayLike) -> np.ndarray:
         """Always an array, whatever `set_output` makes of `transform`."""
         check_is_fitted(self, "model_")
-        return self.model_.transform(_numbers(X))
+        return self.model_.transform(self._numbers(X, is_training=False))
+
+    def _numbers(self, X: ArrayLike, *, is_training: bool) -> np.ndarray:
+        """A data frame's columns must be those of training, in their order."""
+        X = stored_values(X, "X") if isinstance(X, Levels | np.ma.MaskedArray) else X
+        try:  # What NaN means is for our reader to say.
+            validate_data(self, X, reset=is_training, skip_check_array=True, ensure_2d=False)
+            return np.asarray(
+                check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
+            )
+        except (TypeError, ValueError) as error:
+            raise InputError(str(error)) from None
 
     def _seed(self) -> int:
         if isinstance(self.random_state, numbers.Integral):
@@ -86,8 +95,8 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         fields |= {"optimizer.learning_rate": self.learning_rate, "data.test_share": 0.0}
         fields = {name: x for name, x in fields.items() if x is not None or name == "clusters"}
         config: Any = recipe.with_fields(fields | dict(self.settings or {}))
-        array = _numbers(X)
-        dataset = dataset_of(array, labels, config.data, "X")
+        array = self._numbers(X, is_training=True)
+        dataset = dataset_of(array, labels, config.data, "X", room=room_for(config.batch_size))
         if labels is not None and dataset.num_classes < len(np.unique(labels)):
             raise InputError("Every image of one class holds NaN. Leave that class out.")
         log_notes(dataset.notes)
@@ -150,6 +159,11 @@ class _Classifier(ClassifierMixin, _Estimator):
         self.iterations, self.steps, self.batch_size = iterations, steps, batch_size
         self.learning_rate, self.random_state = learning_rate, random_state
         self.settings, self.verbose = settings, verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = configs.get(self._recipe).data.example != "image"
+        return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         targets = column_or_1d(y, warn=True)

@@ -2,6 +2,7 @@ import gc
 import pickle
 
 import numpy as np
+import pyarrow
 import pytest
 import scipy.special
 from sklearn.base import clone, is_classifier
@@ -78,6 +79,16 @@ def test_random_states_are_those_of_scikit_learn():
     assert seed(np.int64(7)) == 7
     assert seed(np.random.RandomState(1)) == seed(np.random.RandomState(1))
     assert len({seed(None) for _ in range(3)}) > 1
+
+
+@pytest.mark.slow
+def test_columns_in_another_order_are_refused():
+    values = np.random.default_rng(0).normal(size=(3, 20))
+    table = pyarrow.table(dict(zip("abc", values, strict=True)))
+    classifier = scae_jax.EmFeatureClassifier(1, steps=1, settings={"optimizer.name": "adam"})
+    assert len(classifier.fit(table, np.arange(20) % 2).predict(table)) == 20
+    with pytest.raises(InputError, match="same order"):
+        classifier.predict(table.select(["b", "a", "c"]))
 
 
 def test_mistakes_come_before_training():

@@ -17,6 +17,7 @@ _READING = {
     "headings": "yes or no: whether a table's first row holds headings, if they are numbers",
     "label_column": "in a table of pixels without headings, the number of a column to pass over",
     "shape": "an array's axes, such as HW or NCHW, or the size of a row's image, such as 20x30",
+    "no_data": "values that mean not measured, such as -9999, besides those of training",
     "value_range": "black and white, such as 0..4095; by default, as in training",
 }
 
@@ -24,7 +25,9 @@ _READING = {
 def main(arguments: list[str]) -> None:
     parser = make_parser("scae_jax predict", __doc__)
     parser.add_argument("--model", required=True, help="a run folder or an exported model")
-    parser.add_argument("--input", required=True, help="a folder, an image, a .csv, .npy or .npz")
+    parser.add_argument(
+        "--input", required=True, help="a folder, image, table, array, .wav or scene"
+    )
     parser.add_argument("--output", default="predictions.csv")
     parser.add_argument(
         "--details", help="a .npz to write too, with presences, poses and the owner of each pixel"
