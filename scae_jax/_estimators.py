@@ -28,11 +28,11 @@ from scae_jax import configs
 from scae_jax._errors import InputError
 from scae_jax.data._levels import Levels, stored_values
 from scae_jax.data._own import dataset_of
+from scae_jax.data._room import check_length
 from scae_jax.data._summary import log_notes
 from scae_jax.runs._first_state import first_state
 from scae_jax.runs._load import make_model
 from scae_jax.runs._model_file import StoredModel
-from scae_jax.runs._room import room_for
 from scae_jax.runs._tasks import make_task, parse_config
 from scae_jax.runs._trial import choose_implementation
 from scae_jax.tasks import RunConfig
@@ -96,7 +96,9 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         fields = {name: x for name, x in fields.items() if x is not None or name == "clusters"}
         config: Any = recipe.with_fields(fields | dict(self.settings or {}))
         array = self._numbers(X, is_training=True)
-        dataset = dataset_of(array, labels, config.data, "X", room=room_for(config.batch_size))
+        dataset = dataset_of(array, labels, config.data, "X")
+        if dataset.preparation:
+            check_length(dataset.preparation, config.batch_size)
         if labels is not None and dataset.num_classes < len(np.unique(labels)):
             raise InputError("Every image of one class holds NaN. Leave that class out.")
         log_notes(dataset.notes)

@@ -121,7 +121,7 @@ def _keep_compiled_programs() -> None:
         compilation_cache.reset_cache()
 
 
-def output_file(name: str | Path, *inputs: Path, replaces: Kind | bytes | None = None) -> Path:
+def output_file(name: str | Path, *inputs: Path, replaces: Kind | bytes) -> Path:
     """Checks a file that is to be written, before the work that fills it.
 
     It must be none of `inputs`. If it is there already it must be empty, or an earlier output of
@@ -133,8 +133,7 @@ def output_file(name: str | Path, *inputs: Path, replaces: Kind | bytes | None =
     on_disk = not in_bucket(path) and path.exists()
     if on_disk and any(other.exists() and path.samefile(other) for other in inputs):
         raise InputError(f"{path} is also an input. Name another file to write.")
-    if replaces is not None:
-        check_can_replace(path, replaces)
+    check_can_replace(path, replaces)
     try:
         make_folder(followed(path).parent)
     except OSError as error:

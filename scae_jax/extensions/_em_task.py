@@ -23,7 +23,6 @@ from scae_jax.extensions._backbones.task import BackboneTask
 from scae_jax.extensions._em_capsules import ExtendedEmCapsules, ExtendedEmConfig
 from scae_jax.extensions._pose_decoder import decoder_target
 from scae_jax.models._classifier_losses import marks_of
-from scae_jax.plots._images import pose_entries, reconstructions
 from scae_jax.tasks import EmCapsulesTask, EmRunConfig, Step
 from scae_jax.tasks._base import apply
 from scae_jax.tasks._em_capsules import EmLossConfig, activation_logits
@@ -104,6 +103,8 @@ class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedE
         return self.module.apply({"params": params}, pose, shown, shape, method="decode")
 
     def _decoder_figures(self, params: Params, scored: Split) -> Iterator[tuple[str, "Figure"]]:
+        from scae_jax.plots._images import pose_entries, reconstructions  # Predicting needs none.
+
         sample, resolution = scored.at_most(_POSE_EXAMPLES), self.config.model.resolution
         marks = self._labelling.marks(np.asarray(sample.labels), self.classes)
         pose = self.map(lambda p, x: apply(self.module, p, self.centred(x)).pose)(

@@ -49,7 +49,7 @@ def migrate_config(config: dict[str, Any], version: int) -> None:
     own = {name: x for name, x in own.items() if "routing" in model or name not in _OF_EM}
     is_used = any(sections[name][name.rpartition(".")[2]] != usual for name, usual in own.items())
     is_used |= model.get("parts", {}).get("sigma") == 0
-    if is_used or task == "whole_scae":
+    if is_used:
         config["task"] = EXTENDED + task if EXTENDED + task in TASKS else task
         return
     for name in own:

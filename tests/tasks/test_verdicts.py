@@ -39,6 +39,6 @@ def test_chance_knows_large_classes_and_that_matching_flatters_small_samples():
     ],
 )
 def test_a_warning_names_the_field_to_change(task, row, field):
-    task = task_of(tiny_config(task, "steps=100"))
+    task = task_of(tiny_config(task, "steps=100 evaluation.max_examples=0"))
     warnings = task.diagnose({"step": 50} | row).values()
     assert [field in text for text in warnings] == [True] * bool(field)
