@@ -5,16 +5,18 @@ import collections
 import csv
 import dataclasses
 import datetime
+import io
 import json
 import re
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from scae_jax._errors import InputError
 
@@ -79,7 +81,7 @@ def table_of(frame: Any, name: str) -> Table:
 def read_table(path: Path, find_start: FindStart) -> Table:
     if not path.is_file() or path.stat().st_size > _LARGEST_BYTES:
         raise InputError(f"{path} must be a file of at most 1 GiB. Save more data as arrays.")
-    contents, limit = path.read_bytes(), csv.field_size_limit(_LARGEST_BYTES)
+    contents = path.read_bytes()
     try:
         is_wide = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = contents.decode("utf-16" if is_wide else "utf-8-sig").replace("\0", "")
@@ -95,8 +97,8 @@ def read_table(path: Path, find_start: FindStart) -> Table:
         return _read_delimited(list(lines), list(lines.values()), str(path), find_start)
     except UnicodeError:
         raise InputError(f'{path} is not Unicode text. Save it again as "CSV UTF-8".') from None
-    finally:
-        csv.field_size_limit(limit)
+    except (pa.ArrowException, csv.Error) as error:
+        raise InputError(f"Cannot read the table {path}: {str(error)[:200]}") from None
 
 
 def _read_json(lines: dict[int, str], name: str) -> Table:
@@ -126,29 +128,57 @@ def _read_delimited(
     is_short = is_headed and all(len(row) == len(headings) + 1 and row[-1] for row in body)
     if is_short and not ("." in body[0][0] and re.match("file|ima?g|path", headings[0].lower())):
         headings = ["", *headings]  # As R writes tables, and as in CelebA's lists.
-    width, firsts = len(headings) or statistics.mode(map(len, body)), list[int]()
+    width = len(headings) or statistics.mode(map(len, body))
+    columns, firsts = _parse({numbers[n]: lines[n] for n in kept}, delimiter, width, name)
+    return Table(name, headings or [""] * width, columns, firsts, delimiter)
 
-    def rows() -> Iterator[list[str]]:
-        """A cell may have several lines. A row may lack, or add, empty cells at its end."""
-        texts = [f"{lines[n]}\n" for n in kept]
-        reader = csv.reader([*texts, "\n"], delimiter=delimiter)
-        while (first := reader.line_num) < len(texts):
-            row, end = next(reader), reader.line_num
-            firsts.append(numbers[kept[first]])
-            place = f"Line {firsts[-1]} of {name}"
-            is_odd = end > len(texts) or len(row) != width
-            if end > first + 1 and (is_odd or texts[first + 1].count(delimiter) == width - 1):
-                raise InputError(f"{place} opens a quotation that swallows the next rows.")
-            if any(row[width:]):
-                raise InputError(
-                    f"{place} has {len(row)} cells, not {width}. Put quotation marks around a cell "
-                    f"that holds {delimiter!r}."
-                )
-            yield row[:width] + [""] * (width - len(row))
 
-    cells = pa.array(rows(), pa.list_(pa.string())).flatten()
-    columns = [pc.utf8_trim_whitespace(cells[n::width]) for n in range(width)]
-    return Table(name, headings or [""] * width, columns, np.array(firsts), delimiter)
+def _parse(lines: dict[int, str], delimiter: str, width: int, name: str) -> tuple[Any, np.ndarray]:
+    """All cells as text, and each row's line. A row may lack, or add, empty cells at its end."""
+    names, ragged = list(map(str, range(width))), dict[str, int]()
+
+    def parse(texts: Iterable[str]) -> Any:
+        def note(row: Any) -> str:
+            ragged[row.text] = row.actual_columns
+            return "skip"
+
+        return pyarrow.csv.read_csv(
+            io.BytesIO("\n".join([*texts, ""]).encode()),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=note
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+
+    def mended(line: str) -> str:
+        extra = ragged.get(line, width) - width
+        return line.removesuffix(delimiter * extra) if extra > 0 else line + delimiter * -extra
+
+    def unclosed(number: int) -> InputError:
+        return InputError(f"Line {number} of {name} opens a quotation that swallows the next rows.")
+
+    table = parse(lines.values())
+    if ragged:
+        lines = {number: mended(line) for number, line in lines.items()}
+        ragged.clear()
+        table = parse(lines.values())
+    for text, count in ragged.items():
+        number = next(n for n, line in lines.items() if line == text.partition("\n")[0])
+        if "\n" in text or count < width:
+            raise unclosed(number)
+        raise InputError(
+            f"Line {number} of {name} has {count} cells, not {width}. Put quotation marks around "
+            f"a cell that holds {delimiter!r}."
+        )
+    breaks = np.zeros(len(table), int)
+    for column in table.columns if any('"' in line for line in lines.values()) else ():
+        breaks += pc.count_substring(column, "\n").to_numpy()
+    starts, texts = np.arange(len(table)) + breaks.cumsum() - breaks, list(lines.values())
+    for start, count in zip(starts[breaks > 0], breaks[breaks > 0], strict=True):
+        if start + count >= len(texts) or texts[start + 1].count(delimiter) == width - 1:
+            raise unclosed(list(lines)[start])
+    return list(map(pc.utf8_trim_whitespace, table.columns)), np.array(list(lines))[starts]
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -165,7 +195,9 @@ def _delimiter(lines: list[str]) -> str:
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
+    """Only for a first look. Python's reader limits a cell's length, so long ones are cut."""
+    short = re.sub(rf'([^"{delimiter}]{{999}})[^"{delimiter}]+', r"\1", line)
+    return [cell.strip() for cell in next(csv.reader([short], delimiter=delimiter))]
 
 
 def _with_tabs(line: str) -> str:
