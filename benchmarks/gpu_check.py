@@ -90,7 +90,8 @@ def _machine() -> Result:
         machine = in_a_child(describe_machine)
     except Exception as error:
         return {"passed": False, "problem": failure(error)}
-    return {**machine, "passed": machine["platform"] == "gpu"}
+    is_gpu = machine["platform"] == "gpu"
+    return {**machine, "passed": is_gpu} | ({} if is_gpu else {"problem": "JAX finds no GPU."})
 
 
 def _compare(fused: Result, plain: Result) -> Result:

@@ -66,9 +66,8 @@ class PhotoAugmentation(Augmentation):
     # The share of training examples that are only shifted. What the rest lose, such as colour or
     # size, can then still be learned, if nothing else tells the classes apart.
     spared: Fraction = 0.0
-    spared_stay: bool = (
-        False  # Spared examples are not shifted either, so place can be learned too.
-    )
+    # Spared examples are not shifted either, so that place can be learned too.
+    spared_stay: bool = False
     distortion: Distortion = UNDISTORTED  # Of each training image, before all of the above.
 
     def prepare(self, image: Shaped[Array, "H W C"], key: Array | None) -> Float[Array, "h w C"]:
@@ -78,9 +77,8 @@ class PhotoAugmentation(Augmentation):
         if not self.spared:
             return changed
         is_spared = jax.random.bernoulli(jax.random.fold_in(key, 8), self.spared)
-        return jnp.where(
-            is_spared, super().prepare(image, None if self.spared_stay else key), changed
-        )
+        kept = super().prepare(image, None if self.spared_stay else key)
+        return jnp.where(is_spared, kept, changed)
 
     def _changed(self, image: Array, key: Array) -> Array:
         if self.distortion != UNDISTORTED:
