@@ -1,7 +1,9 @@
 """What every command does before and around its work."""
 
 import argparse
+import atexit
 import errno
+import gc
 import io
 import logging
 import os
@@ -85,6 +87,7 @@ def run_command(main: Callable[[list[str]], int | None]) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.path.append(str(Path.cwd()))  # For code that a config names, as `python -m` does.
     keep_freed_memory()
+    atexit.register(gc.freeze)  # Or Python would end by searching all of JAX's objects for cycles.
     _keep_compiled_programs()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("scae_jax").setLevel(logging.INFO)

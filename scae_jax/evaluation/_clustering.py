@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 
 @contextlib.contextmanager
@@ -102,5 +103,5 @@ def lin_pred(
     if np.ptp(train_labels) == 0:
         return float(np.mean(test_labels == train_labels[0]))
     probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=300))
-    with quietly():
+    with quietly(), threadpool_limits(1):  # On such small products, threads only wait.
         return float(probe.fit(train_features, train_labels).score(test_features, test_labels))

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import scae_jax
 from scae_jax._cache import cached
 from scae_jax.data import Split, _storage
+from scae_jax.kernels.cpu.native.call import usable_cores
 
 Scores = dict[str, dict[str, float]]
 
@@ -22,5 +24,10 @@ def remembered(fit: Callable[[], Scores], settings: object, *splits: Split) -> S
     versions = scae_jax.__version__, importlib.metadata.version("scikit-learn")
     contents = _storage.sha256(*arrays), [(x.shape, x.dtype) for x in arrays]
     key = hashlib.sha256(repr((contents, settings, code, versions)).encode()).hexdigest()
-    file = cached("baseline", f"{key}.json", lambda: json.dumps(fit()).encode())
-    return dict(json.loads(file.read_bytes()))
+
+    def fitted() -> bytes:
+        importlib.import_module("sklearn")  # Only the threads of loaded libraries can be limited.
+        with threadpool_limits(max(1, usable_cores() // 2)):  # The rest are for training.
+            return json.dumps(fit()).encode()
+
+    return dict(json.loads(cached("baseline", f"{key}.json", fitted).read_bytes()))

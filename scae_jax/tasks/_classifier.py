@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import importlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
@@ -160,7 +159,6 @@ class ClassifierTask(Task[Config]):
         shifts = np.zeros((1, 2), np.int32)
         yield lambda: self._rivals(self.scored()[1])
         yield lambda: self._score_views.compile_for(params, self.splits.train.images, shifts)
-        yield lambda: importlib.import_module("scae_jax.plots")
 
     def scoring_time(self, seconds_per_example: float) -> ScoringTime:
         settings, held = self.config.evaluation, len(self.splits.held_out(None)[1])

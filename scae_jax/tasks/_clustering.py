@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import importlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -95,10 +94,6 @@ class ClusteringTask(Task[Config]):
         """With any stages that are solved for on these training images, and not learned."""
         return params
 
-    def shapes_when_solved(self, params: Params) -> Params:
-        """Anything with the shapes and types that `solved` gives."""
-        return params
-
     def centres_of(self, presences: np.ndarray) -> np.ndarray:
         """An image's cluster is the one whose centre is nearest to its presences."""
         return fit_centres(presences, self.clusters)
@@ -126,8 +121,10 @@ class ClusteringTask(Task[Config]):
         limit, train = self.config.evaluation.max_examples, self.splits.train
         if (scored := self.splits.held_out(None)[1]).labels is not None:
             yield lambda: self._baselines(train.at_most(limit), scored.at_most(limit))
-        yield lambda: self._observe.compile_for(self.shapes_when_solved(params), *numbered(train))
-        yield lambda: importlib.import_module("scae_jax.plots")
+        yield lambda: self._compile_scoring(params)
+
+    def _compile_scoring(self, params: Params) -> None:
+        self._observe.compile_for(params, *numbered(self.splits.train))
 
     def scoring_time(self, seconds_per_example: float) -> ScoringTime:
         limit = self.config.evaluation.max_examples

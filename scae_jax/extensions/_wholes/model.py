@@ -106,7 +106,7 @@ class WholeScae(nn.Module):
         )
         joint, layouts = self._solved("objects", fit_wholes, *unfitted).explain(described)
         votes = geometry.compose(geometry.compose(figure.frame, pose)[:, None, None], layouts)
-        presence = jnp.broadcast_to(nn.softmax(joint / _TEMPERATURE)[..., None], votes.shape[:3])
+        presence = jnp.broadcast_to(presences(joint)[..., None], votes.shape[:3])
         winner = jnp.broadcast_to(joint.argmax(axis=1)[:, None], parts.presence.shape)
         return ScaeOutput(
             target=averaged(figure.ink[..., None], *images.shape[1:3]),
@@ -142,6 +142,10 @@ class WholeScae(nn.Module):
         ones = serialization.to_state_dict(jax.tree.map(jnp.ones_like, form))
         node: Node = serialization.from_state_dict(form, self.param(name, lambda _: ones))
         return node
+
+
+def presences(joint: Float[Array, "B K"]) -> Float[Array, "B K"]:
+    return nn.softmax(joint / _TEMPERATURE)
 
 
 def _blank(batch: Node) -> Node:

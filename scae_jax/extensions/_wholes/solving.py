@@ -44,8 +44,8 @@ class Solver:
         sizes: dict[str, Any] = {"count": clusters, "deformations": config.deformations}
         self._fit = devices.map(functools.partial(fit_wholes, **sizes, axis_name=AXIS))
 
-    def __call__(self, cues: Cues) -> tuple[Describer, Wholes]:
-        """`cues` are in a random order."""
+    def __call__(self, cues: Cues) -> tuple[Describer, Wholes, np.ndarray]:
+        """`cues` are in a random order. The last result is their descriptions."""
         sample = jax.tree.map(lambda x: x[:_BASIS_EXAMPLES], cues)
         describer = self._fit_shapes(sample)
         if self._config.colour:
@@ -63,7 +63,7 @@ class Solver:
             describer, described, member = _hosts.from_lead((describer, described, member))
         layouts = np.asarray(jax.jit(in_own_frame)(cues.poses, describer.layout)[1])
         wholes = self._fit(*self._shared(described, member, layouts))
-        return jax.device_get(describer), self._devices.first(wholes)
+        return jax.device_get(describer), self._devices.first(wholes), described
 
     def _classes(self, describer: Describer, cues: Cues) -> tuple[np.ndarray, np.ndarray, float]:
         """Each figure's description and class, and the share of links that the classes cut."""

@@ -1,9 +1,11 @@
 """Trains parts on figures, and solves for the objects whenever a model is needed."""
 
+import concurrent.futures
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+import importlib
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -17,10 +19,17 @@ from scae_jax.data._dataset import sample_rows
 from scae_jax.extensions._resampling import shrink
 from scae_jax.extensions._wholes.description import Cues, read_cues
 from scae_jax.extensions._wholes.figure import Habits, canvas_size, find_figure, fit_habits
-from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig
+from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig, presences
+from scae_jax.extensions._wholes.objects import CHUNK, Wholes
 from scae_jax.models._scae import image_excess
-from scae_jax.tasks._base import DataSource, ScoringTime
-from scae_jax.tasks._clustering import ClusteringRunConfig, ClusteringTask, numbered, run_on
+from scae_jax.tasks._base import DataSource, Report, ScoringTime
+from scae_jax.tasks._clustering import (
+    ClusteringRunConfig,
+    ClusteringTask,
+    Features,
+    numbered,
+    run_on,
+)
 from scae_jax.training._devices import Devices, ExampleMap, compiler_options
 from scae_jax.training._step import Batch, Metrics, Params, Step
 
@@ -31,6 +40,13 @@ _SOLVING_SECONDS, _SOLVER_COMPILING_SECONDS = 6e-4, 2  # The former for each ima
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WholeScaeRunConfig(ClusteringRunConfig):
     model: WholeScaeConfig = WholeScaeConfig()
+
+
+class _Solution(NamedTuple):
+    params: Params
+    solved: Params
+    wholes: Wholes
+    described: np.ndarray  # The training images that it was solved on, in their order.
 
 
 class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
@@ -47,7 +63,7 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         self.facts["clusters"] = self.clusters
         self._side = config.model.parts.resolution
         self._read = self.map(self._cues)
-        self._last: tuple[Params, Params] | None = None  # Solving takes a while.
+        self._last: _Solution | None = None  # Solving takes a while.
 
     @classmethod
     def make_module(cls, config: WholeScaeRunConfig, facts: Mapping[str, Any]) -> nn.Module:
@@ -78,29 +94,48 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
             "parts_present": parts.presence.sum(axis=1).mean(),
         }
 
-    def solved(self, params: Params, images: Split) -> Params:
+    def solved(
+        self, params: Params, images: Split, meanwhile: Callable[[], None] = lambda: None
+    ) -> Params:
         is_whole, last = images is self.splits.train, self._last
-        if is_whole and last and jax.tree.all(jax.tree.map(np.array_equal, last[0], params)):
-            return last[1]
+        if is_whole and last and jax.tree.all(jax.tree.map(np.array_equal, last.params, params)):
+            return last.solved
         rows = sample_rows(len(images), max(self.config.model.objects.examples, self.clusters))
-        describer, wholes = self._solver(
-            run_on(self._read, (params, self._habits), images.take(rows))
-        )
+        cues = run_on(self._read, (params, self._habits), images.take(rows))
+        solver = self._solver
+        with concurrent.futures.ThreadPoolExecutor(1) as beside:  # Solving leaves a core idle.
+            beside.submit(meanwhile)
+            describer, wholes, described = solver(cues)
         stages = {"figure": self._habits, "description": describer, "objects": wholes}
         solved = {**params, **serialization.to_state_dict(stages)}
-        self._last = (params, solved) if is_whole else last
+        if is_whole:
+            self._last = _Solution(params, solved, wholes, described[np.argsort(rows)])
         return solved
 
-    def shapes_when_solved(self, params: Params) -> Params:
+    def report(self, params: Params, split: str | None = None) -> Report:
         def init(images: Array, indices: Array) -> Params:
             return self.module.init(jax.random.key(0), self.fixed_inputs(images, indices))["params"]
 
-        return jax.eval_shape(init, *numbered(self.splits.train.at_most(1)))
+        def get_ready() -> None:
+            one = numbered(self.splits.train.at_most(1))
+            self._observe.compile_for(jax.eval_shape(init, *one), *one)
+            importlib.import_module("scae_jax.plots")
 
-    def warm_ups(self, params: Params) -> Iterator[Callable[[], object]]:
-        yield from super().warm_ups(params)
+        self.splits.held_out(split)  # A wrong name must not wait for the solving.
+        self.solved(params, self.splits.train, get_ready)
+        return super().report(params, split)
+
+    def _compile_scoring(self, params: Params) -> None:
         habits = jax.eval_shape(lambda: Habits.neutral(self.splits.train.images.shape[3]))
-        yield lambda: self._read.compile_for((params, habits), *numbered(self.splits.train))
+        self._read.compile_for((params, habits), *numbered(self.splits.train))
+
+    def _encode(self, params: Params, split: Split) -> Features:
+        """Solving has described the training images, so they need no second pass."""
+        last, is_train = self._last, split is self.splits.train
+        if not (last and is_train and params is last.solved and len(last.described) == len(split)):
+            return super()._encode(params, split)
+        explain = ExampleMap(lambda x, rows: presences(x.explain(rows)[0]), self.devices, CHUNK)
+        return {"posterior": explain(last.wholes, last.described)}
 
     def scoring_time(self, seconds_per_example: float) -> ScoringTime:
         each, most = seconds_per_example + _SOLVING_SECONDS, self.config.model.objects.examples
@@ -120,7 +155,7 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         return self.solved(params, self.splits.train)
 
     @functools.cached_property
-    def _solver(self) -> Callable[[Cues], tuple[Any, Any]]:
+    def _solver(self) -> Callable[[Cues], tuple[Any, ...]]:
         from scae_jax.extensions._wholes.solving import Solver
 
         return Solver(self.config.model.objects, self.clusters, self.config.seed, self.devices)
