@@ -24,7 +24,7 @@ from scae_jax.models import Appearance, ScaeOutput
 from scae_jax.tasks import _cluster_words, _verdicts
 from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task, apply
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
-from scae_jax.tasks._scae_figures import Seen, cluster_figures, part_figures
+from scae_jax.tasks._scae_figures import Seen, cluster_figures, compile_drawing, part_figures
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Params, example_keys
 
@@ -124,7 +124,8 @@ class ClusteringTask(Task[Config]):
         yield lambda: self._compile_scoring(params)
 
     def _compile_scoring(self, params: Params) -> None:
-        self._observe.compile_for(params, *numbered(self.splits.train))
+        _, seen, look = self._observe.compile_for(params, *numbered(self.splits.train))
+        compile_drawing(look, seen)
 
     def scoring_time(self, seconds_per_example: float) -> ScoringTime:
         limit = self.config.evaluation.max_examples

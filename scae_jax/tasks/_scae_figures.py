@@ -1,6 +1,7 @@
 """The figures of a trained SCAE."""
 
 import functools
+import importlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -87,13 +88,26 @@ def _renderer(size: tuple[int, int]) -> ExampleMap:
     return ExampleMap(render, Devices(jax.local_devices()[:1]), _OUTLINED)
 
 
+def _ink(look: Appearance, seen: Seen) -> np.ndarray:
+    """What each part draws, finely enough for outlines."""
+    size = seen.input.shape[1:3]
+    fine = tuple(max(2, round(_DRAWN_SIDE * n / max(size))) for n in size)
+    return _drawn(look, fine, seen.pose, seen.presence, {"color": seen.color})[1]
+
+
+def compile_drawing(look: Appearance, seen: Seen) -> None:
+    """On one device of this host, for any values in these forms."""
+    first = seen.first(1)
+    first.squared_error(look)
+    _ink(look, first)
+    importlib.import_module("scae_jax.plots")
+
+
 def part_figures(look: Appearance, seen: Seen) -> Iterator[tuple[str, "Figure"]]:
     from scae_jax.plots import _images, _objects
 
-    size = seen.input.shape[1:3]
-    fine = tuple(max(2, round(_DRAWN_SIDE * n / max(size))) for n in size)
     first = seen.first(_OUTLINED)
-    ink = _drawn(look, fine, first.pose, first.presence, {"color": first.color})[1]
+    ink = _ink(look, first)
     yield "parts", _objects.outlined_parts(first.input, ink, first.winner)
 
     # An object's layout is the mean of its votes, for the parts that it wins.
@@ -105,7 +119,7 @@ def part_figures(look: Appearance, seen: Seen) -> Iterator[tuple[str, "Figure"]]
     weights = shares / (shares.sum(axis=1, keepdims=True) + 1e-9)
     poses, colors = (np.einsum("knm,nm...->km...", weights, x) for x in (seen.vote, seen.color))
     presence = shares.sum(axis=1) / (shares.sum(axis=1).max(axis=1, keepdims=True) + 1e-9)
-    layouts = _drawn(look, fine, poses, presence, {"color": colors})[0]
+    layouts = _drawn(look, ink.shape[2:], poses, presence, {"color": colors})[0]
     best = np.argsort(-seen.objects.T[numbers], axis=1, kind="stable")[:, :_MEMBERS]
     members = [
         seen.input[rows[own[rows].any(axis=1)]] for own, rows in zip(shares, best, strict=True)

@@ -138,11 +138,13 @@ class ExampleMap:
         self._mapped, self._devices = devices.map(function), devices
         self._batch_size = -(-batch_size // len(devices)) * len(devices)
 
-    def compile_for(self, params: Any, *arrays: Any) -> None:
-        """Ahead of a call with arguments of these shapes and types. Nothing runs on a device."""
+    def compile_for(self, params: Any, *arrays: Any) -> Any:
+        """Ahead of a call with these shapes and types. Returns zeros in the form of `once`."""
         size = self._batch_size // len(self._devices)
         batch = jax.tree.map(lambda x: jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype), arrays)
-        self._mapped.lower(*self._devices.abstract((params, *batch))).compile()
+        lowered = self._mapped.lower(*self._devices.abstract((params, *batch)))
+        lowered.compile()
+        return jax.tree.map(lambda x: np.zeros(x.shape[1:], x.dtype), lowered.out_info)
 
     def once(self, params: Any, *arrays: Any) -> Any:
         """All that one device gives for a batch, whether or not it has a row for each example."""

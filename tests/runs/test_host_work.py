@@ -9,11 +9,12 @@ import pytest
 
 import scae_jax
 from scae_jax.evaluation import _rivals
+from scae_jax.extensions import WholeScaeTask
 from scae_jax.runs import _loop
 from scae_jax.training import Devices, _progress
 from scae_jax.training._devices import ExampleMap
 from scae_jax.training._trainer import initial_state
-from tests.helpers import task_of, tiny_config
+from tests.helpers import assert_close, task_of, tiny_config
 
 
 @pytest.fixture
@@ -25,6 +26,10 @@ def fits(monkeypatch, tmp_path):
         _rivals, "rival_clusters", lambda *x: threads.append(threading.current_thread()) or fit(*x)
     )
     return threads
+
+
+def few(split):
+    return split.at_most(60)
 
 
 @contextlib.contextmanager
@@ -66,9 +71,7 @@ def test_a_run_fits_them_beside_its_steps_and_scores_as_it_would_without(fits, m
     assert scae_jax.runs.summarize("run1").results == scae_jax.runs.summarize("run2").results
 
 
-@pytest.mark.parametrize(
-    "kind", ["cnn", "scae", pytest.param("whole_scae", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("kind", ["cnn", "scae"])
 def test_what_is_compiled_early_is_what_scoring_runs(kind):
     task = task_of(tiny_config(kind))
     params = jax.device_get(initial_state(task, task.config).params)
@@ -76,10 +79,28 @@ def test_what_is_compiled_early_is_what_scoring_runs(kind):
     with compilations() as early:
         for job in task.warm_ups(params):
             job()
-    params = params if kind == "cnn" else task.solved(params, examples)
     with compilations() as late:
         (task.error if kind == "cnn" else task._encode)(params, examples)
     assert (bool(early), late) == (True, [])
+
+
+@pytest.mark.slow
+def test_our_objects_are_compiled_beside_their_solving_and_describe_each_image_once(monkeypatch):
+    threads, observed = [], WholeScaeTask._observed
+    monkeypatch.setattr(
+        WholeScaeTask,
+        "_observed",
+        lambda *x: threads.append(threading.current_thread()) or observed(*x),
+    )
+    task = task_of(tiny_config("whole_scae"), scae_jax.data.load("digits").map_splits(few))
+    params = jax.device_get(initial_state(task, task.config).params)
+    task.report(params)
+    assert [thread is threading.main_thread() for thread in threads] == [False]
+
+    solved, train = task.exported(params), task.splits.train
+    anew = task._encode(solved, train.take(np.arange(len(train))))
+    monkeypatch.setattr(task, "_observe", None)
+    assert_close(task._encode(solved, train), anew, 1e-3)
 
 
 def test_quick_scores_keep_to_max_examples(monkeypatch):

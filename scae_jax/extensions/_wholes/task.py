@@ -3,7 +3,6 @@
 import concurrent.futures
 import dataclasses
 import functools
-import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -116,13 +115,9 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         def init(images: Array, indices: Array) -> Params:
             return self.module.init(jax.random.key(0), self.fixed_inputs(images, indices))["params"]
 
-        def get_ready() -> None:
-            one = numbered(self.splits.train.at_most(1))
-            self._observe.compile_for(jax.eval_shape(init, *one), *one)
-            importlib.import_module("scae_jax.plots")
-
+        compile_scoring, one = super()._compile_scoring, numbered(self.splits.train.at_most(1))
         self.splits.held_out(split)  # A wrong name must not wait for the solving.
-        self.solved(params, self.splits.train, get_ready)
+        self.solved(params, self.splits.train, lambda: compile_scoring(jax.eval_shape(init, *one)))
         return super().report(params, split)
 
     def _compile_scoring(self, params: Params) -> None:
