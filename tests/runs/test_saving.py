@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from orbax.checkpoint import v1 as ocp
 
 import scae_jax
 from experiments import evaluate, export, train
@@ -91,7 +92,7 @@ def test_a_save_that_fails_half_way_leaves_nothing(monkeypatch):
 
     checkpoints = Checkpoints(Path("saved"))
     checkpoints.save(random_state(1))
-    monkeypatch.setattr(_orbax.ocp.training.Checkpointer, "save", begin_and_fail)
+    monkeypatch.setattr(ocp.training.Checkpointer, "save", begin_and_fail)
     with pytest.raises(InputError, match="No space left"):
         checkpoints.save(random_state(2))
     assert list(Path("saved").iterdir()) == [Path("saved/1")]

@@ -23,7 +23,7 @@ def test_the_weight_of_posterior_within_rises_evenly_between_its_shares_of_the_s
 
 
 def test_scores_at_chance_are_no_fault_until_it_has_risen():
-    task = task_of(tiny_config("scae", RISING))
+    task = task_of(tiny_config("scae", f"{RISING} evaluation.max_examples=0"))
     score = {f"eval/lin_match_{task.config.evaluation.presence}": 0.1}
     assert ["chance" in task.diagnose(score | {"step": n}) for n in (59, 60)] == [False, True]
 
