@@ -12,11 +12,10 @@ from sklearn.preprocessing import normalize
 from scae_jax.data import _storage
 from scae_jax.data._dataset import sample_rows
 from scae_jax.evaluation._clustering import fit_centres, nearest_centre
-from scae_jax.extensions._neighbours import near_neighbours
 
 _CANDIDATES, _MOST_VECTORS = 6, 64
 _COMPONENTS = 40
-_MOST_EXACT = 60_000  # Rows. The exact search is quadratic, and the exact PCA holds them all.
+_MOST_EXACT = 60_000  # Rows, all of which the PCA holds.
 _SHARPENING = 1.3  # At 1, settling would blur all groups into one.
 _NEGLIGIBLE = 1e-4  # Of a row's share in a group. Without these, a thousand groups stay sparse.
 
@@ -58,8 +57,7 @@ def link_neighbours(features: np.ndarray, neighbours: int) -> Links:
     """Links each row to its nearest others, and those back to it."""
     if len(features) == 1:
         return sparse.csr_matrix(np.ones((1, 1)))
-    search = kneighbors_graph if len(features) <= _MOST_EXACT else near_neighbours
-    links = search(features, min(neighbours, len(features) - 1))
+    links = kneighbors_graph(features, min(neighbours, len(features) - 1))
     return links + links.T
 
 

@@ -124,3 +124,11 @@ def test_a_run_resumes_across_a_regrouping_and_exports_a_plain_model():
     )
     whole, halves = (runs.results(Path(workdir)) for workdir in ("whole", "halves"))
     assert whole["affine"] == halves["affine"] != whole["by_presence"]["prior"]
+
+
+def test_many_images_get_the_components_of_a_sample(monkeypatch):
+    images = np.random.default_rng(0).random((50, 6, 6, 1), np.float32)
+    monkeypatch.setattr("scae_jax.extensions._grouping._MOST_EXACT", 45)
+    found = centred_pixels(np.concatenate([images, images[:5]]))
+    assert found.shape == (55, 36)
+    np.testing.assert_allclose(found[50:], found[:5], atol=1e-5)

@@ -241,16 +241,6 @@ def loop(start: Operand, stop: Operand | None = None, step: int = 1) -> Iterator
         _recording.body += [f"br label %{head}", f"{_fresh_name()}:"]
 
 
-def unrolled(count: int, copies: int) -> Iterator[tuple[Value, int]]:
-    """`loop(count)` with several copies of its body. Yields each index, and which copy has it."""
-    whole = count // copies * copies
-    for first in loop(0, whole, copies):
-        for copy in range(copies):
-            yield first + copy, copy
-    for copy in range(count - whole):
-        yield constant(whole + copy, "i64"), copy
-
-
 @dataclasses.dataclass(frozen=True)
 class Span:
     """As an array's last index: `lanes` consecutive elements from `start`, as a vector."""
