@@ -1,4 +1,4 @@
-"""Predicts through one interface twice, and prints the seconds of the second time.
+"""Predicts through one interface; and if that was quick, again, printing the seconds of that.
 
 Each imports only what a user of that interface would.
 """
@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+_QUICK_SECONDS = 20
 
 
 def _opened(interface: str, folder: Path) -> Callable[[np.ndarray], Any]:
@@ -28,7 +30,8 @@ def _opened(interface: str, folder: Path) -> Callable[[np.ndarray], Any]:
 
 if __name__ == "__main__":
     predict, images = _opened(sys.argv[1], Path(sys.argv[2])), np.load(sys.argv[3])
-    predict(images)
     start = time.perf_counter()
     predict(images)
-    print(time.perf_counter() - start)
+    if (second := time.perf_counter()) - start < _QUICK_SECONDS:
+        predict(images)
+        print(time.perf_counter() - second)

@@ -2,7 +2,7 @@
 
 The models are those of the recipes for users' images, after a few steps on the shipped digits.
 "From nothing" is a whole process with empty caches, "with caches" the next one, and "again" a
-second call in that process.
+second call in that process, if the first was quick.
 """
 
 import itertools
@@ -45,7 +45,7 @@ def _seconds(interface: str, folder: Path, count: int, caches: Path) -> tuple[fl
         words = ["-m", "scae_jax", "predict", *(f"--{name}={x}" for name, x in flags.items())]
         return timed_python(words, caches)[0], None
     whole, output = timed_python([_predict_calls.__file__, interface, folder, images], caches)
-    return whole - float(output), float(output)
+    return (whole - float(output), float(output)) if output else (whole, None)
 
 
 def main(arguments: list[str]) -> None:

@@ -2,7 +2,7 @@
 
 from scae_jax._settings import Settings
 from scae_jax.tasks._authors_capsules import AuthorsCapsulesTask, AuthorsRunConfig
-from scae_jax.tasks._base import Report, RunConfig, Task
+from scae_jax.tasks._base import Report, RunConfig, ScoringTime, Task
 from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask
 from scae_jax.tasks._cnn import CnnRunConfig, CnnTask
 from scae_jax.tasks._constellation import ConstellationRunConfig, ConstellationTask
@@ -25,6 +25,7 @@ __all__ = [
     "RunConfig",
     "ScaeRunConfig",
     "ScaeTask",
+    "ScoringTime",
     "Settings",
     "Step",
     "Task",

@@ -8,7 +8,7 @@ import pytest
 
 from experiments import train
 from scae_jax.runs import _outlook
-from scae_jax.tasks._base import ScoringTime
+from scae_jax.tasks import ScoringTime
 from tests.helpers import read_config, tiny_arguments
 
 NONE = ScoringTime()
