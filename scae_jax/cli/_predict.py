@@ -7,7 +7,7 @@ a pixel, and a PNG beside the CSV holds the map of classes; --output=map.png wri
 from pathlib import Path
 
 from scae_jax._errors import InputError
-from scae_jax._paths import followed
+from scae_jax._paths import followed, locate
 from scae_jax.cli._command import add_trust_flag, make_parser, output_file
 
 _READING = {
@@ -45,11 +45,11 @@ def main(arguments: list[str]) -> None:
     flags = parser.parse_args(arguments)
     source = Path(flags.input).expanduser()
     inputs = source, Path(flags.model).expanduser()
+    if flags.details and followed(locate(flags.details)) == followed(locate(flags.output)):
+        raise InputError(f"--details and --output both name {flags.output}. Name two files.")
     is_map = Path(flags.output).suffix.lower() == ".png"
     output = output_file(flags.output, *inputs, replaces="map" if is_map else "predictions")
     details = output_file(flags.details, *inputs, replaces="details") if flags.details else None
-    if details and followed(details) == followed(output):
-        raise InputError(f"--details and --output both name {output}. Name two files.")
 
     from scae_jax.cli._predictions import write_predictions  # Late, so that --help answers at once.
 

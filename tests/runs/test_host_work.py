@@ -92,7 +92,8 @@ def test_our_objects_are_compiled_beside_their_solving_and_describe_each_image_o
         "_observed",
         lambda *x: threads.append(threading.current_thread()) or observed(*x),
     )
-    task = task_of(tiny_config("whole_scae"), scae_jax.data.load("digits").map_splits(few))
+    config = tiny_config("whole_scae", "data.max_shift=0")  # Each pass has its own shifts.
+    task = task_of(config, scae_jax.data.load("digits").map_splits(few))
     params = jax.device_get(initial_state(task, task.config).params)
     task.report(params)
     assert [thread is threading.main_thread() for thread in threads] == [False]

@@ -33,10 +33,10 @@ def run(model, images):
     return dict(zip(names, session.run(names, {"images": images}), strict=True))
 
 
-def assert_file_answers_as(model, images):
+def assert_file_answers_as(model, images, tolerance=1e-4):
     onnx.checker.check_model("model.onnx", full_check=True)
     found = run("model.onnx", images / np.float32(255))
-    assert_close(found["presences"], model.transform(images))
+    assert_close(found["presences"], model.transform(images), tolerance)
     if isinstance(model, scae_jax.ScaeModel):
         np.testing.assert_array_equal(found["predictions"], model.predict(images))
         assert_close(found["part_poses"], model.parts(images).pose)
@@ -84,7 +84,8 @@ def test_other_kinds_of_model(task, fields):
     centres = np.eye(config.model.objects.count, dtype=np.float32) if "scae" in task else None
     model = make_model(StoredModel(config, 0, jax.device_get(params), centres, facts))
     model._with(config=dataclasses.replace(config, precision="bfloat16")).export_onnx("model.onnx")
-    assert_file_answers_as(model, DIGITS)
+    # Variational routing standardises logits that are nearly equal here, which magnifies rounding.
+    assert_file_answers_as(model, DIGITS, 1e-3 if "variational" in fields.values() else 1e-4)
 
 
 def test_layers_that_a_stage_of_ones_own_may_use():

@@ -194,7 +194,7 @@ def test_the_gpu_check_times_no_kernel_that_has_not_agreed_with_xla():
 
 @pytest.mark.slow
 def test_the_gpu_tests_need_only_pytest_of_the_dev_extra():
-    absent = ["pooch", "nbformat", "nbclient", "hypothesis", "onnx", "grain", "tensorflow_datasets"]
+    absent = ["pooch", "nbformat", "nbclient", "onnx", "spectral", "grain", "tensorflow_datasets"]
     code = f"import sys, pytest; sys.modules |= dict.fromkeys({absent}); sys.exit(pytest.main())"
     options = ["-m", "gpu", "-n", "0", "--collect-only"]
     assert "test_each_kernel_agrees_with_xla" in finish(start("-c", code, *options, cwd=ROOT))
