@@ -19,7 +19,9 @@ def _opened(interface: str, folder: Path) -> Callable[[np.ndarray], Any]:
     if interface == "ONNX":
         import onnxruntime
 
-        session = onnxruntime.InferenceSession(folder / "model.onnx")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # It takes one image at a time.
+        session = onnxruntime.InferenceSession(folder / "model.onnx", options)
         return lambda images: session.run(["predictions"], {"images": images.astype(np.float32)})
     if interface == "estimator":
         return pickle.loads((folder / "estimator.pickle").read_bytes()).predict

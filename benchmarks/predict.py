@@ -2,11 +2,12 @@
 
 The models are those of the recipes for users' images, after a few steps on the shipped digits.
 "From nothing" is a whole process with empty caches, "with caches" the next one, and "again" a
-second call in that process, if the first was quick.
+second call in that process, if the first was quick. ONNX has one thread.
 """
 
 import itertools
 import pickle
+import sys
 import tempfile
 from pathlib import Path
 
@@ -66,6 +67,7 @@ def main(arguments: list[str]) -> None:
                 row["from nothing"] = _seconds(*run)[0] if count == min(flags.images) else None
                 row["with caches"], row["again"] = _seconds(*run)
                 rows.append(row)
+                print(*map(_cell, row.values()), sep="\t", file=sys.stderr, flush=True)
     machine = in_a_child(describe_machine)
     print(f"predict on {machine['device']}, jax {machine['jax']}, in seconds")
     print(format_table([{name: _cell(x) for name, x in row.items()} for row in rows]))
