@@ -73,7 +73,8 @@ def test_the_papers_configs_have_a_shorter_one(name):
 
 
 @pytest.mark.slow
-def test_the_command_says_it_once(capsys):
+def test_the_command_says_it_once(capsys, monkeypatch):
+    monkeypatch.setattr("scae_jax.runs._loop.usable_cores", lambda: 1)  # Nothing is beside it.
     assert train.main(tiny_arguments("cnn", "run")) == 0
     output = capsys.readouterr().out
     assert output.count("configs/cnn_smallnorb.py has no score on record for this data.") == 1
