@@ -15,6 +15,7 @@ from scae_jax.extensions._resampling import shrink
 from scae_jax.extensions._scae import ExtendedScae, ExtendedScaeConfig
 from scae_jax.models import ScaeOutput
 from scae_jax.tasks import ScaeRunConfig, ScaeTask, Step
+from scae_jax.tasks._images import numbered
 from scae_jax.training import Devices
 from scae_jax.training._step import Batch, Metrics, Params
 
@@ -93,7 +94,7 @@ class ExtendedScaeTask(ScaeTask[ExtendedScaeRunConfig]):
         rows = sample_rows(len(train), settings.group_examples)
         if len(rows) < 2:
             return state
-        sample = train.take(rows).images, np.arange(len(rows), dtype=np.int32)
+        sample = numbered(train.take(rows))
         features = self._describe(params, *sample)
         images = self._look({}, *sample) if settings.pixels else None
         regroup = self._consistency.regroup

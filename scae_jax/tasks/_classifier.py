@@ -24,7 +24,7 @@ from scae_jax.evaluation._remembered import Scores, remembered
 from scae_jax.tasks import _classifier_words as words
 from scae_jax.tasks import _verdicts
 from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task, apply
-from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
+from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of, numbered
 from scae_jax.tasks._labelling import labelling_of
 from scae_jax.tasks._layer_table import layer_table
 from scae_jax.training._devices import Devices
@@ -190,8 +190,7 @@ class ClassifierTask(Task[Config]):
             averaged = self._scores(params, scored, list(itertools.product(steps, steps)))
             errors["multi_crop_error"] = np.mean(~labelling.is_right(averaged, labels))
         if self.config.evaluation.affine:
-            rows = np.arange(len(scored), dtype=np.int32)
-            moved = self.map(self._affine_scores)(params, scored.images, rows)
+            moved = self.map(self._affine_scores)(params, *numbered(scored))
             errors["affine_error"] = np.mean(~labelling.is_right(moved, labels))
         if data.viewpoints != "all":
             familiar = is_familiar(scored, data.viewpoints)

@@ -23,7 +23,7 @@ from scae_jax.evaluation._remembered import Scores, remembered
 from scae_jax.models import Appearance, ScaeOutput
 from scae_jax.tasks import _cluster_words, _verdicts
 from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task, apply
-from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
+from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of, numbered
 from scae_jax.tasks._scae_figures import Seen, cluster_figures, compile_drawing, part_figures
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Params, example_keys
@@ -304,7 +304,3 @@ class ClusteringTask(Task[Config]):
 
 def run_on(function: ExampleMap, params: Params, split: Split, limit: int = 0) -> Any:
     return function(params, *numbered(split.at_most(limit)))
-
-
-def numbered(split: Split) -> tuple[np.ndarray, np.ndarray]:
-    return split.images, np.arange(len(split), dtype=np.int32)

@@ -193,6 +193,11 @@ class ImageSplits:
         return fitted, (self._watched or scored).labelled().at_most(_MONITOR_EXAMPLES)
 
 
+def numbered(split: data.Split) -> tuple[np.ndarray, np.ndarray]:
+    """Its images, and the indices from which each one's fixed randomness is drawn."""
+    return split.images, np.arange(len(split), dtype=np.int32)
+
+
 def groups_of(
     split: data.Split, titles: list[str], predictions: np.ndarray, confidence: np.ndarray
 ) -> list[Group]:

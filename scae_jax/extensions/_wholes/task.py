@@ -26,9 +26,9 @@ from scae_jax.tasks._clustering import (
     ClusteringRunConfig,
     ClusteringTask,
     Features,
-    numbered,
     run_on,
 )
+from scae_jax.tasks._images import numbered
 from scae_jax.training._devices import Devices, ExampleMap, compiler_options
 from scae_jax.training._step import Batch, Metrics, Params, Step
 
