@@ -74,19 +74,19 @@ def _without_echoes() -> Iterator[None]:
 
     They go on after the error is raised, so the filters are then left in place.
     """
-    usual, log = sys.excepthook, logging.getLogger("asyncio")
+    usual, log = sys.unraisablehook, logging.getLogger("asyncio")
 
     def is_news(record: logging.LogRecord) -> bool:
         return "exception was never retrieved" not in record.getMessage()
 
-    def report(kind: type[BaseException], error: BaseException, trace: Any) -> None:
-        if str(error) != "Event loop is closed":
-            usual(kind, error, trace)
+    def report(failure: Any) -> None:
+        if str(failure.exc_value) != "Event loop is closed":
+            usual(failure)
 
-    sys.excepthook = report
+    sys.unraisablehook = report
     log.addFilter(is_news)
     yield
-    sys.excepthook = usual
+    sys.unraisablehook = usual
     log.removeFilter(is_news)
 
 

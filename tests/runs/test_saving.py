@@ -215,3 +215,18 @@ def test_a_damaged_checkpoint_takes_two_lines_to_report():
         path.write_bytes(path.read_bytes()[:100])
     output = finish(start("-m", "scae_jax", "evaluate", "--workdir=run"), status=1)
     assert [line.split()[0] for line in output.splitlines()] == ["The", "Error:"]
+
+
+@pytest.mark.slow
+def test_the_reads_that_outlive_a_failed_one_print_nothing():
+    """Whether any does is a race, which one load in a few loses. So there are many loads."""
+    shutil.copytree(RELEASED.with_name("scae") / "checkpoints/6", "6")
+    for path in Path("6/state/ocdbt.process_0/d").iterdir():
+        path.write_bytes(path.read_bytes()[:100])
+    program = """
+import pathlib, pytest
+from scae_jax.training import _orbax
+for _ in range(60):
+    pytest.raises(Exception, _orbax.load, pathlib.Path("6"))
+"""
+    assert "Traceback" not in finish(start("-c", program))
