@@ -8,9 +8,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from scae_jax._errors import InputError
-from scae_jax.data._catalog import OFFICIAL_FILES
 from scae_jax.data._dataset import Dataset, Split
-from scae_jax.data._files import Contents, damaged, find, obtain, read
+from scae_jax.data._files import Contents, damaged, find, obtain, official_files, read
 from scae_jax.data._records import labelled_split
 
 _BATCHES = (*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin")
@@ -29,13 +28,13 @@ def load_cifar10(name: str, folder: Path) -> Dataset:
             else dataclasses.replace(batch.source, official=False)
             for batch in batches
         )
-    elif len(missing) < len(_BATCHES) and not find(OFFICIAL_FILES[name][0].name, [folder]):
+    elif len(missing) < len(_BATCHES) and not find(official_files(name)[0].name, [folder]):
         raise InputError(
             f"{folder} lacks {', '.join(missing)}. Add what is missing, or remove the other "
             "batches to download the whole set."
         )
     else:
-        (archive,) = obtain(OFFICIAL_FILES[name], folder)
+        (archive,) = obtain(name, folder)
         batches, sources = _unpack(archive), (archive.source,)
     *train, test = map(_parse, batches)
     images = np.concatenate([split.images for split in train])

@@ -14,28 +14,21 @@ _FIRST_PAUSE_SECONDS = 0.5
 _CONNECT_AND_READ_TIMEOUTS = (5, 60)
 
 
-class DownloadError(Exception):
-    """Holds the reason, in a few words."""
-
-
-def download(urls: Sequence[str], sha256: str, target: Path) -> None:
-    """Tries each mirror in turn, and each again after a failure that may pass."""
+def download(urls: Sequence[str], sha256: str, target: Path) -> str | None:
+    """Tries each mirror in turn, and again after a failure that may pass. Says why, if all fail."""
     pooch.get_logger().setLevel(logging.WARNING)
     downloader = pooch.HTTPDownloader(progressbar=True, timeout=_CONNECT_AND_READ_TIMEOUTS)
     for url in urls:
         for attempt in range(_ATTEMPTS):
             time.sleep(_FIRST_PAUSE_SECONDS * attempt**2)
             try:
-                pooch.retrieve(
-                    url, f"sha256:{sha256}", target.name, target.parent, None, downloader
-                )
+                pooch.retrieve(url, sha256, target.name, target.parent, downloader=downloader)
+                return None
             except (OSError, ValueError) as error:
                 reason, may_pass = _diagnose(error)
                 if not may_pass:
                     break
-            else:
-                return
-    raise DownloadError(reason)
+    return reason
 
 
 def _diagnose(error: Exception) -> tuple[str, bool]:

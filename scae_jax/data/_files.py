@@ -1,12 +1,13 @@
 """Finds a data set's files on disk, fetches the missing ones, and reads them."""
 
+import csv
 import dataclasses
 import gzip
 import hashlib
 import logging
 import os
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
@@ -16,17 +17,30 @@ from scae_jax.data._dataset import Source
 
 _log = logging.getLogger(__name__)
 
+_MIRRORS = {
+    "mnist": ["https://storage.googleapis.com/cvdf-datasets/mnist/"],
+    "fashion_mnist": ["http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"],
+    "svhn": ["http://ufldl.stanford.edu/housenumbers/"],
+    "cifar10": ["https://www.cs.toronto.edu/~kriz/"],
+    "smallnorb": [f"https://cs.nyu.edu/~{x}/data/norb-v1.0-small/" for x in ("ylclab", "yann")],
+}
+
 
 @dataclasses.dataclass(frozen=True)
 class OfficialFile:
+    data_set: str
     name: str
-    mirrors: tuple[str, ...]
     sha256: str
-    gunzipped_sha256: str | None = None
+    gunzipped_sha256: str  # Empty if it is not known.
 
     @property
     def urls(self) -> list[str]:
-        return [mirror + self.name for mirror in self.mirrors]
+        return [mirror + self.name for mirror in _MIRRORS[self.data_set]]
+
+
+def official_files(data_set: str) -> list[OfficialFile]:
+    rows = csv.DictReader(Path(__file__).with_name("official_files.csv").read_text().splitlines())
+    return [OfficialFile(**row) for row in rows if row["data_set"] == data_set]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,27 +67,21 @@ def find(name: str, folders: Iterable[Path]) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def obtain(files: Sequence[OfficialFile], folder: Path) -> list[Contents]:
-    """Reads `files` from `folder`, after downloading those that are not there."""
+def obtain(data_set: str, folder: Path) -> list[Contents]:
+    """Reads its files from `folder`, after downloading those that are not there."""
+    files = official_files(data_set)
     missing = [file for file in files if not find(file.name, [folder])]
-    if missing:
-        _fetch(missing, folder)
-    return [read(find(file.name, [folder]) or folder / file.name, file) for file in files]
-
-
-def _fetch(missing: Sequence[OfficialFile], folder: Path) -> None:
-    from scae_jax.data._download import DownloadError, download  # Slow to import.
-
     for position, file in enumerate(missing):
+        from scae_jax.data._download import download  # Slow to import.
+
         _log.info("Downloading %s", file.urls[0])
-        try:
-            download(file.urls, file.sha256, folder / file.name)
-        except DownloadError as error:
+        if failure := download(file.urls, file.sha256, folder / file.name):
             wanted = "".join(f"\n  {each.urls[0]}" for each in missing[position:])
             raise InputError(
-                f"Could not download {file.name}: {error}. Put these files in {folder}, "
+                f"Could not download {file.name}: {failure}. Put these files in {folder}, "
                 f"or name another data directory with --data_dir:{wanted}"
-            ) from None
+            )
+    return [read(find(file.name, [folder]) or folder / file.name, file) for file in files]
 
 
 def read(path: Path, official: OfficialFile | None = None) -> Contents:
@@ -91,7 +99,7 @@ def read(path: Path, official: OfficialFile | None = None) -> Contents:
     verdict = None
     if official is not None:
         expected = official.gunzipped_sha256 if official.name.endswith(".gz") else official.sha256
-        if expected is not None:
+        if expected:
             verdict = digest == expected
         elif hashlib.sha256(stored).hexdigest() == official.sha256:
             verdict = True

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from scae_jax.data._catalog import OFFICIAL_FILES
 from scae_jax.data._dataset import Dataset
 from scae_jax.data._files import Contents, damaged, obtain
 from scae_jax.data._records import array_after_header, labelled_split
 
 
 def load_idx(name: str, folder: Path) -> Dataset:
-    files = obtain(OFFICIAL_FILES[name], folder)
+    files = obtain(name, folder)
     train, test = (
         labelled_split(_parse(images, rank=3)[..., None], _parse(labels, rank=1), 10, labels)
         for images, labels in (files[:2], files[2:])

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from scae_jax.data._catalog import OFFICIAL_FILES
 from scae_jax.data._dataset import Dataset, Split
 from scae_jax.data._files import Contents, damaged, obtain
 from scae_jax.data._records import array_after_header, labelled_split
@@ -19,7 +18,7 @@ _OFFICIAL_SIDE = 96
 def load_smallnorb(name: str, folder: Path) -> Dataset:
     """Stereo pairs as two channels, scaled down to 48x48 as in the capsules paper."""
     splits, sources = [], []
-    files = obtain(OFFICIAL_FILES[name], folder)
+    files = obtain(name, folder)
     for pictures, categories, info in (files[:3], files[3:]):
         pairs = _parse(pictures, "u1", rank=4)
         splits.append(_make_split(pairs, categories, info))

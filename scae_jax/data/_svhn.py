@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 import scipy
 
-from scae_jax.data._catalog import OFFICIAL_FILES
 from scae_jax.data._dataset import Dataset, Split
 from scae_jax.data._files import Contents, damaged, obtain
 from scae_jax.data._records import labelled_split
 
 
 def load_svhn(name: str, folder: Path) -> Dataset:
-    train, test = obtain(OFFICIAL_FILES[name], folder)
+    train, test = obtain(name, folder)
     return Dataset(_parse(train), _parse(test), 10, (train.source, test.source))
 
 

@@ -6,7 +6,7 @@ import tarfile
 import numpy as np
 import scipy.io
 
-from scae_jax.data._catalog import OFFICIAL_FILES
+from scae_jax.data._files import official_files
 
 
 def pictures(*shape):
@@ -15,7 +15,7 @@ def pictures(*shape):
 
 def _write(folder, name, contents):
     folder.mkdir(parents=True, exist_ok=True)
-    for file, data in zip(OFFICIAL_FILES[name], contents, strict=True):
+    for file, data in zip(official_files(name), contents, strict=True):
         (folder / file.name.removesuffix(".gz")).write_bytes(data)
 
 

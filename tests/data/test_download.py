@@ -7,8 +7,7 @@ import threading
 import pytest
 
 from scae_jax import InputError, data
-from scae_jax.data import _download
-from scae_jax.data._catalog import OFFICIAL_FILES
+from scae_jax.data import _download, _files
 from tests.data import files
 
 
@@ -32,9 +31,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def point_at(monkeypatch, mirrors, folder=None):
     def served(file):
         digest = hashlib.sha256((folder / file.name).read_bytes() if folder else b"").hexdigest()
-        return dataclasses.replace(file, mirrors=mirrors, sha256=digest)
+        return dataclasses.replace(file, sha256=digest)
 
-    monkeypatch.setitem(OFFICIAL_FILES, "svhn", tuple(map(served, OFFICIAL_FILES["svhn"])))
+    official = list(map(served, _files.official_files("svhn")))
+    monkeypatch.setattr(_files, "official_files", lambda _: official)
+    monkeypatch.setitem(_files._MIRRORS, "svhn", mirrors)
 
 
 @pytest.fixture
