@@ -3,7 +3,7 @@
 import io
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,8 @@ from scae_jax._atomic import write_bytes, write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Figures = Iterator[tuple[str, "Figure"]]  # By name, each drawn when it is asked for.
 
 RESULTS_VERSION = 1
 _MAKER = {"Software": "scae-jax"}  # By which a command knows that it may replace a figure.

@@ -1,10 +1,7 @@
 """The paper's baseline CNN, on images whose contrast is evened."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
 
-import flax.linen as nn
 from jaxtyping import Array
 
 from scae_jax._settings import NonNegative
@@ -33,8 +30,4 @@ class ExtendedCnnRunConfig(CnnRunConfig):
 
 
 class ExtendedCnnTask(CnnTask[ExtendedCnnRunConfig]):
-    config_class = ExtendedCnnRunConfig
-
-    @classmethod
-    def make_module(cls, config: ExtendedCnnRunConfig, facts: Mapping[str, Any]) -> nn.Module:
-        return ExtendedCnn(len(facts["class_names"]), config.model, **config.image_module_options)
+    config_class, _module_class = ExtendedCnnRunConfig, ExtendedCnn

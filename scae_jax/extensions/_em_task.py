@@ -3,16 +3,16 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from scae_jax._errors import InputError
+from scae_jax._outputs import Figures
 from scae_jax._settings import NonNegative
 from scae_jax.data import Split
 from scae_jax.data._augmentation import PhotoAugmentation
@@ -27,9 +27,6 @@ from scae_jax.tasks import EmCapsulesTask, EmRunConfig, Step
 from scae_jax.tasks._base import apply
 from scae_jax.tasks._em_capsules import EmLossConfig, activation_logits
 from scae_jax.training._step import Batch, Metrics, Params
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _POSE_EXAMPLES, _REDRAWN = 500, 12
 _KEPT_FOR_BACKBONE = 384  # A photograph's shorter side is then about the 256 that most ask for.
@@ -77,12 +74,7 @@ class ExtendedEmRunConfig(EmRunConfig):
 class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedEmRunConfig]):
     """With its own fields at their defaults, this is the paper's task."""
 
-    config_class = ExtendedEmRunConfig
-
-    @classmethod
-    def make_module(cls, config: ExtendedEmRunConfig, facts: Mapping[str, Any]) -> nn.Module:
-        classes = len(facts["class_names"])
-        return ExtendedEmCapsules(classes, config.model, **config.capsule_options(facts))
+    config_class, _module_class = ExtendedEmRunConfig, ExtendedEmCapsules
 
     def _capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:
         # A subclass's own module need not take keys.
@@ -102,7 +94,7 @@ class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedE
         shape = jax.eval_shape(self.centred, self.splits.train.images[:1]).shape[1:]
         return self.module.apply({"params": params}, pose, shown, shape, method="decode")
 
-    def _decoder_figures(self, params: Params, scored: Split) -> Iterator[tuple[str, "Figure"]]:
+    def _decoder_figures(self, params: Params, scored: Split) -> Figures:
         from scae_jax.plots._images import pose_entries, reconstructions  # Predicting needs none.
 
         sample, resolution = scored.at_most(_POSE_EXAMPLES), self.config.model.resolution
@@ -123,9 +115,7 @@ class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedE
         pictures = decode(varied, alone)
         yield "pose_entries", pose_entries(pictures.reshape(-1, len(_CHANGES), *pictures.shape[1:]))
 
-    def figures(
-        self, params: Params, scored: Split, predictions: np.ndarray
-    ) -> Iterator[tuple[str, "Figure"]]:
+    def figures(self, params: Params, scored: Split, predictions: np.ndarray) -> Figures:
         yield from super().figures(params, scored, predictions)
         if self.config.model.decoder:
             yield from self._decoder_figures(params, scored)

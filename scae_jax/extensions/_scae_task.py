@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import Array
@@ -39,7 +38,7 @@ class ExtendedScaeRunConfig(ScaeRunConfig):
 class ExtendedScaeTask(ScaeTask[ExtendedScaeRunConfig]):
     """With its own fields at their defaults, this is the paper's task."""
 
-    config_class = ExtendedScaeRunConfig
+    config_class, _module_class = ExtendedScaeRunConfig, ExtendedScae
 
     def __init__(self, config: ExtendedScaeRunConfig, source: Any, devices: Devices) -> None:
         super().__init__(config, source, devices)
@@ -48,11 +47,6 @@ class ExtendedScaeTask(ScaeTask[ExtendedScaeRunConfig]):
             self._cure_for_chance = _AT_CHANCE
         self._consistency = Consistency(config.consistency, self.clusters)
         self._describe = self.map(self._special_features)
-        self._look = self.map(lambda _, images, rows: self.fixed_inputs(images, rows))
-
-    @classmethod
-    def make_module(cls, config: ExtendedScaeRunConfig, facts: Mapping[str, Any]) -> nn.Module:
-        return ExtendedScae(config.model, **config.image_module_options)
 
     @property
     def examples(self) -> Mapping[str, np.ndarray]:
@@ -96,7 +90,7 @@ class ExtendedScaeTask(ScaeTask[ExtendedScaeRunConfig]):
             return state
         sample = numbered(train.take(rows))
         features = self._describe(params, *sample)
-        images = self._look({}, *sample) if settings.pixels else None
+        images = self._pixels({}, *sample) if settings.pixels else None
         regroup = self._consistency.regroup
         return {"groups": regroup(params[_HEAD], state["groups"], rows, features, images)}
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array
 
 from scae_jax._errors import InputError
+from scae_jax._outputs import Figures
 from scae_jax._settings import Count, CountOrZero, Fraction, Settings
 from scae_jax.data import Split
 from scae_jax.data._affine import random_affine
@@ -29,9 +30,6 @@ from scae_jax.tasks._labelling import labelling_of
 from scae_jax.tasks._layer_table import layer_table
 from scae_jax.training._devices import Devices
 from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _RIVAL_EXAMPLES, _FIT_EXAMPLES = 5000, 500
 _MISTAKES = 24
@@ -248,9 +246,7 @@ class ClassifierTask(Task[Config]):
         advice = "Set data.curve_share or data.validation_size to hold some out."
         return {"curves": f"The eval/ curves are of training images. {advice}"}
 
-    def figures(
-        self, params: Params, scored: Split, predictions: np.ndarray
-    ) -> Iterator[tuple[str, "Figure"]]:
+    def figures(self, params: Params, scored: Split, predictions: np.ndarray) -> Figures:
         labels = np.asarray(scored.labels)
         yield from self._labelling.figures(labels, predictions, self.splits.class_names)
 
@@ -269,7 +265,7 @@ class ClassifierTask(Task[Config]):
 
         return remembered(fit, (self._data.example, self.classes, self.facts), train, scored)
 
-    def _mistakes(self, scored: Split, scores: np.ndarray) -> Iterator[tuple[str, "Figure"]]:
+    def _mistakes(self, scored: Split, scores: np.ndarray) -> Figures:
         """Those in which a wrong class most outscores a true one."""
         from scae_jax.plots._classifiers import mistakes
         from scae_jax.plots._names import legible

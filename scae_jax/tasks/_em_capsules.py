@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, TypeVar
 
 import flax.linen as nn
 import jax
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from scae_jax._outputs import Figures
 from scae_jax._settings import Settings
 from scae_jax.data import Split
 from scae_jax.models import EmCapsules, EmCapsulesConfig, margin_loss, spread_loss, spread_margin
@@ -18,9 +19,6 @@ from scae_jax.tasks import _routing_report as routing
 from scae_jax.tasks._base import Report, RunConfig, apply
 from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask, Config
 from scae_jax.training._step import Params
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _TINY = 1e-7  # Keeps the logit of a saturated activation finite.
 
@@ -89,10 +87,12 @@ EmConfig = TypeVar("EmConfig", bound=EmRunConfig)
 
 class EmCapsulesTask(CapsulesTask[EmConfig]):
     config_class: ClassVar[type[RunConfig]] = EmRunConfig
+    _module_class: ClassVar[type[EmCapsules]] = EmCapsules
 
     @classmethod
     def make_module(cls, config: EmConfig, facts: Mapping[str, Any]) -> nn.Module:
-        return EmCapsules(len(facts["class_names"]), config.model, **config.capsule_options(facts))
+        classes = len(facts["class_names"])
+        return cls._module_class(classes, config.model, **config.capsule_options(facts))
 
     def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
         if self.config.loss.kind == "cross_entropy":
@@ -101,9 +101,7 @@ class EmCapsulesTask(CapsulesTask[EmConfig]):
             return margin_loss(self.scores(logits), labels)
         return spread_loss(self.scores(logits), labels, spread_margin(step / self.config.steps))
 
-    def figures(
-        self, params: Params, scored: Split, predictions: np.ndarray
-    ) -> Iterator[tuple[str, "Figure"]]:
+    def figures(self, params: Params, scored: Split, predictions: np.ndarray) -> Figures:
         from scae_jax.plots._routing import vote_distances
 
         yield from super().figures(params, scored, predictions)

@@ -17,8 +17,8 @@ from scae_jax.data._named import load_named
 from scae_jax.data._own import load_own
 from scae_jax.data._patches import divide_apart, overlap
 from scae_jax.data._summary import summarise
-from scae_jax.evaluation._several_labels import labels_per_image
 from scae_jax.tasks._base import DataSource, Group
+from scae_jax.tasks._labelling import labels_per_image
 
 _MONITOR_EXAMPLES, _MOST_FOR_CURVES = 5000, 1000
 _MOST_GROUPS, _MEMBERS = 50, 8

@@ -1,19 +1,16 @@
 """All that differs between one class for each image and several."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 import optax
 from jaxtyping import Array
 
+from scae_jax._outputs import Figures
 from scae_jax.evaluation._chance import chance_accuracy
-from scae_jax.evaluation._several_labels import chosen_classes, commonest_set_share, set_scores
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 Names = Sequence[object]
 
@@ -45,9 +42,7 @@ class OneLabel:
     def more_scores(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         return {}
 
-    def figures(
-        self, labels: np.ndarray, predictions: np.ndarray, names: Names
-    ) -> Iterator[tuple[str, "Figure"]]:
+    def figures(self, labels: np.ndarray, predictions: np.ndarray, names: Names) -> Figures:
         from scae_jax.plots._classifiers import confusion
 
         yield "confusion", confusion(labels, predictions, names, names, "Predicted")
@@ -66,7 +61,13 @@ class SeveralLabels(OneLabel):
         return optax.sigmoid_binary_cross_entropy(logits, labels).sum(axis=-1)
 
     def decide(self, scores: Any) -> Any:
-        return chosen_classes(scores, self.count)
+        """Marks the `count` highest of the scores in 0..1 or, if it is 0, those above a half."""
+        if not self.count:
+            return scores > 0.5
+        columns, chosen = np.arange(scores.shape[1])[None], scores < 0
+        for _ in range(self.count):  # NumPy, JAX and ONNX can all do this, and it settles ties.
+            chosen = chosen | (columns == (scores - 2 * chosen).argmax(axis=1)[:, None])
+        return chosen
 
     def confidence(self, scores: np.ndarray) -> np.ndarray:
         """That of the least sure mark."""
@@ -79,14 +80,21 @@ class SeveralLabels(OneLabel):
         return (self.decide(scores) != labels).sum(axis=-1) == 0
 
     def chance(self, labels: np.ndarray) -> float:
-        return commonest_set_share(labels)
+        """The share of the commonest set of classes."""
+        return float(np.unique(labels, axis=0, return_counts=True)[1].max() / len(labels))
 
     def more_scores(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-        return set_scores(scores, self.decide(scores), labels)
+        """F1 counts all labels together. The precision is a mean over the classes that occur."""
+        from sklearn.metrics import average_precision_score, f1_score
 
-    def figures(
-        self, labels: np.ndarray, predictions: np.ndarray, names: Names
-    ) -> Iterator[tuple[str, "Figure"]]:
+        occurring = np.flatnonzero(labels.any(axis=0))
+        precisions = [average_precision_score(labels[:, n], scores[:, n]) for n in occurring]
+        return {
+            "f1": float(f1_score(labels.ravel(), self.decide(scores).ravel(), zero_division=1.0)),
+            "mean_average_precision": float(np.mean(precisions)) if precisions else 0.0,
+        }
+
+    def figures(self, labels: np.ndarray, predictions: np.ndarray, names: Names) -> Figures:
         from scae_jax.plots._classifiers import precision_and_recall
 
         yield "precision_and_recall", precision_and_recall(labels, predictions, names)
@@ -94,3 +102,9 @@ class SeveralLabels(OneLabel):
 
 def labelling_of(facts: Mapping[str, Any]) -> OneLabel:
     return SeveralLabels(facts["labels_per_image"]) if "labels_per_image" in facts else OneLabel()
+
+
+def labels_per_image(marks: np.ndarray) -> int:
+    """How many classes each image has, if all have as many; else 0."""
+    counts = marks.sum(axis=1)
+    return 0 if np.ptp(counts) else int(counts[0])

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from scae_jax import models
-from scae_jax.evaluation._several_labels import chosen_classes, labels_per_image, set_scores
-from scae_jax.tasks._labelling import SeveralLabels
+from scae_jax.tasks._labelling import SeveralLabels, labels_per_image
 from tests.helpers import assert_close
 
 SCORES = np.array([[0.9, 0.6, 0.1], [0.4, 0.3, 0.2], [0.7, 0.7, 0.7]], np.float32)
@@ -23,8 +22,9 @@ def test_the_margin_loss_wants_every_marked_class():
     [(2, [[1, 1, 0], [1, 1, 0], [1, 1, 0]]), (0, [[1, 1, 0], [0, 0, 0], [1, 1, 1]])],
 )
 def test_the_best_classes_are_chosen_if_their_number_is_known(count, wanted):
-    np.testing.assert_array_equal(chosen_classes(SCORES, count), wanted)
-    np.testing.assert_array_equal(jax.jit(chosen_classes, static_argnums=1)(SCORES, count), wanted)
+    decide = SeveralLabels(count).decide
+    np.testing.assert_array_equal(decide(SCORES), wanted)
+    np.testing.assert_array_equal(jax.jit(decide)(SCORES), wanted)
 
 
 def test_their_number_is_known_only_if_it_never_varies():
@@ -35,6 +35,6 @@ def test_scores():
     labelling = SeveralLabels(2)
     assert labelling.is_right(SCORES, MARKS).tolist() == [True, False, False]
     assert labelling.chance(MARKS[[0, 0, 0, 1]]) == 0.75
-    assert set_scores(SCORES, labelling.decide(SCORES), MARKS) == pytest.approx(
+    assert labelling.more_scores(SCORES, MARKS) == pytest.approx(
         {"f1": 4 / 6, "mean_average_precision": ((1 + 2 / 3) / 2 + 1 + 1) / 3}
     )
