@@ -1,5 +1,6 @@
 """scikit-learn estimators, on the same trainer as the commands."""
 
+import dataclasses
 import numbers
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -44,14 +45,14 @@ _CLUSTERING = parse_config(configs.get("custom"))
 Seed = int | np.random.RandomState | None
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)  # scikit-learn has its own repr.
 class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    steps: int | None  # None is the recipe's.
-    batch_size: int | None
-    learning_rate: float | None
-    random_state: Seed
-    settings: Mapping[str, Any] | None
-    verbose: bool
-    model_: Any
+    steps: int | None = None  # None is the recipe's.
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    random_state: Seed = 0
+    settings: Mapping[str, Any] | None = None
+    verbose: bool = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -110,10 +111,12 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             for progress in trainer.run(first_state(task)):
                 bar.update(progress.step - bar.n)
         params = trainer.state.params
-        self.model_ = make_model(StoredModel.of(task, params, config.steps, task.centres(params)))
+        stored = StoredModel.of(task, params, config.steps, task.centres(params))
+        self.model_: Any = make_model(stored)
         self.n_features_in_ = array[0].size
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class ScaeClusterer(ClusterMixin, _Estimator):
     """Clusters images with a Stacked Capsule Autoencoder, whose objects are the clusters.
 
@@ -121,20 +124,11 @@ class ScaeClusterer(ClusterMixin, _Estimator):
     that config, as in {"model.parts.count": 24}. After `fit`, `model_` is a `ScaeModel`.
     """
 
-    def __init__(
-        self,
-        n_clusters: int | None = 10,
-        *,
-        steps: int = _CLUSTERING.steps,
-        batch_size: int = _CLUSTERING.batch_size,
-        learning_rate: float = _CLUSTERING.optimizer.learning_rate,
-        random_state: Seed = 0,
-        settings: Mapping[str, Any] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_clusters, self.steps, self.batch_size = n_clusters, steps, batch_size
-        self.learning_rate, self.random_state = learning_rate, random_state
-        self.settings, self.verbose = settings, verbose
+    n_clusters: int | None = 10
+    _: dataclasses.KW_ONLY
+    steps: int = _CLUSTERING.steps
+    batch_size: int = _CLUSTERING.batch_size
+    learning_rate: float = _CLUSTERING.optimizer.learning_rate
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """`y` is ignored."""
@@ -144,23 +138,11 @@ class ScaeClusterer(ClusterMixin, _Estimator):
         return self
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class _Classifier(ClassifierMixin, _Estimator):
     _recipe: ClassVar[str]
 
-    def __init__(
-        self,
-        iterations: int = 3,
-        *,
-        steps: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        random_state: Seed = 0,
-        settings: Mapping[str, Any] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.iterations, self.steps, self.batch_size = iterations, steps, batch_size
-        self.learning_rate, self.random_state = learning_rate, random_state
-        self.settings, self.verbose = settings, verbose
+    iterations: int = 3
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
