@@ -20,7 +20,8 @@ def residual_recipe(steps: int) -> ConfigDict:
     return config
 
 
-def varied(config: ConfigDict, variant: Variant) -> ConfigDict:
+def varied(config: ConfigDict, variant: Variant | str) -> ConfigDict:
+    variant = Variant.parse(variant, *VARIANTS) if isinstance(variant, str) else variant
     if variant.method == "plain":
         if config.task != "em_capsules":
             papers, usual = defaults("em_capsules").model, defaults(config.task).model

@@ -10,8 +10,7 @@ stem. The variants are those of `em_smallnorb_fast.py`.
 
 from ml_collections import ConfigDict
 
-from scae_jax.configs._matrix_capsules import VARIANTS, residual_recipe, varied
-from scae_jax.configs._variants import Variant
+from scae_jax.configs._matrix_capsules import residual_recipe, varied
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -21,4 +20,4 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.distortion.update(color=1.0, invert=0.4, mirror=0.2)
     config.model.update(resolution=48, local_contrast=3.0, tones=True, dropout=0.1)
     config.model.update(conv_types=(16,), conv_strides=(1,), residual={"grid": 6})
-    return varied(config, Variant.parse(variant, *VARIANTS))
+    return varied(config, variant)

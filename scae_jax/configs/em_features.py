@@ -8,12 +8,11 @@ PATH holds [N, H, W, C], [N, positions, C] or [N, C]. To begin from images, set 
 
 from ml_collections import ConfigDict
 
-from scae_jax.configs._matrix_capsules import VARIANTS, residual_recipe, varied
-from scae_jax.configs._variants import Variant
+from scae_jax.configs._matrix_capsules import residual_recipe, varied
 
 
 def get_config(variant: str = "") -> ConfigDict:
     config = residual_recipe(steps=2000)
     config.data.example = "features"
     config.model.update(stem_kind="none", conv_types=(), dropout=0.25)
-    return varied(config, Variant.parse(variant, *VARIANTS))
+    return varied(config, variant)

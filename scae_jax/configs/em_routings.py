@@ -10,8 +10,7 @@ learn by cross-entropy. The variants are those of `em_smallnorb_fast.py`.
 from ml_collections import ConfigDict
 
 from scae_jax.configs import em_smallnorb_long
-from scae_jax.configs._matrix_capsules import VARIANTS, varied
-from scae_jax.configs._variants import Variant
+from scae_jax.configs._matrix_capsules import varied
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -21,4 +20,4 @@ def get_config(variant: str = "") -> ConfigDict:
     config.model.update(extra_convolutions=2, norm_groups=8, primary_types=4, conv_types=(8,))
     config.loss.kind = "cross_entropy"
     config.evaluation.crops_per_side = 1
-    return varied(config, Variant.parse(variant, *VARIANTS))
+    return varied(config, variant)

@@ -9,8 +9,7 @@ The variants are those of `em_smallnorb_fast.py`.
 from ml_collections import ConfigDict
 
 from scae_jax.configs import defaults, em_routings
-from scae_jax.configs._matrix_capsules import VARIANTS, varied
-from scae_jax.configs._variants import Variant
+from scae_jax.configs._matrix_capsules import varied
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -20,4 +19,4 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.update(name="mnist", canvas=40, max_shift=6)
     config.model.local_contrast = 0.0
     config.evaluation.affine = True
-    return varied(config, Variant.parse(variant, *VARIANTS))
+    return varied(config, variant)

@@ -9,8 +9,7 @@ residual and of one dimension, as the capsules' windows are. The variants are th
 
 from ml_collections import ConfigDict
 
-from scae_jax.configs._matrix_capsules import VARIANTS, residual_recipe, varied
-from scae_jax.configs._variants import Variant
+from scae_jax.configs._matrix_capsules import residual_recipe, varied
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -18,4 +17,4 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.update(example="signal", slide=0.05, noise=0.1, spared=0.5, balance=0.5)
     config.model.update(conv_types=(16,), conv_strides=(2,), dropout=0.2)
     config.model.residual.update(grid=20, spectrum=True)
-    return varied(config, Variant.parse(variant, *VARIANTS))
+    return varied(config, variant)

@@ -10,12 +10,11 @@ the paper's baseline.
 from ml_collections import ConfigDict
 
 from scae_jax.configs import em_smallnorb
-from scae_jax.configs._matrix_capsules import VARIANTS, varied
-from scae_jax.configs._variants import Variant
+from scae_jax.configs._matrix_capsules import varied
 
 
 def get_config(variant: str = "") -> ConfigDict:
     config = em_smallnorb.get_config("small")
     config.steps = 5000
     config.evaluation.crops_per_side = 1
-    return varied(config, Variant.parse(variant, *VARIANTS))
+    return varied(config, variant)

@@ -8,8 +8,7 @@ The variants are those of `em_smallnorb_fast.py`.
 from ml_collections import ConfigDict
 
 from scae_jax.configs import em_smallnorb, for_task
-from scae_jax.configs._matrix_capsules import VARIANTS, varied
-from scae_jax.configs._variants import Variant
+from scae_jax.configs._matrix_capsules import varied
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -21,4 +20,4 @@ def get_config(variant: str = "") -> ConfigDict:
     # The test set's toys are other ones, so each training toy stands for many shapes.
     config.data.distortion.update(rotation=6.0, scale=0.12, aspect=0.15, shear=0.1, elastic=1.2)
     config.data.distortion.update(mirror=0.5, stereo=True)
-    return varied(config, Variant.parse(variant, *VARIANTS))
+    return varied(config, variant)

@@ -9,8 +9,7 @@ those of `em_smallnorb_fast.py`.
 from ml_collections import ConfigDict
 
 from scae_jax.configs import defaults
-from scae_jax.configs._matrix_capsules import VARIANTS, varied
-from scae_jax.configs._variants import Variant
+from scae_jax.configs._matrix_capsules import varied
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -21,4 +20,4 @@ def get_config(variant: str = "") -> ConfigDict:
     config.model.update(channels=64, extra_convolutions=4, norm_groups=8, resolution=48)
     config.model.update(primary_types=8, conv_types=(16,), decoder=256)
     config.loss.kind = "cross_entropy"
-    return varied(config, Variant.parse(variant, *VARIANTS))
+    return varied(config, variant)
