@@ -30,4 +30,4 @@ class ExtendedCnnRunConfig(CnnRunConfig):
 
 
 class ExtendedCnnTask(CnnTask[ExtendedCnnRunConfig]):
-    config_class, _module_class = ExtendedCnnRunConfig, ExtendedCnn
+    config_class, module_class = ExtendedCnnRunConfig, ExtendedCnn

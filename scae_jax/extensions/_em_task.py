@@ -74,7 +74,7 @@ class ExtendedEmRunConfig(EmRunConfig):
 class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedEmRunConfig]):
     """With its own fields at their defaults, this is the paper's task."""
 
-    config_class, _module_class = ExtendedEmRunConfig, ExtendedEmCapsules
+    config_class, module_class = ExtendedEmRunConfig, ExtendedEmCapsules
 
     def _capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:
         # A subclass's own module need not take keys.

@@ -38,7 +38,7 @@ class ExtendedScaeRunConfig(ScaeRunConfig):
 class ExtendedScaeTask(ScaeTask[ExtendedScaeRunConfig]):
     """With its own fields at their defaults, this is the paper's task."""
 
-    config_class, _module_class = ExtendedScaeRunConfig, ExtendedScae
+    config_class, module_class = ExtendedScaeRunConfig, ExtendedScae
 
     def __init__(self, config: ExtendedScaeRunConfig, source: Any, devices: Devices) -> None:
         super().__init__(config, source, devices)

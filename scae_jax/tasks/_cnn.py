@@ -23,12 +23,12 @@ Config = TypeVar("Config", bound=CnnRunConfig)
 
 class CnnTask(ClassifierTask[Config]):
     config_class: ClassVar[type[RunConfig]] = CnnRunConfig
-    _module_class: ClassVar[type[Cnn]] = Cnn
+    module_class: ClassVar[type[Cnn]] = Cnn
 
     @classmethod
     def make_module(cls, config: Config, facts: Mapping[str, Any]) -> nn.Module:
         classes = len(facts["class_names"])
-        return cls._module_class(classes, config.model, **config.image_module_options)
+        return cls.module_class(classes, config.model, **config.image_module_options)
 
     def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
         return apply(self.module, params, inputs, keys)

@@ -87,12 +87,12 @@ EmConfig = TypeVar("EmConfig", bound=EmRunConfig)
 
 class EmCapsulesTask(CapsulesTask[EmConfig]):
     config_class: ClassVar[type[RunConfig]] = EmRunConfig
-    _module_class: ClassVar[type[EmCapsules]] = EmCapsules
+    module_class: ClassVar[type[EmCapsules]] = EmCapsules
 
     @classmethod
     def make_module(cls, config: EmConfig, facts: Mapping[str, Any]) -> nn.Module:
         classes = len(facts["class_names"])
-        return cls._module_class(classes, config.model, **config.capsule_options(facts))
+        return cls.module_class(classes, config.model, **config.capsule_options(facts))
 
     def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
         if self.config.loss.kind == "cross_entropy":

@@ -45,7 +45,7 @@ class ScaeTask(ClusteringTask[Config]):
     """Its clusters are those of k-means on the objects' presences."""
 
     config_class: ClassVar[type[RunConfig]] = ScaeRunConfig
-    _module_class: ClassVar[type[Scae]] = Scae
+    module_class: ClassVar[type[Scae]] = Scae
     _kinds = "prior", "posterior"
     _cure_for_chance = (
         "The objects follow something other than the classes. Those of configs/custom.py, which "
@@ -54,7 +54,7 @@ class ScaeTask(ClusteringTask[Config]):
 
     @classmethod
     def make_module(cls, config: Config, facts: Mapping[str, Any]) -> nn.Module:
-        return cls._module_class(config.model, **config.image_module_options)
+        return cls.module_class(config.model, **config.image_module_options)
 
     @property
     def examples(self) -> Mapping[str, np.ndarray]:
