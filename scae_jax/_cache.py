@@ -10,7 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from scae_jax._atomic import replacing
+from scae_jax._atomic import write_bytes
 
 
 def cached(kind: str, name: str, build: Callable[[], bytes]) -> Path:
@@ -22,8 +22,7 @@ def cached(kind: str, name: str, build: Callable[[], bytes]) -> Path:
     contents = build()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(contents)
+        write_bytes(path, contents)
     except OSError:  # A home folder may be read-only or full.
         (path := _folder_of_this_process() / name).write_bytes(contents)
     return path

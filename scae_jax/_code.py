@@ -47,9 +47,8 @@ class Code(str):
 
     def __eq__(self, other: object) -> bool:
         # A notebook gives the same name to each new version of a function.
-        return (
-            super().__eq__(other) is True and getattr(other, "target", self.target) is self.target
-        )
+        is_same_code = getattr(other, "target", self.target) is self.target
+        return super().__eq__(other) is True and is_same_code
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -60,12 +59,9 @@ class Code(str):
 Find = Callable[[str], Code]
 
 
-class _Unopened:
-    """Stands for code that is only compared by its name."""
-
-
 def unopened(path: str) -> Code:
-    return Code(path, _Unopened)
+    """Stands for code that is only compared by its name."""
+    return Code(path, object)
 
 
 def listed(trust: Trust) -> list[Code]:

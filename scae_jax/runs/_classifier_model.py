@@ -77,11 +77,9 @@ class ClassifierModel(ImageModel):
         if not getattr(getattr(self._stored.config, "model", None), "decoder", 0):
             raise InputError("This model has no decoder. Train one with model.decoder=256.")
         pose, named = np.asarray(poses, np.float32), np.asarray(classes)
-        shown = (
-            named
-            if named.ndim == 2
-            else named.reshape(-1, 1).astype(str) == self.classes.astype(str)
-        )
+        shown = named
+        if named.ndim != 2:
+            shown = named.reshape(-1, 1).astype(str) == self.classes.astype(str)
         side = self._stored.config.model.pose_size
         if pose.shape[1:] != (len(self.classes), side, side) or shown.shape != pose.shape[:2]:
             raise InputError(

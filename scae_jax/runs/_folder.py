@@ -41,6 +41,8 @@ from scae_jax.training._checkpoints import Checkpoints
 from scae_jax.training._step import Params
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "llvmlite")
+_RESULTS = "results.json", *(f"results_{x}.json" for x in ("train", "validation", "test"))
+_OUTPUTS = CHECKPOINTS, MODEL, "report.html", "metrics.jsonl", *_RESULTS, "figures", "tensorboard"
 
 
 class RunFolder:
@@ -79,17 +81,7 @@ class RunFolder:
     def check_can_continue(self, config: RunConfig) -> None:
         """Refuses unless the folder is free, or holds an earlier part of this same run."""
         if not self._record_path.exists():
-            ours = (
-                CHECKPOINTS,
-                MODEL,
-                "report.html",
-                "metrics.jsonl",
-                "results.json",
-                *(f"results_{split}.json" for split in ("train", "validation", "test")),
-                "figures",
-                "tensorboard",
-            )
-            if taken := [name for name in ours if (self.path / name).exists()]:
+            if taken := [name for name in _OUTPUTS if (self.path / name).exists()]:
                 raise InputError(
                     f"{self.path} has {taken[0]} but no config.json. Use another --workdir."
                 )
@@ -120,10 +112,8 @@ class RunFolder:
 
     def continued(self, config: RunConfig, command: Command | None, trust: Trust = ()) -> RunConfig:
         """The config to go on with. A run's first command resumes it, whatever a release says."""
-        if not self._record_path.exists():
-            return config
-        record, asked = Record.read(self.path), fields_of(config)
-        if command and record.began_with(command, config):
+        if (record := self.record()) and command and record.began_with(command, config):
+            asked = fields_of(config)
             return record.config(trust).with_fields({name: asked[name] for name in command.named})
         return config
 
@@ -212,9 +202,8 @@ class RunFolder:
 
         folder, rows = self.path / "figures", read_rows(self.path / "metrics.jsonl")
         make_folder(folder)
-        figures = itertools.chain(
-            report.figures, [("curves", learning_curves(rows))] if rows else []
-        )
+        curves = [("curves", learning_curves(rows))] if rows else []
+        figures = itertools.chain(report.figures, curves)
         page = report_page(
             f"{followed(self.path).name}, step {step:,}",
             report.summary,

@@ -13,7 +13,7 @@ from scae_jax.runs._background import Background
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._metrics_log import MetricsLog
 from scae_jax.runs._outlook import duration, seconds_left, time_ahead
-from scae_jax.tasks._base import ScoringTime, Task
+from scae_jax.tasks._base import Task
 from scae_jax.training._progress import progress_bar
 from scae_jax.training._step import TrainState
 from scae_jax.training._trainer import Progress
@@ -42,7 +42,8 @@ class Journal:
             self._speeds.clear()
         self._speeds.append(progress.seconds / (progress.step - bar.n))
         config, pace = self._task.config, statistics.median(self._speeds)
-        ahead = config, progress.step, pace, self._scoring_time(pace)
+        scoring = self._task.scoring_time(_FORWARD_SHARE * pace / config.batch_size)
+        ahead = config, progress.step, pace, scoring
         if is_quiet and self._quiet_dispatches == _DISPATCHES_TO_TIME:
             bar.write(time_ahead(*ahead))
             sys.stdout.flush()
@@ -81,10 +82,6 @@ class Journal:
         self._saving.wait()
         self._log.upload()
 
-    def _scoring_time(self, seconds_per_step: float) -> ScoringTime:
-        task = self._task
-        return task.scoring_time(_FORWARD_SHARE * seconds_per_step / task.config.batch_size)
-
     def _warn(self, step: int, row: Mapping[str, float]) -> None:
         for kind, text in self._task.diagnose({**row, "step": step}).items():
             if kind not in self._warned:
@@ -97,12 +94,7 @@ class Journal:
 
 @contextlib.contextmanager
 def open_journal(task: Task[Any], folder: RunFolder, step: int) -> Iterator[Journal]:
-    with (
-        contextlib.closing(Background()) as saving,
-        progress_bar(
-            initial=step,
-            total=task.config.steps,
-            bar_format="{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}",
-        ) as bar,
-    ):
+    layout = "{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}"
+    bar = progress_bar(initial=step, total=task.config.steps, bar_format=layout)
+    with contextlib.closing(Background()) as saving, bar:
         yield Journal(task, folder, bar, saving)

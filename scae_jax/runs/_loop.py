@@ -32,37 +32,33 @@ class RunDivergedError(InputError):
 
 
 def train_from(
-    state: TrainState,
-    task: Task[Any],
-    folder: RunFolder,
-    goal: Goal | None,
-    profile: bool,
+    state: TrainState, task: Task[Any], folder: RunFolder, goal: Goal | None, profile: bool
 ) -> tuple[TrainState, int]:
     """The last state, which is saved, and the number of the signal that stopped it, or 0."""
     release_freed_memory()
     signals: list[int] = []  # They wait, so that the run can save first.
-    with _warming_up(task, state.params) as warming:
+    with contextlib.ExitStack() as stack:
+        warming = Background()
+        stack.callback(warming.close, finish=False)
+        if usable_cores() > 1:  # On one, it would only blur the steps' times.
+            warming.start_early(task.warm_ups(state.params))
         trainer = Trainer(task, task.config, task.devices)
-        with on_signals(signals.append), _explaining_divergence(folder):
-            reports = trainer.run(state, should_stop=lambda: bool(signals))
-            if profile and hosts.is_lead():
-                reports = _profiled(reports, folder.path / "profile")
+        stack.enter_context(on_signals(signals.append))
+        reports = trainer.run(state, should_stop=lambda: bool(signals))
+        if profile and hosts.is_lead():
+            reports = _profiled(reports, folder.path / "profile")
+        try:
             with contextlib.closing(reports):  # type: ignore[type-var]
                 _follow(reports, task, trainer, int(state.step), folder, goal, warming)
+        except DivergedError as error:
+            saved = folder.checkpoints.steps()
+            kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "Nothing was saved."
+            raise RunDivergedError(
+                f"{error} {kept} Try a lower optimizer.learning_rate in another --workdir."
+            ) from None
     if not (signal := int(hosts.gather(signals[0] if signals else 0).max())):
         hosts.on_lead(lambda: folder.add_to_record({"costs": trainer.costs()}))
     return trainer.state, signal
-
-
-@contextlib.contextmanager
-def _warming_up(task: Task[Any], params: Params) -> Iterator[Background]:
-    warming = Background()
-    try:
-        if usable_cores() > 1:  # On one, it would only blur the steps' times.
-            warming.start_early(task.warm_ups(params))
-        yield warming
-    finally:
-        warming.close(finish=False)
 
 
 def _follow(
@@ -117,27 +113,14 @@ def _profiled(reports: Iterator[Progress], folder: Path) -> Iterator[Progress]:
     with contextlib.ExitStack() as tracing:
         for count, progress in enumerate(reports, 1):
             if count == _WARM_UP_DISPATCHES:
-                tracing.callback(
-                    print, f"The profile is in {folder}; open it with XProf or Perfetto."
-                )
+                advice = f"The profile is in {folder}; open it with XProf or Perfetto."
+                tracing.callback(print, advice)
                 on_disk = Path(tracing.enter_context(tempfile.TemporaryDirectory()))
                 tracing.callback(copy_files, on_disk, folder)
                 tracing.enter_context(jax.profiler.trace(on_disk, create_perfetto_trace=True))
             elif count == _WARM_UP_DISPATCHES + _PROFILED_DISPATCHES:
                 tracing.close()
             yield progress
-
-
-@contextlib.contextmanager
-def _explaining_divergence(folder: RunFolder) -> Iterator[None]:
-    try:
-        yield
-    except DivergedError as error:
-        saved = folder.checkpoints.steps()
-        kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "Nothing was saved."
-        raise RunDivergedError(
-            f"{error} {kept} Try a lower optimizer.learning_rate in another --workdir."
-        ) from None
 
 
 def _due(step: int, interval: int) -> bool:

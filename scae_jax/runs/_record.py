@@ -141,9 +141,8 @@ class Record:
         raise self.other_data()
 
     def other_data(self, cause: object = "") -> InputError:
-        place = (
-            "memory" if self.had_data_in_memory else self.fields.get("data.path") or self.data_dir
-        )
+        path = self.fields.get("data.path") or self.data_dir
+        place = "memory" if self.had_data_in_memory else path
         doubt = "" if self.is_of_this_release else ", or an earlier release read it in another way"
         return InputError(
             f"The data differs from what {self.folder} was trained on, which was read from {place}"

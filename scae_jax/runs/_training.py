@@ -65,14 +65,8 @@ def train(
     Read 5,000 images ...
     [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     """
-    run, centres = train_in(
-        RunFolder(workdir),
-        parse_config(config),
-        data=data,
-        data_dir=data_dir,
-        goal=until,
-        trust=trust,
-    )
+    folder, parsed = RunFolder(workdir), parse_config(config)
+    run, centres = train_in(folder, parsed, data=data, data_dir=data_dir, goal=until, trust=trust)
     centres = run.task.centres(run.params) if centres is None else centres
     return make_model(StoredModel.of(run.task, run.params, run.step, centres))
 
@@ -95,8 +89,9 @@ def train_in(
     hand_lead_to_holder(folder.progress)
     with contextlib.ExitStack() as stack:
         hosts.on_lead(lambda: stack.enter_context(folder.exclusive()))
-        asked = with_absolute_paths(config)
-        config = continued(folder, asked, command, trust)
+        asked, trusted = _with_absolute_paths(config), own_code(config) + listed(trust)
+        kept = hosts.ask_lead(lambda: dataclasses.asdict(folder.continued(asked, command, trusted)))
+        config = parse_config(kept, among(trusted, folder.path))
         hosts.on_lead(lambda: folder.check_can_continue(config))
         if is_former := fields_of(config) != fields_of(asked):
             print(
@@ -134,16 +129,7 @@ def train_in(
     return run, centres
 
 
-def continued(
-    folder: RunFolder, config: RunConfig, command: Command | None, trust: Trust = ()
-) -> RunConfig:
-    """As `RunFolder.continued`, on every host."""
-    trusted = own_code(config) + listed(trust)
-    values = hosts.ask_lead(lambda: dataclasses.asdict(folder.continued(config, command, trusted)))
-    return parse_config(values, among(trusted, folder.path))
-
-
-def with_absolute_paths(config: RunConfig) -> RunConfig:
+def _with_absolute_paths(config: RunConfig) -> RunConfig:
     """So that the run opens from any folder."""
     fields = fields_of(config)
     paths = {name: fields[name] for name in PATHS if fields.get(name)}

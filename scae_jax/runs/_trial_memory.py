@@ -83,11 +83,8 @@ class Memory:
 
 
 def _hash_of_sources() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(_KERNELS.rglob("*")):
-        if path.is_file() and "__pycache__" not in path.parts:
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+    files = (x for x in sorted(_KERNELS.rglob("*")) if x.is_file() and "__pycache__" not in x.parts)
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _versions() -> dict[str, str]:
