@@ -40,8 +40,7 @@ def call(command: str, arguments: list[str]) -> int | None:
         raise InputError(f"There is no command {command!r}, only {', '.join(_COMMANDS)}.")
     module = _COMMANDS[command][0]
     _import_ours(module.partition(".")[0])
-    status: int | None = importlib.import_module(module).main(arguments)
-    return status
+    return importlib.import_module(module).main(arguments)
 
 
 def _import_ours(package: str) -> None:

@@ -35,5 +35,4 @@ def gradient_sign_attack(
     def step(_: Array, x: Array) -> Array:
         return jnp.clip(x + size * jnp.sign(gradient(x)), 0, 1)
 
-    attacked: Array = jax.lax.fori_loop(0, steps, step, images)
-    return attacked
+    return jax.lax.fori_loop(0, steps, step, images)

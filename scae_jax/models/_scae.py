@@ -128,8 +128,7 @@ class Scae(nn.Module):
     ) -> Parts:
         """Equation 6."""
         encoder = self._stage("part_encoder", usual, self.config.parts, tf32=self.tf32)
-        parts: Parts = encoder(images.astype(self.dtype), keys)
-        return parts
+        return encoder(images.astype(self.dtype), keys)
 
     @nn.nowrap
     def redraw(self, target: Array, parts: Parts) -> tuple[Appearance, Array, Array]:

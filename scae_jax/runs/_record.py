@@ -91,8 +91,7 @@ class Record:
         """The one that began the run. Python has none, and releases before 0.3.0 kept none."""
         if "command" not in self.contents:
             return {"version": self.contents["versions"]["scae-jax"]}
-        command: dict[str, Any] | None = self.contents["command"]
-        return command
+        return self.contents["command"]
 
     def began_with(self, command: Command, config: RunConfig) -> bool:
         """Whether an earlier release began the run with this command, which now gives `config`."""

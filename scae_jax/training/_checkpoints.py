@@ -112,8 +112,7 @@ def _as_state(arrays: Arrays, like: TrainState, path: Path) -> TrainState:
                 f"The checkpoint {path} does not fit this run: its {name} is {found}, and the "
                 f"run's is {needed}. Has the model's code changed? Use another --workdir."
             )
-    state: TrainState = jax.tree.unflatten(jax.tree.structure(like), map(arrays.get, wanted))
-    return state
+    return jax.tree.unflatten(jax.tree.structure(like), map(arrays.get, wanted))
 
 
 def _checksum(arrays: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -55,7 +55,10 @@ class Feed:
 
     @functools.cached_property
     def resident(self) -> Any:
-        return self._devices.replicate(self._resident_rows())
+        """Flat, because accelerators pad the last two axes of an array."""
+        kept = self._examples if self.is_resident else {}
+        rows = {name: np.asarray(x).reshape(len(x), -1) for name, x in kept.items()}
+        return self._devices.replicate(rows)
 
     def shapes(self) -> tuple[Any, Any]:
         """Of one device's slice of `resident` and of `inputs`."""
@@ -68,11 +71,6 @@ class Feed:
             }
             return flat, jax.ShapeDtypeStruct(rows, np.int32)
         return {}, {name: jax.ShapeDtypeStruct(rows + x.shape[1:], x.dtype) for name, x in items}
-
-    def _resident_rows(self) -> dict[str, np.ndarray]:
-        """Flat, because accelerators pad the last two axes of an array."""
-        kept = self._examples if self.is_resident else {}
-        return {name: np.asarray(array).reshape(len(array), -1) for name, array in kept.items()}
 
     def inputs(self, step: int) -> Any:
         """What the devices need for the `capacity` steps from `step` on."""

@@ -47,8 +47,7 @@ def from_lead(tree: Result) -> Result:
     """The lead's arrays. The others pass any of the same shapes."""
     if jax.process_count() == 1:
         return tree
-    shared: Result = jax.device_get(multihost_utils.broadcast_one_to_all(tree, is_lead()))
-    return shared
+    return jax.device_get(multihost_utils.broadcast_one_to_all(tree, is_lead()))
 
 
 def together(action: Callable[[], Result]) -> Result:
@@ -72,5 +71,4 @@ def on_lead(action: Callable[[], Result]) -> Result | None:
 
 def ask_lead(question: Callable[[], Result]) -> Result:
     """Runs `question` on the lead, and gives all hosts its answer, which JSON must hold."""
-    answer: Result = gather_json(on_lead(question))[_lead]
-    return answer
+    return gather_json(on_lead(question))[_lead]

@@ -66,9 +66,8 @@ def train_step(
     positions = jax.lax.axis_index(AXIS) * local_batch_size + jnp.arange(local_batch_size)
     step_key = jax.random.fold_in(jax.random.wrap_key_data(state.key), state.step)
     step = Step(example_keys(step_key, positions), state.step, state.task_state, AXIS)
-    (loss, metrics), gradients = jax.value_and_grad(loss_of, has_aux=True)(
-        state.params, batch, step
-    )
+    with_gradients = jax.value_and_grad(loss_of, has_aux=True)
+    (loss, metrics), gradients = with_gradients(state.params, batch, step)
     metrics = {"loss": loss, **metrics}
     if jax.lax.axis_size(AXIS) > 1:  # A CPU would otherwise copy every gradient.
         gradients, metrics = jax.lax.pmean((gradients, metrics), AXIS)

@@ -86,17 +86,13 @@ def _initialize(objective: Objective, config: TrainingConfig, seed: int) -> Trai
 def initial_state(objective: Objective, config: TrainingConfig) -> TrainState:
     # It runs once, and optimising it takes a CPU ten times longer than running it unoptimised.
     options = compiler_options(jax.default_backend(), xla_backend_optimization_level=0)
-    initialize = jax.jit(
-        functools.partial(_initialize, objective, config), compiler_options=options
-    )
-    state: TrainState = initialize(config.seed)
-    return state
+    initialize = functools.partial(_initialize, objective, config)
+    return jax.jit(initialize, compiler_options=options)(config.seed)
 
 
 def abstract_state(objective: Objective, config: TrainingConfig) -> TrainState:
     """The state's shapes and types, without computing it."""
-    state: TrainState = jax.eval_shape(functools.partial(_initialize, objective, config), 0)
-    return state
+    return jax.eval_shape(functools.partial(_initialize, objective, config), 0)
 
 
 def _intervals(config: TrainingConfig) -> list[int]:
@@ -203,9 +199,8 @@ class Trainer:
             while len(in_flight) > (0 if pausing else 1):
                 done, metrics = in_flight.pop(0)
                 last = self._check(done, metrics)
-                yield Progress(
-                    done.stop, last, time.perf_counter() - clock, not in_flight, stopping
-                )
+                seconds = time.perf_counter() - clock
+                yield Progress(done.stop, last, seconds, not in_flight, stopping)
                 clock = time.perf_counter()
             if stopping:
                 return
