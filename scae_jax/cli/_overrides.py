@@ -97,9 +97,8 @@ def command_of(reference: str, overrides: Sequence[str]) -> "Command | None":
     from scae_jax.runs._record import Command
 
     name = shipped_name(*split_reference(reference))
-    return (
-        Command(name, frozenset(_field_of(path) for path, _ in _pairs(overrides))) if name else None
-    )
+    named = (_field_of(path) for path, _ in _pairs(overrides))
+    return Command(name, frozenset(named)) if name else None
 
 
 def _pairs(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:

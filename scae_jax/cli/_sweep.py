@@ -3,7 +3,6 @@
 The same command picks up where it stopped. Set fields for all runs as in --config.steps=1000.
 """
 
-from scae_jax._paths import locate
 from scae_jax.cli._cluster import add_cluster_flags, join_cluster
 from scae_jax.cli._command import make_parser
 
@@ -34,7 +33,4 @@ def main(arguments: list[str]) -> int:
 
     from scae_jax.cli._sweep_runs import run_sweep  # Late, so that --help answers at once.
 
-    folder = locate(flags.workdir)
-    return run_sweep(
-        flags.config, overrides, grid, flags.controls, flags.seeds, folder, flags.data_dir
-    )
+    return run_sweep(flags, overrides, grid)

@@ -43,20 +43,24 @@ def check_outputs(folder: Path) -> None:
 
 
 def present(runs: Sequence[Run], folder: Path) -> None:
-    tables, summaries = _tables(runs), []
+    tables = _tables(runs)
     print(tables["table.md"], end="")
-    for (label, group), score in itertools.product(
-        _groups(runs).items(), _scores(runs) or ["none"]
-    ):
-        values = [run[score] for run in group if score in run]
-        mean = statistics.mean(values) if values else None
-        deviation = statistics.stdev(values) if len(values) > 1 else None
-        summaries.append({"settings": label, "score": score, "mean": mean, "deviation": deviation})
+    summaries = [
+        {"settings": label, "score": score, **_summary(group, score)}
+        for label, group in _groups(runs).items()
+        for score in _scores(runs) or ["none"]
+    ]
     check_outputs(folder)  # Again, for hours may have passed.
     for name, text in tables.items():
         write_text(folder / name, text)
     write_json(folder / _SUMMARY, {"runs": runs, "summaries": summaries})
     print(f"Saved in {folder}, as sweep.json, table.md, table.csv and table.tex.")
+
+
+def _summary(runs: Sequence[Run], score: str) -> dict[str, float | None]:
+    values = [run[score] for run in runs if score in run]
+    deviation = statistics.stdev(values) if len(values) > 1 else None
+    return {"mean": statistics.mean(values) if values else None, "deviation": deviation}
 
 
 def _groups(runs: Sequence[Run]) -> dict[str, list[Run]]:
@@ -81,14 +85,10 @@ def _tables(runs: Sequence[Run]) -> dict[str, str]:
 
 
 def _row(label: str, runs: Sequence[Run], scores: Sequence[str]) -> dict[str, str]:
-    row = {
-        "settings": label or "default",
-        "on": " and ".join(sorted({x["split"] for x in runs if "split" in x})),
-    }
+    splits = sorted({run["split"] for run in runs if "split" in run})
+    row = {"settings": label or "default", "on": " and ".join(splits)}
     for score in scores:
-        values = [run[score] for run in runs if score in run]
-        spread = f" ± {statistics.stdev(values):.4f}" if len(values) > 1 else ""
-        row[score] = f"{statistics.mean(values):.4f}{spread}" if values else ""
+        row[score] = " ± ".join(f"{x:.4f}" for x in _summary(runs, score).values() if x is not None)
     each = (f"{run[scores[0]]:.4f}" if scores and scores[0] in run else "diverged" for run in runs)
     row["each seed"] = " ".join(each)
     for name, heading in COSTS.items():
