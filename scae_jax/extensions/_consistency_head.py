@@ -83,8 +83,7 @@ def group_codes(groups: int, objects: int) -> np.ndarray:
 
 def membership_loss(presence: Float[Array, "B K"], groups: Float[Array, "B G"]) -> Float[Array, ""]:
     """Just the objects of an image's group should be present. A row of zeros is in no group."""
-    wanted = einsum(
-        "bg,gk->bk", groups, jnp.asarray(group_codes(groups.shape[1], presence.shape[1]))
-    )
+    codes = jnp.asarray(group_codes(groups.shape[1], presence.shape[1]))
+    wanted = einsum("bg,gk->bk", groups, codes)
     log_prob = wanted * jnp.log(presence + _TINY) + (1 - wanted) * jnp.log1p(_TINY - presence)
     return -jnp.mean(log_prob.sum(axis=1) * groups.sum(axis=1))

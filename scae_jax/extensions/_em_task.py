@@ -56,13 +56,9 @@ class ExtendedEmRunConfig(EmRunConfig):
         is_fixed = self.model.backbone_inputs == "fixed"
         side = SIDE if is_fixed else max(self.data.longest_side, _KEPT_FOR_BACKBONE)
         plain: dict[str, Any] = vars(PhotoAugmentation()) | {"longest_side": side}
-        bare: dict[str, Any] = {
-            "conv_types": (),
-            "resolution": 0,
-            "local_contrast": 0.0,
-            "tones": False,
-        }
-        model = dataclasses.replace(self.model, stem_kind="none", extra_convolutions=0, **bare)
+        no_layers: dict[str, Any] = {"stem_kind": "none", "extra_convolutions": 0, "conv_types": ()}
+        no_filters = {"resolution": 0, "local_contrast": 0.0, "tones": False}
+        model = dataclasses.replace(self.model, **no_layers | no_filters)
         object.__setattr__(self, "data", dataclasses.replace(self.data, **plain))
         object.__setattr__(self, "model", model)
 
@@ -99,9 +95,8 @@ class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedE
 
         sample, resolution = scored.at_most(_POSE_EXAMPLES), self.config.model.resolution
         marks = self._labelling.marks(np.asarray(sample.labels), self.classes)
-        pose = self.map(lambda p, x: apply(self.module, p, self.centred(x)).pose)(
-            params, sample.images
-        )
+        poses_of = self.map(lambda p, x: apply(self.module, p, self.centred(x)).pose)
+        pose = poses_of(params, sample.images)
         decode = functools.partial(self.map(self._decode), params)
         shown = sample_rows(len(sample), _REDRAWN)
         rows: dict[str, Any] = {"Input": sample.take(shown).shown / 255}

@@ -55,18 +55,13 @@ class NormedConv(nn.Module):
     def __call__(self, x: Grid) -> Grid:
         window, stride = self.window, self.stride
         if self.axes == 1:  # The kernels take squares, so each window becomes one position.
-            x, window, stride = _row_windows(x, window, stride), 1, 1
+            padded, length = pad_same(x, window, stride, axes=1), x.shape[2]
+            x = jnp.concatenate([padded[:, :, n : n + length : stride] for n in range(window)], -1)
+            window, stride = 1, 1
         conv = ConvRelu(self.features, window, stride, self.implementation, self.tf32, name="conv")
         x = conv(pad_same(x, window, stride))
         is_point = x.shape[1:3] == (1, 1)  # Its groups would be too small to keep anything.
         return GroupNorm(min(self.groups, 1) if is_point else self.groups, name="norm")(x)
-
-
-def _row_windows(x: Grid, window: int, stride: int) -> Grid:
-    last = (x.shape[2] - 1) // stride * stride
-    missing = max(0, last + window - x.shape[2])
-    x = jnp.pad(x, [(0, 0), (0, 0), (missing // 2, missing - missing // 2), (0, 0)])
-    return jnp.concatenate([x[:, :, n : n + last + 1 : stride] for n in range(window)], axis=-1)
 
 
 class ResidualStem(nn.Module):

@@ -17,10 +17,8 @@ def owners(output: ScaeOutput, sigma: float) -> tuple[Int[Array, "B H W"], Int[A
     colour, and than black if parts are black outside their templates.
     """
     look = PhotoAppearance(**vars(output.appearance))
-    target, drawn = (
-        look.unshaded(output.target),
-        output.replace(appearance=look.flat()).render_parts(),
-    )
+    target = look.unshaded(output.target)
+    drawn = output.replace(appearance=look.flat()).render_parts()
     deviation = sigma if look.sigma is None else look.sigma
 
     def fit(means: Array) -> Array:

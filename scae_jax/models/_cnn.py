@@ -37,9 +37,8 @@ class Cnn(nn.Module):
         for layer, channels in enumerate(self.config.channels):
             conv = ConvRelu(channels, 5, 1, self.implementation, self.tf32, name=f"conv_{layer}")
             x = _max_pool(conv(pad_same(x, 5, 1)))
-        x = nn.relu(
-            dense(x.reshape(x.shape[0], -1).astype(jnp.float32), self.config.hidden, "hidden")
-        )
+        flat = x.reshape(x.shape[0], -1).astype(jnp.float32)
+        x = nn.relu(dense(flat, self.config.hidden, "hidden"))
         return dense(drop_features(x, keys, self.config.dropout), self.classes, "output")
 
 

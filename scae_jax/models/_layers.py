@@ -78,9 +78,10 @@ def pad_to_at_least(images: Array, side: int, axes: int = 2) -> Array:
     return _pad_evenly(images, [(side - images.shape[1]) * (axes - 1), side - images.shape[2]])
 
 
-def pad_same(images: Array, window: int, stride: int) -> Array:
+def pad_same(images: Array, window: int, stride: int, axes: int = 2) -> Array:
     """Pads so that a VALID convolution gives what a SAME one would."""
-    return _pad_evenly(images, [(n - 1) // stride * stride + window - n for n in images.shape[1:3]])
+    down, across = ((n - 1) // stride * stride + window - n for n in images.shape[1:3])
+    return _pad_evenly(images, [down * (axes - 1), across])
 
 
 class ConvRelu(nn.Module):

@@ -65,16 +65,9 @@ class PartEncoder(nn.Module):
     def __call__(self, images: Float[Array, "B H W C"], keys: ExampleKeys | None = None) -> Parts:
         config = self.config
         x = pad_to_at_least(images, _receptive_field(config.strides))
+        options = self.implementation, self.tf32
         for layer, stride in enumerate(config.strides):
-            conv = ConvRelu(
-                config.channels,
-                _WINDOW,
-                stride,
-                self.implementation,
-                self.tf32,
-                name=f"conv_{layer}",
-            )
-            x = conv(x)
+            x = ConvRelu(config.channels, _WINDOW, stride, *options, name=f"conv_{layer}")(x)
         x = x.reshape(x.shape[0], -1, config.channels).astype(jnp.float32)
         outputs = self._pool(x, 7 + config.special_features)
         pose, logit = self.pose_and_logit(outputs)
@@ -152,9 +145,8 @@ class PartDecoder(nn.Module):
 
         if config.alpha == "tied":
             temperature = nn.softplus(self.param("temperature", zeros, ()) + 0.5) + 1e-4
-            return Appearance(
-                templates, None, temperature, color, background, background / temperature
-            )
+            logit = background / temperature
+            return Appearance(templates, None, temperature, color, background, logit)
         alpha = self.param("alpha", zeros, shape[:-1])
         background_logit = nn.softplus(self.param("background_logit", zeros, ()))
         return Appearance(templates, alpha, None, color, background, background_logit)

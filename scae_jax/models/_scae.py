@@ -112,13 +112,9 @@ class Scae(nn.Module):
         pose = stop_gradient(parts.pose).reshape(*parts.presence.shape, 6)
         presence = stop_gradient(parts.presence)
         colored = stop_gradient(appearance.templates[None] * appearance.color[:, :, None, None])
-        inputs = [
-            pose,
-            1 - presence[..., None],
-            parts.features,
-            colored.reshape(*pose.shape[:2], -1),
-        ]
-        encoded = self.find_objects(jnp.concatenate(inputs, axis=-1), presence)
+        looks = colored.reshape(*pose.shape[:2], -1)
+        inputs = jnp.concatenate([pose, 1 - presence[..., None], parts.features, looks], axis=-1)
+        encoded = self.find_objects(inputs, presence)
         objects, mixture = self._explain(encoded, fold_keys(keys, 1), pose, presence)
         return ScaeOutput(target, parts, appearance, objects, mixture, image_log_prob, excess)
 
@@ -135,22 +131,16 @@ class Scae(nn.Module):
         """Equations 7 to 10: the parts' looks, the target's log-likelihood, and its excess."""
         config = self.config.parts
         look = self._stage("part_decoder", PartDecoder, config)(parts.features, target.shape[3])
-        log_prob = look.log_prob(
-            target,
-            parts.pose,
-            parts.presence,
-            sigma=config.sigma,
-            implementation=self.implementation,
-        )
+        options = {"sigma": config.sigma, "implementation": self.implementation}
+        log_prob = look.log_prob(target, parts.pose, parts.presence, **options)
         return look, log_prob, image_excess(log_prob, target, config.sigma)
 
     @nn.nowrap
     def find_objects(self, parts: Float[Array, "B M D"], presence: Float[Array, "B M"]) -> Any:
         """Equation 1."""
         fields = {"objects": self.config.objects.count, "dtype": self.dtype}
-        return self._stage("object_encoder", ObjectEncoder, self.config.encoder, **fields)(
-            parts, presence
-        )
+        encoder = self._stage("object_encoder", ObjectEncoder, self.config.encoder, **fields)
+        return encoder(parts, presence)
 
     @nn.nowrap
     def _stage(self, name: str, usual: type[nn.Module], config: Settings, **fields: Any) -> Any:

@@ -17,6 +17,7 @@ Arrays = dict[str, np.ndarray]
 Backbone = tuple[dict[str, Any], dict[str, Any]]  # What it is, as JSON, and its weights.
 
 _KINDS = "timm's resnet18, 34, 50, 101 and 152, and Transformers' resnet, vit and dinov2"
+_UNUSUAL = "use_swiglu_ffn", "downsample_in_first_stage", "downsample_in_bottleneck", "model_args"
 _BATCH_NORM_EPSILON = 1e-5
 _TRANSFORMER_LAYERS = {
     "norm_1": ("norm1", "layernorm_before"),
@@ -59,18 +60,10 @@ def read_backbone(name: str, inputs: Inputs = "own") -> Backbone:
 
 def _converter(config: dict[str, Any], name: str) -> Any:
     kind = config.get("architecture") or config.get("model_type")
-    unusual = (
-        "use_swiglu_ffn",
-        "downsample_in_first_stage",
-        "downsample_in_bottleneck",
-        "model_args",
-    )
     is_resnet = bool(re.fullmatch("resnet(18|34|50|101|152)?", str(kind)))
-    activation = "relu" if is_resnet else "gelu"
-    is_usual = (
-        not any(map(config.get, unusual)) and config.get("hidden_act", activation) == activation
-    )
-    if not (is_usual and (is_resnet or kind in ("vit", "dinov2"))):
+    usual = "relu" if is_resnet else "gelu"
+    is_unusual = any(map(config.get, _UNUSUAL)) or config.get("hidden_act", usual) != usual
+    if is_unusual or not (is_resnet or kind in ("vit", "dinov2")):
         raise InputError(
             f"The backbone {name} is of a kind ({kind}) that cannot be run. Those that can are the "
             f"usual forms of {_KINDS}. Or save its features, and use configs/em_features.py."
@@ -87,9 +80,8 @@ def _resnet(arrays: Arrays, config: dict[str, Any]) -> Backbone:
             first = [1, 0, 1]
         else:
             norm, first = key.replace("convolution", "normalization"), [0, 0, 0]
-        scale = arrays[f"{norm}.weight"] / np.sqrt(
-            arrays[f"{norm}.running_var"] + _BATCH_NORM_EPSILON
-        )
+        deviation = np.sqrt(arrays[f"{norm}.running_var"] + _BATCH_NORM_EPSILON)
+        scale = arrays[f"{norm}.weight"] / deviation
         layer = {
             "kernel": arrays[f"{key}.weight"].transpose(2, 3, 1, 0) * scale,
             "bias": arrays[f"{norm}.bias"] - scale * arrays[f"{norm}.running_mean"],

@@ -14,12 +14,9 @@ def downloaded(name: str) -> Path:
     from huggingface_hub import constants, errors, snapshot_download
 
     model, _, revision = name.partition("@")
+    wanted = ["*config.json", WEIGHTS]
     try:
-        return Path(
-            snapshot_download(
-                model, revision=revision or None, allow_patterns=["*config.json", WEIGHTS]
-            )
-        )
+        return Path(snapshot_download(model, revision=revision or None, allow_patterns=wanted))
     except errors.GatedRepoError:
         page = f"{constants.ENDPOINT}/{model}"
         problem = f"is gated. Accept its terms at {page}, and {_LOG_IN}."

@@ -28,25 +28,22 @@ def resnet(weights: Weights, about: Mapping[str, Any], images: Array) -> tuple[A
         if layers := weights.get(f"{stage}_{block}"):
             stride, y, count = 2 if stage and not block else 1, x, len(layers.keys() - {"shortcut"})
             for n in range(count):  # The first 3x3 convolution has the stride.
-                y = _conv(
-                    layers[str(n)], jax.nn.relu(y) if n else y, stride if n == count - 2 else 1
-                )
-            x = jax.nn.relu(
-                y + (_conv(layers["shortcut"], x, stride) if "shortcut" in layers else x)
-            )
+                y = jax.nn.relu(y) if n else y
+                y = _conv(layers[str(n)], y, stride if n == count - 2 else 1)
+            shortcut = _conv(layers["shortcut"], x, stride) if "shortcut" in layers else x
+            x = jax.nn.relu(y + shortcut)
     return x, x.mean(axis=(1, 2))
 
 
 def _conv(layer: Weights, x: Array, stride: int, pads: bool = True) -> Array:
-    margin, axes = len(layer["kernel"]) // 2 * pads, ("NHWC", "HWIO", "NHWC")
+    kernel, axes = layer["kernel"], ("NHWC", "HWIO", "NHWC")
+    margin = len(kernel) // 2 * pads
     y = jax.lax.conv_general_dilated(
         x,
-        layer["kernel"],
-        (stride, stride),
+        kernel,
+        (stride,) * 2,
         [(margin, margin)] * 2,
-        None,
-        None,
-        axes,
+        dimension_numbers=axes,
         precision="highest",
     )
     return y + jnp.reshape(layer["bias"], (1, 1, 1, -1))

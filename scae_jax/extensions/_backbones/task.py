@@ -74,11 +74,8 @@ class BackboneTask(ClassifierTask[Config]):
         deviation += 0.1 * deviation.mean() + 1e-9  # A feature that is nearly dead stays faint.
 
         def standing_in(split: Split) -> Split:
-            levels = _storage.take(
-                of(split),
-                np.arange(len(split)),
-                lambda x: 127.5 + (x - mean) * (255 / DEVIATIONS / deviation),
-            )
+            rows, gain = np.arange(len(split)), 255 / DEVIATIONS / deviation
+            levels = _storage.take(of(split), rows, lambda x: 127.5 + (x - mean) * gain)
             return dataclasses.replace(split, images=levels, pictures=split.images)
 
         self.splits.change(standing_in)
@@ -88,9 +85,8 @@ class BackboneTask(ClassifierTask[Config]):
 
     @functools.cached_property
     def module(self) -> Any:
-        return self.make_module(
-            self.config, {k: x for k, x in self.facts.items() if k != "backbone"}
-        )
+        facts = {name: x for name, x in self.facts.items() if name != "backbone"}
+        return self.make_module(self.config, facts)
 
     def exported(self, params: Params) -> Params:
         return params | {"backbone": self._backbone} if self._backbone else params
