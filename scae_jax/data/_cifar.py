@@ -14,7 +14,7 @@ from scae_jax.data._records import labelled_split
 
 _BATCHES = (*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin")
 _RECORD_BYTES = 1 + 3 * 32 * 32
-_OFFICIAL_RECORDS = 10_000
+_OFFICIAL_BYTES = 10_000 * _RECORD_BYTES
 
 
 def load_cifar10(name: str, folder: Path) -> Dataset:
@@ -22,12 +22,7 @@ def load_cifar10(name: str, folder: Path) -> Dataset:
     missing = [batch for batch, path in paths.items() if path is None]
     if not missing:
         batches = [read(path) for path in paths.values() if path]
-        sources = tuple(
-            batch.source
-            if len(batch.data) == _OFFICIAL_RECORDS * _RECORD_BYTES
-            else dataclasses.replace(batch.source, official=False)
-            for batch in batches
-        )
+        sources = tuple(x.source_if(len(x.data) == _OFFICIAL_BYTES) for x in batches)
     elif len(missing) < len(_BATCHES) and not find(official_files(name)[0].name, [folder]):
         raise InputError(
             f"{folder} lacks {', '.join(missing)}. Add what is missing, or remove the other "

@@ -110,11 +110,9 @@ class Split:
     def divide_windows(self, share: float) -> tuple[Self, Self]:
         """Two parts that share no samples, of signals that overlap."""
         labels = np.zeros(len(self), int) if self.labels is None else self.labels
-        known = self.is_labelled | (self.labels is None)
+        known, groups = self.is_labelled | (self.labels is None), self.attributes.get("group")
         windows = Windows(self.attributes["window"], self.images.shape[2])
-        sides = hold_out_windows(
-            windows, self.attributes.get("group"), labels, share, known, 2 * share
-        )
+        sides = hold_out_windows(windows, groups, labels, share, known, 2 * share)
         return self.take(sides[0]), self.take(sides[1])
 
     def at_most(self, count: int) -> Self:

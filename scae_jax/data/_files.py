@@ -49,6 +49,10 @@ class Contents:
     data: bytes
     source: Source
 
+    def source_if(self, has_official_size: bool) -> Source:
+        """Where no checksum is known, another size still shows that a file is not official."""
+        return dataclasses.replace(self.source, official=has_official_size and self.source.official)
+
 
 def resolve_data_dir(data_dir: str | os.PathLike[str] | None) -> Path:
     chosen = data_dir or os.environ.get("SCAE_DATA_DIR") or platformdirs.user_cache_dir("scae-jax")

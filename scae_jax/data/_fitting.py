@@ -1,5 +1,6 @@
 """Fits a preparation to the training images, and applies it to all."""
 
+import collections
 import dataclasses
 from collections.abc import Callable, Iterable
 
@@ -88,16 +89,14 @@ def _with_channels(start: Preparation, batches: Iterable[Pixels]) -> Preparation
 def _with_ranges(start: Preparation, batches: Iterable[Pixels], reading: Reading) -> Preparation:
     """Bytes beside deeper files are still bytes, so the deeper ones decide."""
     height, _, channels = start.image_shape
-    ends: dict[Kind, list[np.ndarray]] = {}
+    ends = collections.defaultdict[Kind, list[np.ndarray]](list)
     for values, _ in batches:
         rows = values.reshape(len(values), -1, channels if values.shape[-1] == channels else 1)
         if values.dtype == np.uint8:
             own = np.stack([rows.min(axis=1), rows.max(axis=1)]).repeat(2, axis=0)
         else:
             own = np.quantile(rows, [0, 0.01, 0.99, 1], axis=1, method="nearest")
-        ends.setdefault(kind_of(values), []).append(
-            np.broadcast_to(own.T, (channels, len(rows), 4))
-        )
+        ends[kind_of(values)].append(np.broadcast_to(own.T, (channels, len(rows), 4)))
     kind = max(ends, key=lambda kind: (kind != "bytes", sum(x.size for x in ends[kind])))
     by_channel = np.concatenate(ends[kind], axis=1).astype(float)
     lows, highs = by_channel[..., 0], by_channel[..., 3]
@@ -116,9 +115,8 @@ def _with_ranges(start: Preparation, batches: Iterable[Pixels], reading: Reading
         units = units or Range(whole.black, max(whole.white, whole.black + 1))
     spans = [white - black for black, white in extents if white > black]
     least = _WELL_USED * (units.white - units.black) if units else np.inf
-    if units and (
-        kind == "bytes" or len(ends) > 1 or units == BYTES or min(spans, default=least) >= least
-    ):
+    is_well_used = min(spans, default=least) >= least
+    if units and (kind == "bytes" or len(ends) > 1 or units == BYTES or is_well_used):
         reading.say(f"{stored}, and {units} is black to white.")
         return dataclasses.replace(start, kind=kind, units=units)
     reading.say(f"{stored}. Each channel is scaled by its own range in the training images.")

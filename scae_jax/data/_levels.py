@@ -26,9 +26,8 @@ class Levels(np.ndarray):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         result = super().__array_function__(function, types, args, kwargs)
-        return (
-            marked(result, self.preparation) if function in (np.concatenate, np.stack) else result
-        )
+        is_joined = function in (np.concatenate, np.stack)
+        return marked(result, self.preparation) if is_joined else result
 
 
 def marked(images: np.ndarray, preparation: Preparation | None) -> np.ndarray:
@@ -47,9 +46,8 @@ def stored_values(images: ArrayLike, name: str) -> np.ndarray:
         raise InputError(f"{name} must be one array, so its images need one shape.") from None
     if array.dtype.kind not in "buif" and array.dtype.name != "bfloat16":
         raise InputError(f"{name} holds values of type {array.dtype}, not pixels.")
-    if (
-        isinstance(images, np.ma.MaskedArray) and images.mask.any()
-    ):  # As rasterio and netCDF4 give no-data.
+    # As rasterio and netCDF4 give no-data.
+    if isinstance(images, np.ma.MaskedArray) and images.mask.any():
         return np.where(images.mask, np.float32(np.nan), array)
     if not (isinstance(images, Levels) and (preparation := images.preparation)):
         return array

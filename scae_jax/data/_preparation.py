@@ -70,19 +70,15 @@ class Preparation:
             values = self._levels(values, opacity, given, check)
         channels = values.shape[-1] if self.polarity == "ink" else self.image_shape[2]
         xp = values.__array_namespace__()
-        if values.shape[-1] != channels:
-            is_grey = values.shape[-1] == 1
-            values = (
-                xp.repeat(values, 3, -1) if is_grey else (values * _LUMINANCE).sum(-1)[..., None]
-            )
+        if values.shape[-1] == 1 != channels:
+            values = xp.repeat(values, 3, -1)
+        elif values.shape[-1] != channels:
+            values = (values * _LUMINANCE).sum(-1)[..., None]
         if is_bytes and values.dtype != np.uint8:
             values = xp.round(values).astype(np.uint8)
-        return self.polarised(values)
-
-    def polarised(self, levels: Any) -> Any:
         if self.polarity == "ink":
-            return white_on_black(levels)
-        return 255 - levels if self.polarity == "inverted" else levels
+            return white_on_black(values)
+        return 255 - values if self.polarity == "inverted" else values
 
     def layout_of(self, shape: tuple[int, ...], name: str) -> Layout:
         """As in training, else as [N, H, W, C] or one image of those."""
@@ -119,10 +115,8 @@ class Preparation:
     def batches(self, images: np.ndarray) -> Iterator[Pixels]:
         """[N, H, W, C] at the right size, a few megabytes at a time."""
         has_opacity = images.shape[-1] == 4 != self.image_shape[2]
-        for chunk in _storage.chunks(images):
-            yield pixels_of(
-                np.asarray(images[chunk]), self.image_shape[:2], self.crops, has_opacity
-            )
+        for values in (np.asarray(images[chunk]) for chunk in _storage.chunks(images)):
+            yield pixels_of(values, self.image_shape[:2], self.crops, has_opacity)
 
     def undone(self, levels: np.ndarray) -> np.ndarray:
         """Stored values that give these levels."""
@@ -136,9 +130,8 @@ class Preparation:
     def distances(self, values: np.ndarray) -> np.ndarray:
         """In deviations from each channel's mean, and NaN for what is missing."""
         black, white = self._black_and_white()
-        return abs(with_gaps(values, self.no_data) - (black + white) / 2) * (
-            DEVIATIONS / (white - black)
-        )
+        offsets = with_gaps(values, self.no_data) - (black + white) / 2
+        return abs(offsets) * (DEVIATIONS / (white - black))
 
     def _black_and_white(self) -> np.ndarray:
         return np.transpose(self.scaling or [self.units or BYTES]).reshape(2, 1, 1, 1, -1)

@@ -1,10 +1,11 @@
-"""The binary matrix files of smallNORB."""
+"""smallNORB: its binary matrix files, and the familiar views of the matrix capsules paper."""
 
 import dataclasses
 from pathlib import Path
 
 import numpy as np
 
+from scae_jax._errors import InputError
 from scae_jax.data._dataset import Dataset, Split
 from scae_jax.data._files import Contents, damaged, obtain
 from scae_jax.data._records import array_after_header, labelled_split
@@ -22,9 +23,7 @@ def load_smallnorb(name: str, folder: Path) -> Dataset:
     for pictures, categories, info in (files[:3], files[3:]):
         pairs = _parse(pictures, "u1", rank=4)
         splits.append(_make_split(pairs, categories, info))
-        source = pictures.source
-        if pairs.shape[2:] != (_OFFICIAL_SIDE, _OFFICIAL_SIDE):
-            source = dataclasses.replace(source, official=False)
+        source = pictures.source_if(pairs.shape[2:] == (_OFFICIAL_SIDE, _OFFICIAL_SIDE))
         sources += [source, categories.source, info.source]
     return Dataset(splits[0], splits[1], _CLASSES, tuple(sources))
 
@@ -64,3 +63,11 @@ def _parse(file: Contents, dtype: str, rank: int) -> np.ndarray:
     if (magic, stored_rank) != (_MAGIC[dtype], rank):
         raise damaged(file.path, "is not the kind of smallNORB file that its name says")
     return array_after_header(file, 4 * words, sizes[:rank], dtype)
+
+
+def is_familiar(split: Split, viewpoints: str) -> np.ndarray:
+    """Which examples have the azimuths 300 to 40 degrees, or the three lowest elevations."""
+    if viewpoints not in split.attributes:
+        raise InputError(f"data.viewpoints={viewpoints!r} needs smallNORB. Set it to 'all'.")
+    degrees = split.attributes[viewpoints]
+    return (degrees <= 40) | (degrees >= 300)

@@ -29,9 +29,8 @@ def standardising(
     sums = np.zeros((2, 3, channels))  # Of all values and of the usual ones: powers 0, 1 and 2.
     for values, _ in batches():
         rows = values.reshape(-1, channels).astype(float)
-        for own, counts in zip(
-            sums, (~np.isnan(rows), (rows >= low) & (rows <= high)), strict=True
-        ):
+        is_usual = (rows >= low) & (rows <= high)
+        for own, counts in zip(sums, (~np.isnan(rows), is_usual), strict=True):
             offsets = np.where(counts, rows - middle, 0)
             own += counts.sum(axis=0), offsets.sum(axis=0), np.square(offsets).sum(axis=0)
     means, squares = (sums[:, power] / sums[:, 0].clip(1) for power in (1, 2))
@@ -78,6 +77,5 @@ def tolerating(fitted: Preparation, batches: Iterable[Pixels], reading: Reading)
             f"Values such as {worst[1]:.9g} are clipped to {CLIPPED} deviations. If that one means "
             f"no data, set {reading.field('no_data', f'{worst[1]:.9g}')}."
         )
-    return dataclasses.replace(
-        fitted, farthest=max(fitted.farthest, 2 * farthest * (farthest > CLIPPED))
-    )
+    tolerated = 2 * farthest if farthest > CLIPPED else 0.0
+    return dataclasses.replace(fitted, farthest=max(fitted.farthest, tolerated))

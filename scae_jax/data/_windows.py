@@ -89,9 +89,9 @@ def _links(
     nearest[again] = (starts[again - 1] - starts[again]) * count + order[again - 1]
     for row, code in zip(order.tolist(), nearest.tolist(), strict=True):
         offset, other = divmod(code, count)
-        if code != none and _are_same(
-            signals[row, : -offset or None], signals[other, offset:], run
-        ):
+        if code == none:
+            continue
+        if _are_same(signals[row, : -offset or None], signals[other, offset:], run):
             yield row, other, offset
 
 

@@ -18,7 +18,7 @@ from scae_jax.data import Split
 from scae_jax.data._affine import random_affine
 from scae_jax.data._augmentation import PhotoAugmentation
 from scae_jax.data._preparation import DEVIATIONS
-from scae_jax.data._viewpoints import is_familiar
+from scae_jax.data._smallnorb import is_familiar
 from scae_jax.evaluation._by_class import balanced_scores, class_scores, class_weights
 from scae_jax.evaluation._classifier_rivals import RIVALS, Rival
 from scae_jax.evaluation._remembered import Scores, remembered

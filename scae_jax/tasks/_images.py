@@ -52,11 +52,8 @@ def divide(config: ImageDataConfig, dataset: data.Dataset) -> dict[str, data.Spl
             raise InputError(
                 f"data.validation_size must be below the {len(train)} training images."
             )
-        train, validation = (
-            _apart(train, config.validation_size / len(train))
-            if is_apart
-            else train.divide(config.validation_size)
-        )
+        size = config.validation_size
+        train, validation = _apart(train, size / len(train)) if is_apart else train.divide(size)
     test = None if dataset.test is dataset.train else dataset.test
     curve = None
     if validation is None and config.curve_share and train.labels is not None:
@@ -116,15 +113,12 @@ def leaks(train: data.Split, scored: data.Split, name: str, unit: str) -> list[s
     seen = {"an exact copy": copies_in([train.images, scored.images])[len(train) :] < len(train)}
     if "group" in scored.attributes:
         trained = set(train.attributes["group"]) - {""}
-        seen["another of their group"] = np.array(
-            [x in trained for x in scored.attributes["group"]]
-        )
-    if "place" in scored.attributes:
-        places = scored.attributes["place"], train.attributes["place"]
-        seen["a patch that overlaps theirs"] = overlap(*places, scored.images.shape[1])
-    if "window" in scored.attributes:
-        places = scored.attributes["window"], train.attributes["window"]
-        seen["a window that overlaps theirs"] = overlap(*places, scored.images.shape[2])
+        groups = scored.attributes["group"]
+        seen["another of their group"] = np.array([group in trained for group in groups])
+    for key, piece, axis in ("place", "patch", 1), ("window", "window", 2):
+        if key in scored.attributes:
+            places = scored.attributes[key], train.attributes[key]
+            seen[f"a {piece} that overlaps theirs"] = overlap(*places, scored.images.shape[axis])
     return [
         f"The split LEAKS, which flatters the score: {rows.sum():,} of the {len(scored):,} {name} "
         f"{unit} have {what} among the training {unit}."

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scae_jax import InputError, data
-from scae_jax.data._viewpoints import is_familiar
+from scae_jax.data._smallnorb import is_familiar
 from tests.data import files
 
 WRITERS = {
