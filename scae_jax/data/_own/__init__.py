@@ -58,10 +58,8 @@ def dataset_of(
     """Of arrays that a program holds."""
     reading = Reading(config, is_counted=True, model=preparation)
     array, listing = stored_values(images, name), None
-    if config.example == "bands" and np.squeeze(np.asarray(labels)).shape in (
-        array.shape[:2],
-        array.shape[1:],
-    ):
+    scene_sizes = array.shape[:2], array.shape[1:]
+    if config.example == "bands" and np.squeeze(np.asarray(labels)).shape in scene_sizes:
         listing = list_scene({"scene": array, "labels": np.asarray(labels)}, name, reading)
     return _dataset(listing or in_memory(array, labels, reading), reading, Path(name))
 

@@ -13,7 +13,7 @@ from scae_jax.data._config import NONE, Reading
 from scae_jax.data._layouts import parse_shape
 from scae_jax.data._own.columns import LABELS, Column, read_columns
 from scae_jax.data._own.labels import without_voids
-from scae_jax.data._own.manifest import Entry, Listing
+from scae_jax.data._own.manifest import Listing
 from scae_jax.data._own.names import PICTURES, SPLITS, TRAIN, counted, plain, splits_of, take_split
 from scae_jax.data._own.tables import as_text
 
@@ -48,14 +48,12 @@ def list_arrays(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) -
             is_marks = key == "arr_1" and array.ndim == 2  # As numpy.savez(name, x, y) calls them.
             is_y = is_marks or (plain(key) == "y" and "x" not in map(plain, own))
             is_given = plain(key) == plain(take_split(reading.config.label_column)[1]) != ""
-            is_label = (
-                is_y or is_given or (LABELS.fullmatch(plain(key)) and plain(key) != "classes")
-            )
-            if texts := as_cells(array, count, f"{key} in {name}", bool(is_label), reading):
-                heading = reading.config.label_column if is_given else "label" if is_y else key
-                cells["label" if heading == "labels" and not is_given else heading][
-                    start : start + count
-                ] = texts
+            is_usual = bool(LABELS.fullmatch(plain(key))) and plain(key) != "classes"
+            is_label = is_y or is_given or is_usual
+            if texts := as_cells(array, count, f"{key} in {name}", is_label, reading):
+                heading = "label" if is_y or key == "labels" else key
+                heading = reading.config.label_column if is_given else heading
+                cells[heading][start : start + count] = texts
             else:
                 reading.say(f"In {name}, {key!r} is not used.")
     columns = [Column(key, n + 1, texts) for n, (key, texts) in enumerate(cells.items())]
@@ -75,7 +73,7 @@ def in_memory(images: np.ndarray, labels: object, reading: Reading) -> Listing:
     count = _count(images, reading)
     cells = [] if labels is None else as_cells(np.asarray(labels), count, "labels", True, reading)
     columns = [Column("label", 1, cells)] if cells else []
-    entries: list[Entry] = read_columns(list(map(str, range(count))), columns, reading, "the data")
+    entries = read_columns(list(map(str, range(count))), columns, reading, "the data")
     return Listing(without_voids(entries, reading), arrays=[images])
 
 
@@ -121,22 +119,14 @@ def as_cells(
     if flat.shape == (count,) and flat.dtype.kind in "buifSUO":
         if flat.dtype.hasobject and all(x is None for x in flat[:9]):
             raise InputError(f"{name} holds pickled objects. Save it again after astype(str).")
-        letters = (
-            np.ascontiguousarray(flat).view(f"{flat.dtype.byteorder}u4")
-            if flat.dtype.kind == "U"
-            else 0
-        )
-        if np.any(letters > sys.maxunicode):
+        letter, is_text = f"{flat.dtype.byteorder}u4", flat.dtype.kind == "U"
+        if is_text and np.any(np.ascontiguousarray(flat).view(letter) > sys.maxunicode):
             raise InputError(f"{name} is damaged: it holds letters that Unicode lacks.")
         return list(map(as_text, flat.tolist()))
     if not is_label or reading.config.label_column == NONE:
         return []
-    if (
-        flat.ndim == 2
-        and len(flat) == count
-        and flat.dtype.kind in "buif"
-        and np.isin(flat, (0, 1)).all()
-    ):
+    has_row_for_each = flat.ndim == 2 and len(flat) == count
+    if has_row_for_each and flat.dtype.kind in "buif" and np.isin(flat, (0, 1)).all():
         return [str(np.flatnonzero(row).tolist()) for row in flat]
     raise InputError(
         f"{name} has the shape {list(array.shape)}, for {count:,} images. Give each one label, or "

@@ -39,9 +39,8 @@ def open_arrays(path: Path) -> dict[str, np.ndarray]:
             shape, order, dtype = _header(file, str(path))
             if dtype.hasobject:
                 raise InputError(f"{path} holds pickled Python objects. Save numbers or text.")
-            return {
-                "images": np.memmap(file, dtype, "r", file.tell(), shape, "F" if order else "C")
-            }
+            images = np.memmap(file, dtype, "r", file.tell(), shape, "F" if order else "C")
+            return {"images": images}
         with zipfile.ZipFile(file) as archive:
             names = [name for name in archive.namelist() if name.endswith(".npy")]
             return {name[:-4]: _unpack(archive, name, f"{name[:-4]} in {path}") for name in names}

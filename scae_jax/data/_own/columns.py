@@ -152,9 +152,8 @@ def _split_columns(columns: list[Column], reading: Reading, source: str) -> list
         distinct = set(column.cells) - {""}
         return len(distinct) < 9 and all(take_split(cell)[0] for cell in distinct)
 
-    found = [x for x in columns if plain(x.heading) == "split"] or list(
-        filter(names_splits, columns)
-    )
+    found = [x for x in columns if plain(x.heading) == "split"]
+    found = found or list(filter(names_splits, columns))
     if len(found) > 1:
         readings = [("split_column", column, "") for column in found]
         raise reading.ambiguous(f"Several columns of {source} name splits.", readings)

@@ -105,15 +105,16 @@ def decode(
 
     def finished(values: np.ndarray, has_alpha: bool) -> Pixels:
         if bands:
-            return Pixels(
-                resized(with_gaps(_unmasked(values) if has_alpha else values, no_data), size)
-            )
+            values = _unmasked(values) if has_alpha else values
+            return Pixels(resized(with_gaps(values, no_data), size))
         if no_data and not (missing := is_missing(values, no_data)).all():
-            darkest = values.min(
-                (1, 2), keepdims=True, where=~missing, initial=values[~missing].max()
-            )
+            lightest = values[~missing].max()
+            darkest = values.min((1, 2), keepdims=True, where=~missing, initial=lightest)
             values = np.where(missing, darkest, values) if values.itemsize > 1 else values
-        return _finite(pixels_of(values, size, crop, has_alpha))
+        pixels = pixels_of(values, size, crop, has_alpha)
+        if not np.isfinite(pixels.values).all():
+            raise ValueError("it holds NaN or infinity")
+        return pixels
 
     with _opened(file) as stream:
         if tiff := _as_bands(stream):
@@ -152,12 +153,6 @@ def _unmasked(values: np.ndarray) -> np.ndarray:
     return bands if last.all() else np.where(last, bands, np.float32(np.nan))
 
 
-def _finite(pixels: Pixels) -> Pixels:
-    if not np.isfinite(pixels.values).all():
-        raise ValueError("it holds NaN or infinity")
-    return pixels
-
-
 class _BoundedFile(io.BufferedReader):
     """Pillow asks for as many bytes as a damaged header claims, and Python would set them aside."""
 
@@ -173,9 +168,8 @@ def _opened(file: File) -> IO[bytes]:
 def _picture(stream: IO[bytes]) -> Image.Image:
     Image.init()
     stream.seek(0)
-    image = Image.open(
-        stream, formats=["PNG", "JPEG", *(x for x in Image.ID if x not in _UNDECODED)]
-    )
+    formats = ["PNG", "JPEG", *(x for x in Image.ID if x not in _UNDECODED)]
+    image = Image.open(stream, formats=formats)
     if image.width * image.height > LARGEST_PIXELS:
         raise ValueError(TOO_LARGE)
     return image

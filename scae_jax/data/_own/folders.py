@@ -50,15 +50,10 @@ def read_folders(names: Sequence[str], reading: Reading) -> list[Entry]:
     splits = splits_of(folders)
     if unknown := sorted(folders - splits.keys()):
         raise InputError(f"Split folders are named train, validation or test, not {some(unknown)}.")
-    entries = [
-        Entry(
-            name,
-            (x,) if (x := read("class", p)) else None,
-            splits.get(read("split", p), ""),
-            read("group", p),
-        )
-        for name, p in zip(names, places, strict=True)
-    ]
+    entries = []
+    for name, place in zip(names, places, strict=True):
+        label, split = read("class", place), splits.get(read("split", place), "")
+        entries.append(Entry(name, (label,) if label else None, split, read("group", place)))
     if splits and (loose := [entry.name for entry in entries if not entry.split]):
         reading.warn(f"Left out what is in none of {some(sorted(splits))}: {some(loose)}.")
     return _without_stand_in_classes([entry for entry in entries if entry.split or not splits])
@@ -89,12 +84,9 @@ def _with_split_folders(places: list[Place]) -> list[Place]:
         renamed = {name: (splits[name], rests[name]) for name in tops}
     else:
         return places
-    return [
-        (*place[:depth], *renamed.get(place[depth], place[depth : depth + 1]), *place[depth + 1 :])
-        if len(place) > depth
-        else place
-        for place in places
-    ]
+    moves = {(name,): folders for name, folders in renamed.items()}
+    parts = ((place[:depth], place[depth : depth + 1], place[depth + 1 :]) for place in places)
+    return [(*above, *moves.get(top, top), *below) for above, top, below in parts]
 
 
 def _usual_levels(names: Sequence[str], places: list[Place], reading: Reading) -> list[str]:
@@ -118,12 +110,8 @@ def _usual_levels(names: Sequence[str], places: list[Place], reading: Reading) -
                 ],
             )
         if not telling:  # One class in each split, or a folder such as train/images.
-            inner = [{p[n] for p in places if len(p) > n} for n in range(len(levels))]
-            telling = [
-                n
-                for n in range(split + 1, len(levels))
-                if len(inner[n]) > 1 and not splits_of(inner[n])
-            ][:1]
+            inner = {n: {p[n] for p in places if len(p) > n} for n in range(split + 1, len(levels))}
+            telling = [n for n, own in inner.items() if len(own) > 1 and not splits_of(own)][:1]
 
     def layout(*meanings: str) -> list[str]:
         return [dict(zip(telling, meanings, strict=False)).get(n, x) for n, x in enumerate(levels)]
@@ -147,16 +135,11 @@ def _usual_levels(names: Sequence[str], places: list[Place], reading: Reading) -
     example = next(p for p in places if len(p) > telling[1])[: telling[1] + 1]
     outer = {place[telling[0]] for place in places if len(place) > telling[0]}
     unwanted = min(outer - splits_of(outer).keys() or outer) if splits_of(outer) else example[-1]
+    layouts = [("layout", "/".join(layout(*x)), classes(layout(*x)) + remarks[x]) for x in remarks]
     raise reading.ambiguous(
         f"Folders lie inside others, as in {'/'.join(example)}, so either may be the classes. If "
         "some are splits, rename them to train, validation and test.",
-        [
-            *(
-                ("layout", "/".join(layout(*x)), classes(layout(*x)) + y)
-                for x, y in remarks.items()
-            ),
-            ("exclude", f"{unwanted}/", "leaves out folders that are no data"),
-        ],
+        [*layouts, ("exclude", f"{unwanted}/", "leaves out folders that are no data")],
     )
 
 

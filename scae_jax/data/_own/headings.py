@@ -42,12 +42,8 @@ def _below_titles(rows: list[list[str]], reading: Reading) -> tuple[int, bool]:
     for n, row in enumerate(rows[:_MOST_TITLES]):
         has_files = any(map(is_example, row))
         known = [x for x in row if x in named or _USUAL.fullmatch(plain(x))]
-        if (
-            known
-            and not has_files
-            and not _recur(known, row, rows[n + 1 :])
-            and 2 * len(row) > usual
-        ):
+        is_wide = 2 * len(row) > usual
+        if known and is_wide and not has_files and not _recur(known, row, rows[n + 1 :]):
             return n, True
         if has_files or sum(map(is_numeral, row)) > _FEWEST_STEPS:  # No title, however short.
             return [*full, n][0], False

@@ -83,23 +83,20 @@ def read_images(
         )
     files = Pictures(paths, size_of_recording if are_signals else size_of, reading)
     sizes, one = list(files.sizes.values()), paths[min(files.sizes)]
-    start = reading.model or _start(
-        [max(sizes)] if are_signals else sizes, reading.config.channels, None, reading
-    )
+    sizes = [max(sizes)] if are_signals else sizes
+    start = reading.model or _start(sizes, reading.config.channels, None, reading)
     if are_signals and not reading.model:
         start = dataclasses.replace(start, rate=rate_of(one))
     check_length(start)
     start = _with_no_data(start, no_data_of(one), reading)
-    first = [start.image_shape[2]]
+    wanted = start.image_shape[2]
 
     def wrong_with(channels: int) -> str:
-        first[0] = first[0] or channels
-        is_colour = {channels, first[0]} <= {1, 3} and reading.example == "image"
-        return (
-            ""
-            if channels == first[0] or is_colour
-            else f"it has {channels} channels, not {first[0]}"
-        )
+        nonlocal wanted
+        wanted = wanted or channels
+        is_colour = {channels, wanted} <= {1, 3} and reading.example == "image"
+        fits = channels == wanted or is_colour
+        return "" if fits else f"it has {channels} channels, not {wanted}"
 
     read = functools.partial(read_recording if are_signals else decode_for, preparation=start)
     decoded = files.decoded(read, wrong_with)
@@ -142,9 +139,8 @@ def _start(
 def _of_arrays(
     listing: Listing, reading: Reading, name: str
 ) -> tuple[list[Entry], Spool, Preparation]:
-    is_counted = (
-        len(listing.arrays) > 1 or reading.is_counted or any(x.labels for x in listing.entries)
-    )
+    has_labels = any(entry.labels for entry in listing.entries)
+    is_counted = len(listing.arrays) > 1 or reading.is_counted or has_labels
     layouts = [_layout(array, reading, name, is_counted) for array in listing.arrays]
     arrays = [layout.arrange(x) for layout, x in zip(layouts, listing.arrays, strict=True)]
     if len({array.shape[3] for array in arrays}) > 1:
@@ -231,10 +227,9 @@ def _channels(images: np.ndarray, reading: Reading, name: str) -> int:
     """0 for RGBA whose colours decide."""
     if reading.config.channels or images.shape[3] != 4 or reading.example != "image":
         return reading.config.channels or images.shape[3]
-    if all(
-        (images[chunk][..., 3] == images[0, 0, 0, 3]).all() for chunk in _storage.chunks(images)
-    ):
-        return 0 if images[0, 0, 0, 3] in (255, 1 if images.dtype.kind == "f" else 255) else 4
+    alpha = images[0, 0, 0, 3]
+    if all((images[chunk][..., 3] == alpha).all() for chunk in _storage.chunks(images)):
+        return 0 if alpha in (255, 1 if images.dtype.kind == "f" else 255) else 4
     raise reading.ambiguous(
         f"The fourth channel of {name} may be a band or an opacity.",
         [("channels", 4, "keeps all four"), ("channels", 3, "reads RGBA")],

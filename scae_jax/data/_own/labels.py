@@ -63,13 +63,12 @@ def _separator(cells: set[str], heading: str, reading: Reading) -> str | None:
         return {NONE: None, "space": " "}.get(given, given)
     if separator := next((x for x in ";|" if any(x in cell for cell in cells)), None):
         return separator
+    is_plural = plain(heading) in ("tags", "labels")
     for separator, name in ((",", "','"), (" ", "space")):
         lists = {x: [part.strip() for part in x.split(separator)] for x in sorted(cells)}
         uses = collections.Counter(part for parts in lists.values() for part in set(parts))
         for cell, parts in lists.items():
-            is_shared = (
-                plain(heading) in ("tags", "labels") and max(map(uses.__getitem__, parts)) > 1
-            )
+            is_shared = is_plural and any(uses[part] > 1 for part in parts)
             stand_alone = (any if separator == "," else all)(part in cells for part in parts)
             if len(parts) > 1 and as_number(cell) is None and (is_shared or stand_alone):
                 raise reading.ambiguous(
@@ -172,9 +171,8 @@ def number_classes(
     _warn_of_look_alikes(texts, reading)
     numbers = {text: number for number, text in enumerate(texts)}
     if not (odd := [x for x in entries if x.labels is not None and len(x.labels) != 1]):
-        return names, np.array(
-            [numbers[x.labels[0]] if x.labels else -1 for x in entries], np.int32
-        )
+        classes = [numbers[entry.labels[0]] if entry.labels else -1 for entry in entries]
+        return names, np.array(classes, np.int32)
     reading.warn(
         f"This is multi-label data, with several labels or none on {counted(len(odd), 'image')}: "
         f"{odd[0].name} has {some(odd[0].labels or ['none'])}."

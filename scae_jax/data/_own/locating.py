@@ -60,9 +60,8 @@ def _index(root: Path, example: str) -> dict[str, list[str]]:
 def _matches(index: dict[str, list[str]], name: str) -> list[str]:
     if re.match(r"/|[A-Za-z]:/", name):  # From another machine, where it lay under other folders.
         tails = (fold(name).split("/", n)[-1] for n in range(1, name.count("/") + 1))
-        return next(
-            (own for x in tails if (own := [y for y in index.get(x, ()) if fold(y) == x])), []
-        )
+        matches = ([file for file in index.get(tail, ()) if fold(file) == tail] for tail in tails)
+        return next(filter(None, matches), [])
     found = index.get(_key(name), [])
     return [x for x in found if x.count("/") == name.count("/")] or found
 

@@ -52,12 +52,10 @@ class Pictures:
             tqdm(total=len(rows), desc="Reading", delay=1, leave=False, disable=None) as bar,
         ):
             for start in range(0, len(rows), _AT_ONCE):
-                tasks = {
-                    row: (single if row in alone else threads).submit(
-                        attempt, read, self._paths[row]
-                    )
-                    for row in rows[start : start + _AT_ONCE]
-                }
+                tasks = {}
+                for row in rows[start : start + _AT_ONCE]:
+                    pool = single if row in alone else threads
+                    tasks[row] = pool.submit(attempt, read, self._paths[row])
                 try:
                     for row, task in tasks.items():
                         if isinstance(result := task.result(), str):

@@ -32,9 +32,8 @@ def read_recording(path: Path, preparation: Preparation) -> Pixels:
         raise ValueError(f"it has {rate:,} samples a second, not {wanted:,}; resample it")
     if len(stored) > length:
         raise ValueError(f"it has {len(stored):,} samples; cut it to the model's {length:,}")
-    if not preparation.rate and any(
-        x.white - x.black > 2 * DEVIATIONS for x in preparation.scaling
-    ):
+    is_large = any(x.white - x.black > 2 * DEVIATIONS for x in preparation.scaling)
+    if is_large and not preparation.rate:
         raise ValueError("it is read in -1..1, and the model learned from larger values")
     if not stored.size:
         raise ValueError("it has no samples")

@@ -50,10 +50,8 @@ def list_scene(
 
     void: Declared = ()
     if config.labels:
-        (arrays, void), name = (
-            open_raster(Path(config.labels).expanduser(), as_bands=False),
-            config.labels,
-        )
+        name = config.labels
+        arrays, void = open_raster(Path(name).expanduser(), as_bands=False)
     maps = {key: np.squeeze(x) for key, x in arrays.items() if np.squeeze(x).ndim == 2}
     maps = {key: x for key, x in maps.items() if config.label_column in ("", key)}
     sizes = cube.shape[:2], cube.shape[1:]

@@ -72,8 +72,7 @@ def streamed(
 
     def read(keys: np.ndarray) -> np.ndarray:
         levels = each(keys).map(preparation).to_iter_dataset(options)
-        return _storage.collect(
-            (x.round() if are_bytes else x for x in levels), (len(keys), *shape), dtype
-        )
+        rounded = (x.round() if are_bytes else x for x in levels)
+        return _storage.collect(rounded, (len(keys), *shape), dtype)
 
     return Lazy(read, np.arange(len(files)), sketches, shape, dtype), preparation

@@ -113,6 +113,5 @@ def list_tables(
 
 
 def _from(root: Path, path: Path) -> str:
-    return Path(
-        os.path.normpath(path.relative_to(root) if path.is_relative_to(root) else path)
-    ).as_posix()
+    relative = path.relative_to(root) if path.is_relative_to(root) else path
+    return Path(os.path.normpath(relative)).as_posix()

@@ -110,11 +110,8 @@ def label_among(table: Table, found: list[int], reading: Reading) -> int | None:
     stands_out = bool(named) or not _are_whole(table.cells(found[len(found) // 2]))
     is_ucr = re.search(r"_(TRAIN|TEST)\.", table.name)
     # The few rows that a model is given say too little.
-    if (
-        len(whole) == 1
-        and not rivals
-        and (stands_out or is_ucr or (is_needed and not reading.model))
-    ):
+    is_plain = stands_out or is_ucr or (is_needed and not reading.model)
+    if len(whole) == 1 and not rivals and is_plain:
         return whole[0].number - 1
     if not whole and not is_needed:
         return None

@@ -100,9 +100,8 @@ def _as_in_training(
     missing, is_signal = sorted({*known} - {*headings}), reading.example == "signal"
     wanted = reading.model.image_shape[2] if reading.model else 0
     is_open = is_signal and reading.config.shape.upper() in ("", "NWC") and wanted != 1
-    if missing and (
-        {*known} & {*headings} or (any(headings) and not is_signal) or (is_open and wanted)
-    ):
+    are_renamed = {*known} & {*headings} or (any(headings) and not is_signal)
+    if missing and (are_renamed or (is_open and wanted)):
         raise InputError(
             f"{name} lacks the columns {some(map(repr, missing))}, which training has. Add or "
             "rename them."
