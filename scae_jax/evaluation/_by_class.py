@@ -30,12 +30,11 @@ def class_scores(
     precision, recall, _, counts = metrics.precision_recall_fscore_support(
         labels, predictions, labels=range(len(names)), average=None, zero_division=np.nan
     )
+    recalls, precisions = (
+        [None if np.isnan(x) else x for x in scores.tolist()] for scores in (recall, precision)
+    )
     return [
-        {"name": name, "examples": int(counts[n])}
-        | {
-            key: None if np.isnan(x[n]) else float(x[n])
-            for key, x in (("recall", recall), ("precision", precision))
-        }
+        {"name": name, "examples": int(counts[n]), "recall": recalls[n], "precision": precisions[n]}
         for n, name in enumerate(names)
     ]
 

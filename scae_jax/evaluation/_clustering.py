@@ -41,9 +41,8 @@ def cluster_scores(clusters: np.ndarray, labels: np.ndarray, count: int) -> dict
         "ari": float(adjusted_rand_score(labels, clusters)),
     }
     if count > len(np.unique(labels)):
-        scores["purity"] = float(
-            contingency_matrix(labels, clusters).max(axis=0).sum() / len(labels)
-        )
+        commonest = contingency_matrix(labels, clusters).max(axis=0)
+        scores["purity"] = float(commonest.sum() / len(labels))
     return scores
 
 

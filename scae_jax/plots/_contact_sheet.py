@@ -25,9 +25,8 @@ def contact_sheet(splits: Mapping[str, Split], class_names: Sequence[object]) ->
     names = class_names[:_MOST_CLASSES]
     rows = len(names) or _UNLABELLED_ROWS
     widths = [_TRAINING_COLUMNS, *[_OTHER_COLUMNS] * (len(splits) - 1)]
-    figure = Figure(
-        (2 + _CELL_INCHES * sum(widths), 0.8 + _CELL_INCHES * rows), layout="constrained"
-    )
+    inches = 2 + _CELL_INCHES * sum(widths), 0.8 + _CELL_INCHES * rows
+    figure = Figure(inches, layout="constrained")
     panels = figure.subplots(1, len(splits), width_ratios=widths, squeeze=False)[0]
     for axes, (name, split), columns in zip(panels, splits.items(), widths, strict=True):
         order = sample_rows(len(split), len(split))
@@ -35,9 +34,8 @@ def contact_sheet(splits: Mapping[str, Split], class_names: Sequence[object]) ->
             members = [order[row * columns :] for row in range(rows)]
         else:
             labels = split.labels[order]
-            members = [
-                order[labels[:, n] if labels.ndim == 2 else labels == n] for n in range(rows)
-            ]
+            marks = labels if labels.ndim == 2 else labels[:, None] == np.arange(rows)
+            members = [order[marks[:, row]] for row in range(rows)]
         height, width = picture(split.images[0]).shape[:2]
         axes.imshow(
             _grid(split.images, members, columns),

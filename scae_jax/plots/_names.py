@@ -20,9 +20,8 @@ def literal(name: object) -> str:
 
 def name_ticks(axis: Axis, names: Sequence[object], rotation: float = 0) -> None:
     every = 1 + (len(names) - 1) // _MOST_TICKS
-    axis.set_ticks(
-        range(0, len(names), every), map(literal, legible(names)[::every]), rotation=rotation
-    )
+    labels = map(literal, legible(names)[::every])
+    axis.set_ticks(range(0, len(names), every), labels, rotation=rotation)
 
 
 def legible(names: Sequence[object]) -> list[object]:

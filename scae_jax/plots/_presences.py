@@ -50,15 +50,10 @@ def embedding(
         points = t_sne.fit_transform(features)
     figure = Figure((7, 6), layout="constrained")
     axes = figure.add_subplot(title="t-SNE of object presences", xticks=[], yticks=[])
+    size, shown = np.clip(6000 / len(points), 7, 30), legible(names)
     for group in np.unique(groups):
         x, y = points[groups == group].T
-        axes.scatter(
-            x,
-            y,
-            s=np.clip(6000 / len(points), 7, 30),
-            linewidths=0,
-            label=literal(legible(names)[group]),
-        )
+        axes.scatter(x, y, s=size, linewidths=0, label=literal(shown[group]))
     if len(np.unique(groups)) <= 10:
         figure.legend(title=legend, loc="outside right center", markerscale=2.5)
     return figure

@@ -34,21 +34,17 @@ def vote_distances(
     for (iteration, position), axes in np.ndenumerate(grid):
         index = int(shown[position])
         color = "C1" if is_true[index] else "C0"
-        axes.hist(
-            distances[iteration, :, index], bins, weights=weights[iteration, :, index], color=color
-        )
+        votes = iteration, slice(None), index
+        axes.hist(distances[votes], bins, weights=weights[votes], color=color)
         axes.set(xscale="log", ymargin=0.3)
         # Within one decade, a logarithmic axis labels every minor tick, and they overprint.
         axes.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
         axes.minorticks_off()
-        axes.text(
-            0.04, 0.86, f"activation {activation[iteration, index]:.2f}", transform=axes.transAxes
-        )
+        text = f"activation {activation[iteration, index]:.2f}"
+        axes.text(0.04, 0.86, text, transform=axes.transAxes)
         if iteration == 0:
-            axes.set_title(
-                (literal(legible(names)[index]) if names else f"Class {index}")
-                + " (true)" * int(is_true[index])
-            )
+            name = literal(legible(names)[index]) if names else f"Class {index}"
+            axes.set_title(f"{name} (true)" if is_true[index] else name)
         if position == 0:
             axes.set_ylabel(f"Iteration {iteration + 1}")
     figure.supxlabel("Distance of a vote from the capsule's pose; bars are the weight assigned")

@@ -201,9 +201,8 @@ class ClassifierTask(Task[Config]):
         results: dict[str, Any] = {"split": split, "examples": {split: len(scored)}}
         results |= {"accuracy": float(1 - wrong.mean())} | found
         results["classes"] = class_scores(labels, predictions, names)
-        results["baselines"] = {"chance": {"accuracy": labelling.chance(labels)}} | self._rivals(
-            scored
-        )
+        chance = {"accuracy": labelling.chance(labels)}
+        results["baselines"] = {"chance": chance} | self._rivals(scored)
         known = RIVALS[self._data.example]
         rivals = {
             known[name].title if name in known else name: x["accuracy"]

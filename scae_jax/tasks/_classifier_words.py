@@ -24,10 +24,9 @@ def class_lines(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     margin = max(map(len, [*names, "class"]))
     lines = [f"  {'class':{margin}}  examples    recall precision"]
     for name, row in zip(names, rows, strict=True):
-        shares = ("-" if row[x] is None else f"{row[x]:.1%}" for x in ("recall", "precision"))
-        lines.append(
-            f"  {name:{margin}}{row['examples']:10,}" + "".join(f"{x:>10}" for x in shares)
-        )
+        shares = row["recall"], row["precision"]
+        recall, precision = ("-" if x is None else f"{x:.1%}" for x in shares)
+        lines.append(f"  {name:{margin}}{row['examples']:10,}{recall:>10}{precision:>10}")
     return lines
 
 
