@@ -6,12 +6,10 @@ from scae_jax._errors import InputError
 from scae_jax.data._cifar import load_cifar10
 from scae_jax.data._config import CustomDataConfig
 from scae_jax.data._dataset import Dataset
-from scae_jax.data._digits import load_digits
 from scae_jax.data._files import resolve_data_dir
-from scae_jax.data._idx import load_idx
+from scae_jax.data._mnist import load_digits, load_idx, load_two_digits
 from scae_jax.data._smallnorb import load_smallnorb
 from scae_jax.data._svhn import load_svhn
-from scae_jax.data._two_digits import load_two_digits
 
 _READERS = {
     "mnist": load_idx,

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 
 from scae_jax import data
-from scae_jax.data._two_digits import overlap
+from scae_jax.data._mnist import overlap
 from tests.data import files
 
 
