@@ -50,9 +50,9 @@ def main(arguments: list[str]) -> int:
         config = parse_config(overridden(stored, overrides))
         is_there = record.data_dir and Path(record.data_dir).is_dir()
         data_dir = flags.data_dir or (record.data_dir if is_there else None)
-    options = {"trust": flags.trust, "profile": flags.profile}
+    trust, profile = flags.trust, flags.profile
     try:
-        train_in(folder, config, data_dir=data_dir, command=command, **options)
+        train_in(folder, config, data_dir=data_dir, trust=trust, profile=profile, command=command)
     except Stopped as stop:
         return stop.status
     return 0

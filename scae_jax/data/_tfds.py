@@ -49,9 +49,8 @@ def load_tfds(name: str, data_dir: Path, config: CustomDataConfig) -> Dataset:
     is_train = np.arange(sum(counts)) < counts[0]
     images, preparation = fit_and_prepare(batches, is_train, start, reading)
     split_of = functools.partial(Split, is_negative=preparation.is_negative)
-    read = dict(
-        zip(labels, map(split_of, np.split(images, counts[:1]), labels.values()), strict=True)
-    )
+    splits = map(split_of, np.split(images, counts[:1]), labels.values())
+    read = dict(zip(labels, splits, strict=True))
     train, *others = read.values()
     if not others:
         reading.say(f"{name} has no labelled test split: a tenth is held out as one.")

@@ -118,12 +118,11 @@ class _Trial:
             try:
                 steps = self._steps("xla", batch)
                 steps.outcome(params)
+                return batch, steps
             except Exception as error:
                 if batch == 1 or "RESOURCE_EXHAUSTED" not in str(error):
                     raise _FailedError(f"xla gave nothing to check by ({_brief(error)})") from error
                 batch = max(1, batch // 4)
-            else:
-                return batch, steps
 
     def _steps(self, name: str, batch: int) -> Steps:
         return Steps(_with_implementation(self._task, name, self._devices), self._devices, batch)
