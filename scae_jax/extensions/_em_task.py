@@ -57,7 +57,7 @@ class ExtendedEmRunConfig(EmRunConfig):
         side = SIDE if is_fixed else max(self.data.longest_side, _KEPT_FOR_BACKBONE)
         plain: dict[str, Any] = vars(PhotoAugmentation()) | {"longest_side": side}
         no_layers: dict[str, Any] = {"stem_kind": "none", "extra_convolutions": 0, "conv_types": ()}
-        no_filters = {"resolution": 0, "local_contrast": 0.0, "tones": False}
+        no_filters: dict[str, Any] = {"resolution": 0, "local_contrast": 0.0, "tones": False}
         model = dataclasses.replace(self.model, **no_layers | no_filters)
         object.__setattr__(self, "data", dataclasses.replace(self.data, **plain))
         object.__setattr__(self, "model", model)

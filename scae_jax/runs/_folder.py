@@ -61,10 +61,9 @@ class RunFolder:
         if in_bucket(self.path):  # Nothing there would end with the process.
             yield
             return
-        lock = filelock.FileLock(self.path / ".lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout:
             raise InputError(
                 f"Another process is training in {self.path}. Stop it, or use another --workdir."
@@ -73,10 +72,8 @@ class RunFolder:
             raise InputError(
                 f"Cannot write in {self.path}: {error.strerror}. Use another --workdir."
             ) from None
-        try:
+        with held:
             yield
-        finally:
-            lock.release()
 
     def check_can_continue(self, config: RunConfig) -> None:
         """Refuses unless the folder is free, or holds an earlier part of this same run."""

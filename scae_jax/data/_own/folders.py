@@ -84,7 +84,7 @@ def _with_split_folders(places: list[Place]) -> list[Place]:
         renamed = {name: (splits[name], rests[name]) for name in tops}
     else:
         return places
-    moves = {(name,): folders for name, folders in renamed.items()}
+    moves: dict[Place, Place] = {(name,): folders for name, folders in renamed.items()}
     parts = ((place[:depth], place[depth : depth + 1], place[depth + 1 :]) for place in places)
     return [(*above, *moves.get(top, top), *below) for above, top, below in parts]
 

@@ -29,31 +29,11 @@ def splits_of_entries(
 ) -> np.ndarray:
     """Those that are given, or else a share of each class for testing. Empty if it is left out."""
     splits = np.array([entry.split or TRAIN for entry in entries], object)
-    if len(present := set(splits)) == 1:
-        is_train, is_test = _held_out(entries, labels, copies, windows, reading)
-        return np.where(is_test, TEST, np.where(is_train, TRAIN, ""))
-    if TRAIN not in present:
-        raise InputError(
-            "There are validation and test images, but none to train on. Add some, or leave out "
-            f"one of the two with {reading.field('exclude')}."
-        )
-    if TEST not in present:
-        reading.say("There is no test set, so the validation images are scored as one.")
-        return np.where(splits == VALIDATION, TEST, TRAIN)
-    return splits
-
-
-def _held_out(
-    entries: list[Entry],
-    labels: np.ndarray | None,
-    copies: np.ndarray,
-    windows: Windows | None,
-    reading: Reading,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which train, and which are tested."""
+    if len(set(splits)) > 1:
+        return _as_given(splits, reading)
     share, held = reading.config.test_share, np.zeros(len(entries), bool)
     if labels is None or not share:  # Without labels there is no score.
-        return ~held, held
+        return np.full(len(entries), TRAIN)
     known = np.array([entry.labels is not None for entry in entries])
     names = np.array([entry.group for entry in entries], object)
     held[known], what = hold_out(labels[known], share), f"{100 * share:g}% of each class is"
@@ -76,4 +56,16 @@ def _held_out(
         reading.say(f"No test set is given, so {what} held out ({reading.field('test_share')}).")
     else:
         reading.warn("The classes have too few different images to hold any out.")
-    return is_train, held
+    return np.where(held, TEST, np.where(is_train, TRAIN, ""))
+
+
+def _as_given(splits: np.ndarray, reading: Reading) -> np.ndarray:
+    if TRAIN not in splits:
+        raise InputError(
+            "There are validation and test images, but none to train on. Add some, or leave out "
+            f"one of the two with {reading.field('exclude')}."
+        )
+    if TEST not in splits:
+        reading.say("There is no test set, so the validation images are scored as one.")
+        return np.where(splits == VALIDATION, TEST, TRAIN)
+    return splits
