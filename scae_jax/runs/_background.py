@@ -1,7 +1,6 @@
 """The host's work while training goes on: saving, and getting ready to score."""
 
 import concurrent.futures
-import contextlib
 from collections.abc import Callable, Iterable
 
 
@@ -24,12 +23,9 @@ class Background:
     def start_early(self, jobs: Iterable[Callable[[], object]]) -> None:
         """Work that only fills caches. If one fails, whoever needs it will meet the error again."""
 
-        def attempt(job: Callable[[], object]) -> None:
-            with contextlib.suppress(Exception):
-                job()
-
         for job in jobs:
-            self._job = self._thread.submit(attempt, job)
+            self._thread.submit(job)
+        self._job = self._thread.submit(lambda: None)  # It ends after them, and has no error.
 
     def check(self) -> None:
         if not self.is_busy:

@@ -240,7 +240,7 @@ class ClassifierTask(Task[Config]):
 
     def captions(self) -> dict[str, str]:
         """What the report says under its figures, by their names."""
-        if self.splits.has_held_out_curves:
+        if self.splits.watched is not None:
             return {"curves": "The eval/ curves are of images that training did not see."}
         advice = "Set data.curve_share or data.validation_size to hold some out."
         return {"curves": f"The eval/ curves are of training images. {advice}"}

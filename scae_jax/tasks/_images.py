@@ -144,7 +144,7 @@ class ImageSplits:
         if "validation" in splits:
             self._held_out["validation"] = splits["validation"]
         self._held_out = {name: split.labelled() for name, split in self._held_out.items()}
-        self._watched = splits.get("validation", splits.get("curve"))
+        self.watched = splits.get("validation", splits.get("curve"))  # For the curves.
 
     @property
     def facts(self) -> dict[str, object]:
@@ -162,14 +162,10 @@ class ImageSplits:
     def change(self, change: Callable[[data.Split], data.Split]) -> None:
         self.train = change(self.train)
         self._held_out = {name: change(split) for name, split in self._held_out.items()}
-        self._watched = None if self._watched is None else change(self._watched.labelled())
+        self.watched = None if self.watched is None else change(self.watched.labelled())
 
     def leaks(self, name: str, scored: data.Split) -> list[str]:
         return [] if name == "train" else leaks(self.train, scored, name, self.dataset.unit)
-
-    @property
-    def has_held_out_curves(self) -> bool:
-        return self._watched is not None
 
     def held_out(self, name: str | None) -> tuple[str, data.Split]:
         """By default validation, else test, else the training images under their own name."""
@@ -184,7 +180,7 @@ class ImageSplits:
         if len(sample) < 2:
             return sample, sample
         fitted, scored = (sample.take(np.arange(first, len(sample), 2)) for first in (0, 1))
-        return fitted, (self._watched or scored).labelled().at_most(_MONITOR_EXAMPLES)
+        return fitted, (self.watched or scored).labelled().at_most(_MONITOR_EXAMPLES)
 
 
 def numbered(split: data.Split) -> tuple[np.ndarray, np.ndarray]:
