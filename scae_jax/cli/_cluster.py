@@ -97,7 +97,7 @@ def join_cluster(flags: argparse.Namespace) -> None:
 
     import jax
 
-    from scae_jax.runs._lead import silence_all_but_lead
+    from scae_jax.training._hosts import silence_all_but_lead
 
     if jax.distributed.is_initialized():  # By an earlier command in this process.
         return

@@ -77,13 +77,13 @@ class RunFolder:
 
     def check_can_continue(self, config: RunConfig) -> None:
         """Refuses unless the folder is free, or holds an earlier part of this same run."""
-        if not self._record_path.exists():
+        if not (record := self.record()):
             if taken := [name for name in _OUTPUTS if (self.path / name).exists()]:
                 raise InputError(
                     f"{self.path} has {taken[0]} but no config.json. Use another --workdir."
                 )
             return
-        before, now = Record.read(self.path).fields, fields_of(config)
+        before, now = record.fields, fields_of(config)
         compared = ["task"] if before["task"] != now["task"] else [x for x in now if x in before]
         changes = [
             f"\n  {name} was {before[name]!r}, and is now {now[name]!r}"

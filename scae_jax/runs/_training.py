@@ -18,7 +18,6 @@ from scae_jax.data._files import resolve_data_dir
 from scae_jax.kernels.dispatch import check_can_run
 from scae_jax.runs._first_state import first_state
 from scae_jax.runs._folder import RunFolder
-from scae_jax.runs._lead import silence_all_but_lead
 from scae_jax.runs._load import make_model
 from scae_jax.runs._loop import Goal, train_from
 from scae_jax.runs._model_file import StoredModel
@@ -88,7 +87,7 @@ def train_in(
     check_can_run(config.implementation, devices.platform)
     if devices.hosts > 1:  # A restart may number a pod's hosts anew, so the run's holder leads.
         hosts.choose_lead(hosts.together(folder.progress))
-        silence_all_but_lead()
+        hosts.silence_all_but_lead()
     with contextlib.ExitStack() as stack:
         hosts.on_lead(lambda: stack.enter_context(folder.exclusive()))
         asked, trusted = _with_absolute_paths(config), own_code(config) + listed(trust)

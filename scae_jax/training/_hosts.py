@@ -1,7 +1,11 @@
 """Agreement among the processes of one run. With a single process, nothing is sent."""
 
 import json
+import logging
+import os
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -26,6 +30,12 @@ def choose_lead(claim: int) -> None:
     claims = gather(np.int32(claim))
     if claims[_lead] < claims.max():
         _lead = int(claims.argmax())
+
+
+def silence_all_but_lead() -> None:
+    sys.stdout.flush()
+    sys.stdout = sys.__stdout__ if is_lead() else Path(os.devnull).open("w")  # noqa: SIM115
+    logging.getLogger("scae_jax").setLevel(logging.INFO if is_lead() else logging.ERROR)
 
 
 def gather(tree: Any) -> Any:

@@ -17,7 +17,7 @@ from scae_jax._settings import Between, Count, CountOrZero, Names, Settings
 from scae_jax.training import _hosts
 from scae_jax.training._devices import Devices, compiler_options
 from scae_jax.training._feed import Feed, prefetch
-from scae_jax.training._flat import flat_loss, flat_optimizer
+from scae_jax.training._flat import flattened
 from scae_jax.training._optimizers import OptimizerConfig, make_optimizer
 from scae_jax.training._step import Loss, Objective, Params, TrainState, repeat_step, train_step
 
@@ -144,7 +144,7 @@ class Trainer:
             if self._capacity == 1:  # Joining the parameters would only add a copy.
                 return repeat(loss, optimizer, state)
             vector, unravel = ravel_pytree(state.params)
-            flat = flat_loss(loss, unravel), flat_optimizer(optimizer, unravel)
+            flat = flattened(loss, optimizer, unravel)
             state, metrics = repeat(*flat, state.replace(params=vector))
             return state.replace(params=unravel(state.params)), metrics
 

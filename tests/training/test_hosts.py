@@ -16,7 +16,7 @@ from experiments import train
 from scae_jax import InputError
 from scae_jax.cli import _cluster
 from scae_jax.cli._cluster import detect_cluster, join_cluster
-from scae_jax.runs import _lead
+from scae_jax.training import _hosts
 from tests import run_files as runs
 from tests.helpers import CONSISTENT, assert_close, finish, start, tiny_arguments
 
@@ -136,7 +136,7 @@ def test_a_slice_that_gke_lists_in_a_file(monkeypatch):
 
     joined, flags = [], argparse.Namespace(coordinator=None, num_processes=None, process_id=None)
     monkeypatch.setattr(jax.distributed, "initialize", initialize)
-    monkeypatch.setattr(_lead, "silence_all_but_lead", lambda: None)
+    monkeypatch.setattr(_hosts, "silence_all_but_lead", lambda: None)
     environment = {"TPU_PROCESS_ADDRESSES_PATH": "hosts", "TPU_WORKER_HOSTNAMES": "localhost"}
     monkeypatch.setattr(os, "environ", environment)
     with pytest.raises(InputError, match="Cannot read TPU_PROCESS_ADDRESSES_PATH"):
@@ -167,7 +167,7 @@ def join_slurm(monkeypatch):
         return opened.pop() or "all"
 
     monkeypatch.setattr(jax.distributed, "initialize", initialize)
-    monkeypatch.setattr(_lead, "silence_all_but_lead", lambda: None)
+    monkeypatch.setattr(_hosts, "silence_all_but_lead", lambda: None)
     return join
 
 
