@@ -78,9 +78,7 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         X = stored_values(X, "X") if isinstance(X, Levels | np.ma.MaskedArray) else X
         try:  # What NaN means is for our reader to say.
             validate_data(self, X, reset=is_training, skip_check_array=True, ensure_2d=False)
-            return np.asarray(
-                check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
-            )
+            return check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
         except (TypeError, ValueError) as error:
             raise InputError(str(error)) from None
 

@@ -93,10 +93,9 @@ class Split:
                 raise InputError("No window is clear of the rest, to hold out for validation.")
             return rest, held_out
         groups = None if "instance" in self.attributes else self.groups()
-        if self.labels is not None and not self.is_labelled.all():
+        known = self.is_labelled | (self.labels is None)
+        if groups is not None or not known.all():
             groups = np.arange(len(self)) if groups is None else groups
-        if groups is not None:
-            known = self.is_labelled if self.labels is not None else np.ones(len(self), bool)
             held = hold_out_groups(groups, self.labels, count / known.sum(), known)
             if not held.any():
                 raise InputError("There are too few groups to hold any out for validation.")

@@ -61,9 +61,8 @@ def load_tfds(name: str, data_dir: Path, config: CustomDataConfig) -> Dataset:
         for key, split in read.items()
     )
     classes = 0 if train.labels is None else info.features[label_key].num_classes
-    return Dataset(
-        train, test, classes, sources, notes=tuple(reading.notes), preparation=preparation
-    )
+    notes = tuple(reading.notes)
+    return Dataset(train, test, classes, sources, notes=notes, preparation=preparation)
 
 
 def _decoded(encoded: Iterator[bytes], side: int, is_float: bool, name: str) -> Iterator[Pixels]:

@@ -145,9 +145,8 @@ def _of_arrays(
     arrays = [layout.arrange(x) for layout, x in zip(layouts, listing.arrays, strict=True)]
     if len({array.shape[3] for array in arrays}) > 1:
         raise InputError(f"The splits of {name} differ in their number of channels.")
-    start = reading.model or _start(
-        [x.shape[1:3] for x in arrays], _channels(arrays[0], reading, name), layouts[0], reading
-    )
+    sizes = [array.shape[1:3] for array in arrays]
+    start = reading.model or _start(sizes, _channels(arrays[0], reading, name), layouts[0], reading)
     check_length(start)
     start = _with_no_data(start, listing.no_data, reading)
     own = arrays[0].shape[3]
@@ -156,10 +155,8 @@ def _of_arrays(
     if reading.example != "image" and any(x.shape[1:] != start.image_shape for x in arrays):
         raise InputError(f"The examples of {name} must be {list(start.image_shape)}.")
     firsts = np.cumsum([0, *map(len, arrays)])
-    entries = (
-        listing.entries if reading.needs_labels else [Entry(str(n)) for n in range(firsts[-1])]
-    )
-    entries = sorted(entries, key=lambda entry: int(entry.name))
+    every = (Entry(str(row)) for row in range(firsts[-1]))
+    entries = sorted(listing.entries if reading.needs_labels else every, key=lambda x: int(x.name))
     rows, problems = np.array([int(entry.name) for entry in entries]), dict[int, str]()
     if rows[-1] >= firsts[-1]:
         raise InputError(

@@ -106,9 +106,8 @@ def from_table(table: Table) -> tuple[str, list[Entry]]:
             "label, split and group. scae-jax inspect writes one."
         )
     blank = [""] * len(table)
-    names, labels, splits, groups = (
-        columns.get(x, blank) for x in (key, "label", "split", "group")
-    )
+    names, groups = columns[key], columns.get("group", blank)
+    labels, splits = columns.get("label", blank), columns.get("split", blank)
     known = splits_of(splits) | {"": ""}
     for row, (name, split) in enumerate(zip(names, splits, strict=True)):
         if not name or (key == "row" and not re.fullmatch(r"\d{1,12}(\.0)?", name)):

@@ -87,7 +87,5 @@ def prepared(images: Float[Array, "B H W C"], about: Mapping[str, Any]) -> Array
             for kept, new, side in zip(crop, resize, old, strict=True)
         )
         images = resampled(images, down, across)
-    mean, deviation = (
-        jnp.reshape(jnp.array(about[x]), (1, 1, 1, 3)) for x in ("mean", "deviation")
-    )
+    mean, deviation = jnp.array([about["mean"], about["deviation"]]).reshape(2, 1, 1, 1, 3)
     return (images - mean) / deviation

@@ -37,14 +37,9 @@ def resnet(weights: Weights, about: Mapping[str, Any], images: Array) -> tuple[A
 
 def _conv(layer: Weights, x: Array, stride: int, pads: bool = True) -> Array:
     kernel, axes = layer["kernel"], ("NHWC", "HWIO", "NHWC")
-    margin = len(kernel) // 2 * pads
+    margins = [(len(kernel) // 2 * pads,) * 2] * 2
     y = jax.lax.conv_general_dilated(
-        x,
-        kernel,
-        (stride,) * 2,
-        [(margin, margin)] * 2,
-        dimension_numbers=axes,
-        precision="highest",
+        x, kernel, (stride, stride), margins, dimension_numbers=axes, precision="highest"
     )
     return y + jnp.reshape(layer["bias"], (1, 1, 1, -1))
 
