@@ -28,7 +28,6 @@ class Case:
     make_inputs: Callable[[int], Any]  # From a batch size.
     batch: int
     product_flops: float  # The least that its matrix products take.
-    is_plain: bool = False  # It has no kernels, so only `xla` is timed.
 
 
 def choose_implementations(named: Sequence[str] | None, platform: str, full: bool) -> list[str]:
@@ -52,8 +51,8 @@ def run_cases(benchmark: str, cases: Sequence[Case], flags: argparse.Namespace) 
     counts = choose_device_counts(flags.devices, machine["count"], flags.full)
     roofline, rows = Roofline.of(jax.local_devices()[0]), []
     for case, count in itertools.product(cases, counts):
-        rivals, devices = ["xla"] if case.is_plain else names, Devices(jax.local_devices()[:count])
-        rows += _compare(case, rivals, devices, roofline, flags.repeats)
+        devices = Devices(jax.local_devices()[:count])
+        rows += _compare(case, names, devices, roofline, flags.repeats)
     return present(benchmark, rows, machine, "temporary MB", flags.json)
 
 
@@ -80,7 +79,7 @@ def _compare(
             row.compile_seconds = time.perf_counter() - start
             row.megabytes = program.memory_analysis().temp_size_in_bytes / 1e6
             result = jax.device_get(program(inputs))
-            expected = result if name == "reference" or case.is_plain else expected
+            expected = result if name == "reference" else expected
             pair = (
                 (on_a_few(name), on_a_few("reference")) if expected is None else (result, expected)
             )

@@ -1,8 +1,9 @@
-"""Times both convolutional capsule layers of a smallNORB model, with their gradients."""
+"""Times routing with its gradients: in a smallNORB model's convolutional layers, or in others."""
 
 import functools
 import itertools
 import typing
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -17,6 +18,13 @@ from scae_jax.cli._command import make_parser, positive_integer, run_command
 _TYPES = {"small": (8, 16, 16), "full": (32, 32, 32)}
 _STRIDES = (2, 1)
 _KINDS = typing.get_args(typing.get_type_hints(models.RoutingConfig)["kind"])
+
+Layer = Callable[..., nn.Module]  # From a routing and an implementation.
+_UNUSUAL: dict[str, tuple[tuple[int, ...], Layer]] = {  # An example's children, and their layer.
+    "signal": ((1, 255, 8), functools.partial(models.ConvCapsules, 16, (1, 3), 2)),
+    "odd": ((14, 14, 7), functools.partial(models.ConvCapsules, 11, 3, 2)),
+    "classes": ((4, 4, 16), functools.partial(models.ClassCapsules, 1000, True)),
+}
 
 
 def _inputs(batch: int, grid: int, types: tuple[int, ...]) -> dict[str, Any]:
@@ -69,38 +77,59 @@ def make_case(model: str = "small", batch: int = 64, grid: int = 16, iterations:
     )
 
 
-class _Layers(nn.Module):
-    types: tuple[int, ...]
-    routing: models.RoutingConfig
+def _layers_case(
+    name: str,
+    routing: str,
+    iterations: int,
+    shape: tuple[int, ...],
+    layers: Sequence[Layer],
+    product_flops: float = 0,
+) -> Case:
+    """Those layers on children of that shape, with any kind of routing or a user's."""
+    named: dict[str, Any] = {"function" if ":" in routing else "kind": routing}
+    config = models.RoutingConfig(**named, iterations=iterations, normalize_poses=False)
 
-    @nn.compact
+    def network(implementation: str | None) -> list[nn.Module]:
+        return [layer(config, implementation) for layer in layers]
+
+    def make_inputs(batch: int) -> Any:
+        generator, own = np.random.default_rng(0), (batch, *shape[1:])
+        pose = generator.standard_normal((*own, 4, 4), np.float32)
+        children = models.Capsules(*map(jax.numpy.asarray, (pose, generator.random(own))))
+        return jax.jit(_Stack(network(None)).init)(jax.random.key(0), children), children
+
+    def loss(inputs: Any, *, implementation: str) -> jax.Array:
+        parents: Any = _Stack(network(implementation)).apply(*inputs)
+        # Not their squares, which a routing that normalises poses would hold constant.
+        return jax.numpy.sin(parents.pose).sum() + 100 * jax.numpy.sum(parents.activation**2)
+
+    count = sum(x.size for x in jax.tree.leaves(jax.eval_shape(lambda: make_inputs(1))[0]))
+    title = f"{name}, {count:,} parameters, {routing}"
+    return Case(title, jax.value_and_grad(loss), make_inputs, shape[0], product_flops)
+
+
+class _Stack(nn.Module):
+    layers: Sequence[nn.Module]
+
     def __call__(self, capsules: models.Capsules) -> models.Capsules:
-        for types, stride in zip(self.types, _STRIDES, strict=True):
-            capsules = models.ConvCapsules(types, 3, stride, self.routing)(capsules)
+        for layer in self.layers:
+            capsules = layer(capsules)
         return capsules
 
 
 def own_case(routing: str, model: str, batch: int, grid: int, iterations: int) -> Case:
-    """The same two layers, with another kind of routing or a user's."""
-    named: dict[str, Any] = {"function" if ":" in routing else "kind": routing}
-    config = models.RoutingConfig(**named, iterations=iterations, normalize_poses=False)
-    usual, types = make_case(model, batch, grid, iterations), _TYPES[model][1:]
-    layers = _Layers(types, config)
+    """The layers of `make_case`, with that routing."""
+    usual, (children, *types) = make_case(model, batch, grid, iterations), _TYPES[model]
+    pairs = zip(types, _STRIDES, strict=True)
+    layers = [functools.partial(models.ConvCapsules, count, 3, stride) for count, stride in pairs]
+    shape = (batch, grid, grid, children)
+    return _layers_case(usual.name, routing, iterations, shape, layers, usual.product_flops)
 
-    def make_inputs(batch: int) -> Any:
-        inputs = usual.make_inputs(batch)
-        children = models.Capsules(inputs["pose"], inputs["activation"])
-        return jax.jit(layers.init)(jax.random.key(0), children), children
 
-    def loss(inputs: Any, *, implementation: str) -> jax.Array:
-        # A layer whose assignments are asked for does not take EM's fused form.
-        parents: Any = layers.apply(*inputs, mutable=["routing"])[0]
-        return jax.numpy.sum(parents.pose**2) + 100 * jax.numpy.sum(parents.activation**2)
-
-    shapes = jax.eval_shape(functools.partial(make_inputs, 1))[0]
-    count = sum(x.size for x in jax.tree.leaves(shapes))
-    name, gradients = f"{usual.name}, {count:,} parameters, {routing}", jax.value_and_grad(loss)
-    return Case(name, gradients, make_inputs, batch, usual.product_flops, is_plain=True)
+def _unusual_case(name: str, routing: str, batch: int, iterations: int) -> Case:
+    children, layer = _UNUSUAL[name]
+    title = f"{name}, batch {batch}, {iterations} iterations"
+    return _layers_case(title, routing, iterations, (batch, *children), [layer])
 
 
 def main(arguments: list[str]) -> int:
@@ -114,8 +143,9 @@ def main(arguments: list[str]) -> int:
         nargs="*",
         default=_KINDS,
         metavar="KIND",
-        help="those to time in plain JAX, beside fused EM; or MODULE:NAME, for your own",
+        help="those to time beside EM's op; or MODULE:NAME, for your own",
     )
+    parser.add_argument("--layer", nargs="+", choices=_UNUSUAL, help="times these instead")
     add_common_flags(parser, repeats=5)
     flags = parser.parse_args(arguments)
     apply_preset(
@@ -126,6 +156,9 @@ def main(arguments: list[str]) -> int:
     )
     if min(flags.grid) < 7:
         parser.error("--grid must be at least 7, for both layers to fit")
+    if flags.layer:
+        chosen = itertools.product(flags.layer, flags.routing, flags.batch, flags.iterations)
+        return run_cases("routing", list(itertools.starmap(_unusual_case, chosen)), flags)
     sizes = list(itertools.product(flags.model, flags.batch, flags.grid, flags.iterations))
     own = [own_case(function, *size) for function in flags.routing for size in sizes]
     return run_cases("routing", [make_case(*size) for size in sizes] + own, flags)

@@ -20,10 +20,10 @@ def squash(total: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 def route(votes: Votes, config: RoutingConfig) -> tuple[jax.Array, jax.Array]:
     # Poses arrive normalised, so a child's activation gives its votes their length.
-    predictions = votes.values * votes.activation[..., None, None]
-    logits = jnp.zeros(predictions.shape[:-1])
+    length = votes.activation[..., None]
+    logits = jnp.zeros(votes.shape[:-1])
     for _ in range(config.iterations):
         coupling = votes.softmax(logits)
-        pose, activation = squash(jnp.einsum("bpnj,bpnjd->bpjd", coupling, predictions))
-        logits += jnp.einsum("bpnjd,bpjd->bpnj", predictions, pose)
+        pose, activation = squash(votes.sum_over_children(coupling * length))
+        logits += length * votes.sum_over_entries(pose)
     return pose, activation

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from scae_jax._numerics import digamma
 from scae_jax._onnx.graph import Graph, Node, Value, evaluate
 from scae_jax._onnx.primitives import translate_primitive
 
@@ -54,15 +54,8 @@ def _apply(graph: Graph, equation: Any, inputs: list[Value]) -> Sequence[Value]:
             return evaluate(equation, inputs)
     if equation.primitive.name == "digamma":
         like = jax.ShapeDtypeStruct(inputs[0].shape, inputs[0].dtype)
-        return _call(graph, jax.make_jaxpr(_digamma)(like), inputs)
+        return _call(graph, jax.make_jaxpr(digamma)(like), inputs)
     return translate_primitive(graph, equation, inputs)
-
-
-def _digamma(x: jax.Array) -> jax.Array:
-    """ONNX has none. For x > 0, by its asymptotic series at x + 6, and its recurrence."""
-    far = 1 / (x + 6)
-    series = -jnp.log(far) - far / 2 - far**2 / 12 + far**4 / 120 - far**6 / 252
-    return jnp.where(x > 0, series - sum(1 / (x + n) for n in range(6)), jnp.nan)
 
 
 def _call(graph: Graph, inner: Any, inputs: list[Value]) -> list[Value]:

@@ -1,4 +1,4 @@
-"""A routing problem, in the form that every implementation takes."""
+"""What routing starts from, in the form that every implementation takes."""
 
 import flax.struct
 import jax.numpy as jnp
@@ -20,16 +20,14 @@ class Costs(flax.struct.PyTreeNode):
     min_variance: Float[Array, ""]
     cost_scale: Float[Array, ""]
 
-    @property
-    def iterations(self) -> int:
-        return len(self.lambdas)
+    def table(self) -> Float[Array, "T 4 J"]:
+        """Each iteration's bias, gain, unit cost and variance floor, for kernels of 4x4 poses.
 
-    def logit(
-        self, iteration: int, total: Float[Array, "J Q"], log_spread: Float[Array, "J Q"]
-    ) -> Float[Array, "J Q"]:
-        """Of parents' activations. `log_spread` is half the sum of their log variances."""
-        cost = self.cost_scale * total * (16 * self.beta_u[:, None] + log_spread)
-        return self.lambdas[iteration] * (self.beta_a[:, None] - cost)
+        A parent's logit is bias - gain x total x (unit cost + half the sum of log variances).
+        """
+        lambdas = self.lambdas[:, None]
+        rows = lambdas * self.beta_a[None], lambdas * self.cost_scale, 16 * self.beta_u[None]
+        return jnp.stack(jnp.broadcast_arrays(*rows, self.min_variance), axis=1)
 
 
 def lambda_shares(iterations: int) -> np.ndarray:
@@ -42,10 +40,10 @@ def lambda_shares(iterations: int) -> np.ndarray:
 def make_costs(
     beta_a: ArrayLike,
     beta_u: ArrayLike,
-    iterations: int,
-    final_lambda: ArrayLike,
-    min_variance: ArrayLike,
-    cost_scale: ArrayLike,
+    iterations: int = 3,
+    final_lambda: ArrayLike = 0.01,
+    min_variance: ArrayLike = 5e-4,
+    cost_scale: ArrayLike = 1.0,
 ) -> Costs:
     check_shapes(
         beta_a=(beta_a, "J"),
@@ -59,39 +57,34 @@ def make_costs(
     return Costs(*(jnp.asarray(value, jnp.float32) for value in values))
 
 
-class Problem(flax.struct.PyTreeNode):
+class Voters(flax.struct.PyTreeNode):
     """Children on a grid that vote for the parents of every window holding them.
 
     Class capsules are the case of one window over the whole grid.
     """
 
-    pose: Float[Array, "B H W I 16"]
-    activation: Float[Array, "B H W I"]
-    weights: Float[Array, "kh kw I J D D"]  # D is 4 for matrix poses, and 16 for vectors.
-    offsets: Float[Array, "kh kw 16"] | None  # Added to the votes.
-    costs: Costs
+    child_pose: Float[Array, "B H W I D"]
+    child_activation: Float[Array, "B H W I"]
+    weights: Float[Array, "kh kw I J d d"]  # d is a matrix pose's side, or D for vectors.
+    offsets: Float[Array, "N D"] | None  # Constants that are added to the votes.
+    shifts: Float[Array, "N J D"] | None  # Likewise, but learned. EM's kernels take none.
     stride: int = flax.struct.field(pytree_node=False)
 
     @property
     def parent_grid(self) -> tuple[int, int]:
-        (height, width), (rows, columns) = self.pose.shape[1:3], self.weights.shape[:2]
+        (height, width), (rows, columns) = self.child_pose.shape[1:3], self.weights.shape[:2]
         return (height - rows) // self.stride + 1, (width - columns) // self.stride + 1
 
     @property
-    def offsets_by_child(self) -> Float[Array, "N 16"] | None:
-        if self.offsets is None:
-            return None
-        return jnp.repeat(self.offsets.reshape(-1, 16), self.weights.shape[2], axis=0)
-
     def children(self) -> np.ndarray:
         """[P, N]: the flat index of each parent position's N children."""
-        _, height, width, types, _ = self.pose.shape
-        grid = np.arange(height * width * types, dtype=np.int32).reshape(height, width, types)
+        shape = self.child_activation.shape[1:]
+        grid = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
         windows = np.lib.stride_tricks.sliding_window_view(grid, self.weights.shape[:3])
         return windows[:: self.stride, :: self.stride].reshape(np.prod(self.parent_grid), -1)
 
     def uniform_assignments(self) -> np.ndarray:
         """[P, N]: a child's share for each of its parents, before any routing."""
-        children = self.children()
+        children = self.children
         parents = np.bincount(children.ravel())[children] * self.weights.shape[3]
         return (1 / parents).astype(np.float32)

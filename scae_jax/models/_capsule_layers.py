@@ -15,11 +15,10 @@ from scae_jax._settings import Count, OwnCode, Positive, Settings
 from scae_jax.kernels.routing_problem import lambda_shares, make_costs
 from scae_jax.models._layers import fan_in_normal
 from scae_jax.models._routers import ROUTERS
+from scae_jax.ops._em_routing import solve
+from scae_jax.ops._em_steps import route as em_routed
 from scae_jax.ops._matmuls import shared_matmul
 from scae_jax.ops._pose_norm import normalize_poses
-from scae_jax.ops._votes import em_routed
-
-_FUSED_SIZE = 4  # The side of the poses that the kernels take.
 
 
 class Capsules(NamedTuple):
@@ -111,10 +110,6 @@ def _em_arguments(
     }
 
 
-def _is_fused(layer: nn.Module, config: RoutingConfig, side: int) -> bool:
-    return config.is_em and side == _FUSED_SIZE and not is_watched(layer)
-
-
 def is_watched(layer: nn.Module) -> bool:
     """With `mutable=["routing"]`, each layer keeps its `ops.Routed` and its voters' activations."""
     return layer.is_mutable_collection("routing") and not layer.is_initializing()
@@ -123,26 +118,24 @@ def is_watched(layer: nn.Module) -> bool:
 def _route(
     layer: nn.Module, votes: ops.Votes, config: RoutingConfig, even_share: float, voters: int
 ) -> Capsules:
-    """In plain JAX."""
-    batch, _, _, parents, entries = votes.values.shape
-    side = math.isqrt(entries)
+    *_, parents, entries = votes.shape
+    if not votes.suit_kernels:  # Else every sum would cast them again, in plain JAX.
+        votes = votes.replace(stored=votes.values)
     if config.function:
         routed = _route_with_own(layer, votes, config)
     elif config.is_em:
-        routed = em_routed(
-            votes, make_costs(**_em_arguments(layer, config, parents, even_share, side))
-        )
+        arguments = _em_arguments(layer, config, parents, even_share, math.isqrt(entries))
+        routed = (em_routed if is_watched(layer) else solve)(votes, make_costs(**arguments))
     else:
         fields = config.iterations, config.min_variance, voters
         routed = ROUTERS[config.kind](*fields, name="router")(votes)
     if is_watched(layer):
         layer.sow("routing", "routed", (routed, votes.activation))
-    shape = (batch, *votes.grid, parents)
-    return Capsules(routed[0].reshape(*shape, side, side), routed[1].reshape(shape))
+    return Capsules(*votes.on_grid(*routed[:2]))
 
 
 def _route_with_own(layer: nn.Module, votes: ops.Votes, config: RoutingConfig) -> Any:
-    own, (batch, positions, _, parents, entries) = config.function, votes.values.shape
+    own, (batch, positions, _, parents, entries) = config.function, votes.shape
     route = own.build(name="router") if inspect.isclass(own.target) else own.target
     pose, activation, *assignments = route(votes, config)
     wanted = (batch, positions, parents)
@@ -158,7 +151,7 @@ def _route_with_own(layer: nn.Module, votes: ops.Votes, config: RoutingConfig) -
     module, state = route.unbind() if isinstance(route, nn.Module) else (None, {})
 
     def poses(values: Array) -> Any:
-        other = votes.replace(values=values)
+        other = votes.replace(stored=values)
         return (module.apply(state, other, config) if module else route(other, config))[0]
 
     pulls = jnp.linalg.norm(jax.vjp(poses, votes.values)[1](jnp.ones_like(pose))[0], axis=-1)
@@ -184,15 +177,8 @@ class ConvCapsules(nn.Module):
         config, side = self.routing, children.pose.shape[-1]
         weights = _weights(self, config, (down, across, child_types, self.types), side)
         voters = _as_voters(children, config, self.implementation)
-        if not _is_fused(self, config, side):
-            votes = ops.conv_votes(*voters, weights, stride=stride)
-            return _route(self, votes, config, even_share, down * across * child_types)
-        arguments = _em_arguments(self, config, self.types, even_share, side)
-        return Capsules(
-            *ops.conv_em_routing(
-                *voters, weights, stride=stride, implementation=self.implementation, **arguments
-            )
-        )
+        votes = ops.conv_votes(*voters, weights, stride=stride, implementation=self.implementation)
+        return _route(self, votes, config, even_share, down * across * child_types)
 
 
 class ClassCapsules(nn.Module):
@@ -221,14 +207,13 @@ class ClassCapsules(nn.Module):
         weights = _weights(self, config, (children.activation.shape[-1], self.classes), side)
         inputs = *_as_voters(children, config, self.implementation), weights
         even_share = math.prod(children.activation.shape[1:]) / self.classes
-        coordinates: dict[str, Any] = {"coordinate_addition": self.coordinate_addition}
-        if not explain and not _is_fused(self, config, side):
-            votes = ops.class_votes(*inputs, **coordinates)
+        votes = ops.class_votes(
+            *inputs,
+            coordinate_addition=self.coordinate_addition,
+            implementation=self.implementation,
+        )
+        if not explain:
             return _route(self, votes, config, even_share, children.activation.shape[-1])
+        plain = votes.values[:, 0], votes.activation[:, 0]
         arguments = _em_arguments(self, config, self.classes, even_share, side)
-        if explain:
-            votes = ops.class_votes(*inputs, **coordinates)
-            plain = votes.values[:, 0], votes.child_activation
-            return *plain, ops.em_routing_history(*plain, **arguments)
-        arguments |= coordinates | {"implementation": self.implementation}
-        return Capsules(*ops.class_em_routing(*inputs, **arguments))
+        return *plain, ops.em_routing_history(*plain, **arguments)

@@ -19,15 +19,20 @@ class _Router(nn.Module):
 
     def for_each_child(self, name: str, votes: ops.Votes, *shape: int) -> Array:
         own = self.param(name, _zeros, (self.voters, *shape))
-        return jnp.tile(own, (votes.values.shape[2] // self.voters, *[1] * len(shape)))
+        return jnp.tile(own, (votes.shape[2] // self.voters, *[1] * len(shape)))
+
+
+def _scaled(votes: ops.Votes, factor: float) -> ops.Votes:
+    parts = {"weights": votes.weights, "offsets": votes.offsets, "stored": votes.stored}
+    return votes.replace(**{name: x * factor for name, x in parts.items() if x is not None})
 
 
 class _Dynamic(_Router):
     @nn.compact
     def __call__(self, votes: ops.Votes) -> ops.Routed:
-        *_, children, parents, entries = votes.values.shape
+        *_, children, parents, entries = votes.shape
         # So that unrelated votes sum to a length near 1, where the squash has a slope.
-        scaled = votes.replace(values=votes.values * 2 * parents / math.sqrt(children * entries))
+        scaled = _scaled(votes, 2 * parents / math.sqrt(children * entries))
         bias = self.param("bias", _zeros, (parents, entries))
         return ops.dynamic_routing(scaled, bias, iterations=self.iterations)
 
@@ -35,7 +40,7 @@ class _Dynamic(_Router):
 class _Self(_Router):
     @nn.compact
     def __call__(self, votes: ops.Votes) -> ops.Routed:
-        *_, parents, entries = votes.values.shape
+        *_, parents, entries = votes.shape
         kernel = self.for_each_child("kernel", votes, entries, parents)
         return ops.self_routing(votes, kernel, self.for_each_child("bias", votes, parents))
 
@@ -43,16 +48,16 @@ class _Self(_Router):
 class _Variational(_Router):
     @nn.compact
     def __call__(self, votes: ops.Votes) -> ops.Routed:
-        bias = self.param("bias", _zeros, votes.values.shape[3:4])
+        bias = self.param("bias", _zeros, votes.shape[3:4])
         # Small votes have a negative entropy. A positive one rewards a parent with no children.
-        scaled = votes.replace(values=votes.values / votes.values.shape[-1])
+        scaled = _scaled(votes, 1 / votes.shape[-1])
         return ops.variational_routing(scaled, bias, iterations=self.iterations)
 
 
 class _InvertedAttention(_Router):
     @nn.compact
     def __call__(self, votes: ops.Votes) -> ops.Routed:
-        shape = votes.values.shape[-1:]
+        shape = votes.shape[-1:]
         start = nn.initializers.normal(shape[0] ** -0.5)
         readout = None if votes.grid else self.param("readout", start, shape)
         scale, bias = self.param("scale", _ones, shape), self.param("bias", _zeros, shape)
@@ -64,7 +69,7 @@ class _InvertedAttention(_Router):
 class _Heinsen(_Router):
     @nn.compact
     def __call__(self, votes: ops.Votes) -> ops.Routed:
-        *_, children, parents, entries = votes.values.shape
+        *_, children, parents, entries = votes.shape
         bias = self.for_each_child("bias", votes, parents, entries)
         # A score sums over all children, so that one step of Adam would else saturate it.
         betas = (

@@ -4,8 +4,10 @@ from scae_jax.ops._em_routing import (
     RoutingHistory,
     class_em_routing,
     conv_em_routing,
+    em_route_votes,
     em_routing,
     em_routing_history,
+    uniform_routing,
 )
 from scae_jax.ops._pose_mixtures import MixtureResult, part_pose_mixture, point_mixture
 from scae_jax.ops._routings import (
@@ -18,14 +20,7 @@ from scae_jax.ops._routings import (
 from scae_jax.ops._sobel import sobel_target
 from scae_jax.ops._sparsity import Sparsity, posterior_sparsity, prior_sparsity
 from scae_jax.ops._template_mixture import Rendering, render_templates, template_mixture_log_prob
-from scae_jax.ops._votes import (
-    Routed,
-    Votes,
-    class_votes,
-    conv_votes,
-    em_route_votes,
-    uniform_routing,
-)
+from scae_jax.ops._votes import Routed, Votes, class_votes, conv_votes
 
 __all__ = [
     "MixtureResult",

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
@@ -14,22 +13,22 @@ from scae_jax.kernels.cpu import routing as cpu
 from scae_jax.kernels.cuda import routing as gpu
 from scae_jax.kernels.cuda.runtime.call import on_gpus
 from scae_jax.kernels.dispatch import dispatch
-from scae_jax.kernels.routing_problem import Costs, Problem, make_costs
+from scae_jax.kernels.routing_problem import Costs, make_costs
 from scae_jax.kernels.sharding import by_shares
 from scae_jax.kernels.tpu import routing as tpu
 from scae_jax.kernels.tpu.pallas import TARGETS, on_tpus
-from scae_jax.kernels.xla import routing as xla
-from scae_jax.ops import _em_steps as reference
-from scae_jax.ops._em_steps import RoutingHistory
+from scae_jax.ops._em_steps import RoutingHistory, iterate, route
+from scae_jax.ops._votes import Routed, Votes, class_votes, conv_votes
 
-_IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
-    "reference": reference.solve,
-    "xla": xla.solve,
-    "cpu": cpu.solve,
-}
+
+def _through_sums(name: str) -> Callable[..., Any]:
+    return lambda votes, costs: route(votes.replace(implementation=name), costs)[:2]
+
+
+_IMPLEMENTATIONS = {name: _through_sums(name) for name in ("reference", "xla")} | {"cpu": cpu.solve}
 _IMPLEMENTATIONS |= on_gpus(gpu.solve) | on_tpus(tpu.solve)
 # Class capsules have few votes, in one window that may not fit a TPU's fast memory.
-_FOR_CLASSES = _IMPLEMENTATIONS | dict.fromkeys(TARGETS, xla.solve)
+_FOR_CLASSES = _IMPLEMENTATIONS | dict.fromkeys(TARGETS, _IMPLEMENTATIONS["xla"])
 
 
 def conv_em_routing(
@@ -64,13 +63,8 @@ def conv_em_routing(
     ((1, 2, 2, 1, 4, 4), 4.0)
     """
     costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
-    problem = _make_problem(pose, activation, weights, "kh kw I J D D", costs, stride)
-    if min(problem.parent_grid) < 1:
-        raise ValueError(
-            f"A window of {problem.weights.shape[:2]} does not fit a grid of "
-            f"{problem.pose.shape[1:3]}."
-        )
-    return _solve(problem, problem.parent_grid, _IMPLEMENTATIONS, implementation)
+    votes = conv_votes(pose, activation, weights, stride=stride, implementation=implementation)
+    return votes.on_grid(*solve(votes, costs))
 
 
 def class_em_routing(
@@ -103,8 +97,34 @@ def class_em_routing(
     [0.25, 0.5]
     """
     costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
-    problem = class_problem(pose, activation, weights, costs, coordinate_addition)
-    return _solve(problem, (), _FOR_CLASSES, implementation)
+    votes = class_votes(pose, activation, weights, coordinate_addition=coordinate_addition)
+    return votes.on_grid(*solve(votes.replace(implementation=implementation), costs))
+
+
+def em_route_votes(
+    votes: Votes, beta_a: Float[ArrayLike, " J"], beta_u: Float[ArrayLike, " J"], **options: Any
+) -> tuple[Float[Array, "B P J D"], Float[Array, "B P J"]]:
+    """`em_routing` of these votes, with its options (Hinton et al. 2018, procedure 1).
+
+    >>> children = jnp.ones((1, 2, 2, 1, 2, 2)), jnp.ones((1, 2, 2, 1))
+    >>> votes = class_votes(*children, jnp.ones((1, 1, 2, 2)), coordinate_addition=False)
+    >>> em_route_votes(votes, jnp.zeros(1), jnp.zeros(1))[0].tolist()
+    [[[[2.0, 2.0, 2.0, 2.0]]]]
+    """
+    return solve(votes, make_costs(beta_a, beta_u, **options))
+
+
+def uniform_routing(
+    votes: Votes, beta_a: Float[ArrayLike, " J"], beta_u: Float[ArrayLike, " J"], **options: Any
+) -> Routed:
+    """The control: one M step of `em_route_votes`, with each child shared evenly among its parents.
+
+    >>> children = jnp.ones((1, 1, 1, 1, 2, 2)), jnp.ones((1, 1, 1, 1))
+    >>> votes = class_votes(*children, jnp.ones((1, 2, 2, 2)))
+    >>> uniform_routing(votes, jnp.zeros(2), jnp.zeros(2)).assignments.tolist()
+    [[[[0.5, 0.5]]]]
+    """
+    return route(votes, make_costs(beta_a, beta_u, 1, **options))
 
 
 def em_routing(
@@ -136,16 +156,8 @@ def em_routing(
     >>> round(pose.item(), 2), round(activation.item(), 2)  # A variance of 1 costs nothing.
     (2.0, 0.5)
     """
-    history = em_routing_history(
-        votes,
-        activation,
-        beta_a,
-        beta_u,
-        iterations=iterations,
-        final_lambda=final_lambda,
-        min_variance=min_variance,
-        cost_scale=cost_scale,
-    )
+    costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
+    history = _history(votes, activation, costs)
     return history.pose[-1], history.activation[-1]
 
 
@@ -154,11 +166,7 @@ def em_routing_history(
     activation: Float[ArrayLike, "B N"],
     beta_a: Float[ArrayLike, " J"],
     beta_u: Float[ArrayLike, " J"],
-    *,
-    iterations: int = 3,
-    final_lambda: ArrayLike = 0.01,
-    min_variance: ArrayLike = 5e-4,
-    cost_scale: ArrayLike = 1.0,
+    **options: Any,
 ) -> RoutingHistory:
     """As `em_routing`, but returns every iteration's assignments, fit and free energy.
 
@@ -170,67 +178,27 @@ def em_routing_history(
     >>> [round(mean, 2) for mean in history.pose.ravel().tolist()]  # One parent keeps both votes.
     [2.0, 2.0, 2.0]
     """
-    sizes = check_shapes(
-        votes=(votes, "B N J D"), activation=(activation, "B N"), beta_a=(beta_a, "J")
-    )
-    costs = make_costs(beta_a, beta_u, iterations, final_lambda, min_variance, cost_scale)
+    return _history(votes, activation, make_costs(beta_a, beta_u, **options))
 
-    def one_example(votes: Array, activation: Array, costs: Costs) -> RoutingHistory:
-        history = reference.route(votes[None], activation, np.arange(sizes["N"])[None], costs)
-        without_positions: RoutingHistory = jax.tree.map(lambda x: x[:, 0], history)
-        return without_positions
+
+def _history(votes: ArrayLike, activation: ArrayLike, costs: Costs) -> RoutingHistory:
+    check_shapes(votes=(votes, "B N J D"), activation=(activation, "B N"))
+
+    def on_a_share(values: Array, activation: Array, costs: Costs) -> Any:
+        # One window of children, whose poses and weights the stored votes replace.
+        children, weights = activation[:, None, None], jnp.zeros((*values.shape[1:3], 1, 1))
+        votes = class_votes(children[..., None, None], children, weights, coordinate_addition=False)
+        steps = iterate(votes.replace(stored=values[:, None]), costs)
+        return jax.tree.map(lambda *steps: jnp.stack(steps)[:, :, 0], *steps)
 
     arrays = (jnp.asarray(x, jnp.float32) for x in (votes, activation))
-    over_examples = jax.vmap(one_example, (0, 0, None), out_axes=1)
-    history: RoutingHistory = by_shares(over_examples, (*arrays, costs), (0, 0, None), out_axis=1)
-    return history
+    return by_shares(on_a_share, (*arrays, costs), (0, 0, None), out_axis=1)
 
 
-def _solve(
-    problem: Problem, grid: tuple[int, ...], ways: dict[str, Callable[..., Any]], name: str | None
-) -> tuple[Array, Array]:
-    axes = (problem.replace(pose=0, activation=0, weights=None, offsets=None, costs=None),)
-
-    def solve(problem: Problem) -> tuple[Array, Array]:
-        pose, activation = dispatch("em_routing", ways, name, problem, axes=axes)
-        shape = (pose.shape[0], *grid, activation.shape[-1])
-        return pose.reshape(*shape, 4, 4), activation.reshape(shape)
-
-    parents: tuple[Array, Array] = by_shares(solve, (problem,), axes)
-    return parents
-
-
-def class_problem(
-    pose: ArrayLike, activation: ArrayLike, weights: ArrayLike, costs: Costs, coordinates: bool
-) -> Problem:
-    problem = _make_problem(pose, activation, weights, "I J D D", costs, stride=1)
-    height, width = problem.pose.shape[1:3]
-    offsets = np.zeros((height, width, 4, 4), np.float32)
-    offsets[..., 0, 3] = (np.arange(width) + 0.5) / width
-    offsets[..., 1, 3] = (np.arange(height)[:, None] + 0.5) / height
-    return problem.replace(
-        weights=jnp.broadcast_to(problem.weights, (height, width, *problem.weights.shape)),
-        offsets=jnp.asarray(offsets.reshape(height, width, 16)) if coordinates else None,
-    )
-
-
-def _make_problem(
-    pose: ArrayLike,
-    activation: ArrayLike,
-    weights: ArrayLike,
-    weights_axes: str,
-    costs: Costs,
-    stride: int,
-) -> Problem:
-    sizes = check_shapes(
-        pose=(pose, "B H W I 4 4"),
-        activation=(activation, "B H W I"),
-        weights=(weights, weights_axes),
-        beta_a=(costs.beta_a, "J"),
-    )
-    if sizes["D"] not in (4, 16):
-        raise ValueError(f"weights must end in 4x4 or 16x16, not {sizes['D']}x{sizes['D']}.")
-    if not isinstance(stride, int | np.integer) or stride < 1:
-        raise ValueError(f"stride must be a Python int of at least 1, not {stride!r}.")
-    pose, activation, weights = (jnp.asarray(x, jnp.float32) for x in (pose, activation, weights))
-    return Problem(pose.reshape(*pose.shape[:4], 16), activation, weights, None, costs, int(stride))
+def solve(votes: Votes, costs: Costs) -> tuple[Array, Array]:
+    """With EM's own kernels, where they take these votes."""
+    check_shapes(beta_a=(costs.beta_a, str(votes.shape[3])))
+    if not votes.suit_kernels or votes.shifts is not None:
+        return route(votes, costs)[:2]
+    ways, axes = _IMPLEMENTATIONS if votes.grid else _FOR_CLASSES, (votes.axes, None)
+    return dispatch("em_routing", ways, votes.implementation, votes, costs, axes=axes)

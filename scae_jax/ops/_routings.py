@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import digamma
 from jaxtyping import Array, Float
 
+from scae_jax._numerics import digamma, unfused
+from scae_jax._shapes import check_shapes
 from scae_jax.ops._votes import Routed, Votes
 
 
@@ -30,14 +31,13 @@ def dynamic_routing(votes: Votes, bias: Float[Array, "J D"], *, iterations: int 
     >>> round(dynamic_routing(votes, jnp.zeros((1, 4))).activation.item(), 2)  # 4 / (1 + 4)
     0.8
     """
-    predictions = votes.values * votes.activation[..., None, None]
-    logits = jnp.zeros_like(predictions[:1, :1, :1, :, 0])
+    activation, logits = votes.activation[..., None], _no_logits(votes)
     for _ in range(iterations):
-        assignments = _assigned(logits, predictions)
-        total = _weighted_sum(assignments, predictions) + bias[None, None]
+        assignments = _assigned(logits, votes)
+        total = votes.sum_over_children(assignments * activation) + bias[None, None]
         squared = jnp.square(total).sum(axis=-1) + 1e-12
         pose = total * (jnp.sqrt(squared) / (1 + squared))[..., None]
-        logits += _agreement(predictions, pose)
+        logits += activation * votes.sum_over_entries(pose)
     return Routed(pose, squared / (1 + squared), assignments)
 
 
@@ -58,7 +58,7 @@ def self_routing(votes: Votes, kernel: Float[Array, "N D J"], bias: Float[Array,
     assignments = jax.nn.softmax(logits + bias[None, None])
     weights = assignments * votes.activation[..., None]
     total = weights.sum(axis=2)
-    pose = _weighted_sum(weights, votes.values) / (total[..., None] + 1e-9)
+    pose = votes.sum_over_children(weights) / (total[..., None] + 1e-9)
     return Routed(pose, total / (total.sum(axis=-1, keepdims=True) + 1e-9), assignments)
 
 
@@ -90,14 +90,13 @@ def variational_routing(
     >>> variational_routing(votes, jnp.zeros(1)).pose.ravel().tolist()  # 3 votes, and the prior.
     [0.75, 0.75, 0.75, 0.75]
     """
-    *_, parents, entries = votes.values.shape
-    assignments = jnp.full_like(votes.values[..., 0], 1 / parents)
+    entries, assignments = votes.shape[-1], _assigned(_no_logits(votes), votes)
     fit = _update_posterior(votes, assignments)
     for _ in range(iterations - 1):
-        gaps = jnp.square(votes.values - fit.mean[:, :, None]) / fit.scatter[:, :, None]
         shared = fit.log_weight + (fit.log_precision - entries / (1 + fit.load)) / 2
-        freedom = (entries + 1 + fit.load)[:, :, None]
-        assignments = votes.softmax(shared[:, :, None] - freedom * gaps.sum(axis=-1) / 2)
+        sharpness = (entries + 1 + fit.load)[..., None] / (2 * fit.scatter)
+        gaps = votes.sum_over_entries(sharpness, squared_from=fit.mean)
+        assignments = votes.softmax(shared[:, :, None] - gaps)
         fit = _update_posterior(votes, assignments)
     entropy = (entries * math.log(2 * math.pi * math.e) - fit.log_precision) / 2
     logit = -jnp.exp(fit.log_weight) * entropy
@@ -107,13 +106,10 @@ def variational_routing(
 
 
 def _update_posterior(votes: Votes, assignments: Array) -> _Posterior:
-    weights, entries = assignments * votes.activation[..., None], votes.values.shape[-1]
-    count = weights.sum(axis=2)
-    mean = _weighted_sum(weights, votes.values) / (count[..., None] + 1e-9)
-    spread = _weighted_sum(weights, jnp.square(votes.values - mean[:, :, None]))
-    trust = (count / (1 + count))[..., None]
-    scatter = 1 + spread + trust * jnp.square(mean)
-    halves = (entries + 1 + count[..., None] - jnp.arange(entries)[None, None, None]) / 2
+    total, mean, variance = votes.moments(assignments * votes.activation[..., None])
+    count, trust, entries = total[..., 0], total / (1 + total), votes.shape[-1]
+    scatter = 1 + total * variance + trust * jnp.square(mean)
+    halves = (entries + 1 + total - jnp.arange(entries)[None, None, None]) / 2
     log_precision = (digamma(halves) + math.log(2) - jnp.log(scatter)).sum(axis=-1)
     log_weight = digamma(1 + count) - digamma((1 + count).sum(axis=-1, keepdims=True))
     return _Posterior(trust * mean, scatter, count, log_weight, log_precision)
@@ -140,13 +136,13 @@ def inverted_attention_routing(
     >>> inverted_attention_routing(votes, jnp.ones(4), jnp.zeros(4)).pose.round().ravel().tolist()
     [1.0, -1.0, -1.0, 1.0]
     """
-    values = votes.values
-    pose = jnp.zeros_like(values[:, :, 0])
+    logits = _no_logits(votes)
     for _ in range(iterations):
-        assignments = jax.nn.softmax(_agreement(values, pose) / math.sqrt(values.shape[-1]))
-        total = _weighted_sum(assignments, values)
+        assignments = _assigned(logits, votes)
+        total = votes.sum_over_children(assignments)
         pose = jax.nn.standardize(total, variance=total.var(-1, keepdims=True))
         pose = pose * scale[None, None, None] + bias[None, None, None]
+        logits = votes.sum_over_entries(pose / math.sqrt(votes.shape[-1]))
     if readout is None:
         return Routed(pose, jnp.ones_like(pose[..., 0]), assignments)
     return Routed(pose, jax.nn.sigmoid((pose * readout[None, None, None]).sum(-1)), assignments)
@@ -177,29 +173,25 @@ def heinsen_routing(
     >>> heinsen_routing(votes, jnp.zeros((1, 2, 4)), *betas).activation.round(2).tolist()
     [[[0.5, 0.5]]]
     """
-    values, activation = votes.values + bias[None, None], votes.activation[..., None]
-    logits = jnp.zeros_like(values[:1, :1, :1, :, 0])
+    check_shapes(bias=(bias, " ".join(map(str, votes.shape[2:]))))
+    votes = votes.replace(shifts=jnp.asarray(bias, jnp.float32))
+    activation, logits = votes.activation[..., None], _no_logits(votes)
+    if_ignored = jnp.einsum("bpn,nj->bpj", activation[..., 0], beta_ignore, precision="highest")
+    if_used = activation * (beta_use + beta_ignore)[None, None]
     for _ in range(iterations):
-        assignments = _assigned(logits, values)
-        use = activation * assignments
-        score = (beta_use[None, None] * use - beta_ignore[None, None] * (activation - use)).sum(2)
-        shares = use / (use.sum(axis=2, keepdims=True) + 1e-5)
-        mean = _weighted_sum(shares, values)
-        squares = jnp.square(values - mean[:, :, None])
-        variance = _weighted_sum(shares, squares) + min_variance
+        assignments = _assigned(logits, votes)
+        score = unfused((if_used * assignments).sum(axis=2)) - if_ignored
+        _, mean, spread = votes.moments(activation * assignments, epsilon=1e-5)
+        variance = spread + min_variance
         shared = jax.nn.log_sigmoid(score) - jnp.log(variance).sum(axis=-1) / 2
-        logits = shared[:, :, None] - _agreement(squares, 0.5 / variance)
+        logits = shared[:, :, None] - votes.sum_over_entries(0.5 / variance, squared_from=mean)
     return Routed(mean, jax.nn.sigmoid(score), assignments)
 
 
-def _assigned(logits: Array, values: Array) -> Float[Array, "B P N J"]:
-    """The first logits are one child's, or XLA would fold a softmax of a batch of constants."""
-    return jnp.broadcast_to(jax.nn.softmax(logits), values.shape[:-1])
+def _no_logits(votes: Votes) -> Array:
+    """Only one child's, or XLA would fold a softmax of a batch of constants."""
+    return jnp.zeros((1, 1, 1, votes.shape[3]), jnp.float32)
 
 
-def _weighted_sum(weights: Float[Array, "B P N J"], values: Array) -> Float[Array, "B P J D"]:
-    return (weights[..., None] * values).sum(axis=2)
-
-
-def _agreement(values: Array, pose: Float[Array, "B P J D"]) -> Float[Array, "B P N J"]:
-    return (values * pose[:, :, None]).sum(axis=-1)
+def _assigned(logits: Array, votes: Votes) -> Float[Array, "B P N J"]:
+    return jnp.broadcast_to(jax.nn.softmax(logits), votes.shape[:-1])

@@ -32,7 +32,7 @@ def test_quick_ops_and_their_comparison(capsys):
     compare.main(["routing.json", "here.json", "there.json"])
     table = capsys.readouterr().out.splitlines()
     assert "a $lent$ one, s" in table[0]
-    assert len(table) == 2 + 7 + 1
+    assert len(table) == 2 + 8 + 1
     assert Path("comparison.png").stat().st_size
 
 

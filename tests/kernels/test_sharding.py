@@ -70,6 +70,14 @@ def class_routing(name):
     return lambda s, e: ops.class_em_routing(*e, *s, **options), shared, children(2)
 
 
+def vote_sums(name):
+    def function(s, e):
+        votes = ops.conv_votes(*e, s[0], stride=1, implementation=name)
+        return ops.heinsen_routing(votes, *s[1:], iterations=2, min_variance=0.1)
+
+    return function, (normal(2, 2, 2, 3, 4, 4), normal(8, 3, 16), *normal(2, 8, 3)), children()
+
+
 def template_mixture(name):
     def function(s, e):
         return ops.template_mixture_log_prob(e[3], *s[:2], *e[:3], *s[2:], implementation=name)
@@ -244,6 +252,12 @@ def slow(*values):
 @pytest.mark.parametrize("case", [conv_routing, template_mixture])
 def test_ops_with_kernels(case, implementation, way):
     check(case, implementation, way)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("implementation", [*slow(None, "xla", "gpu_interpreted"), *ON_HARDWARE])
+def test_the_sums_over_votes(implementation, way):
+    check(vote_sums, implementation, way)
 
 
 @pytest.mark.parametrize("way", WAYS[:3])

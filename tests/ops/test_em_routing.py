@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from scae_jax import ops
 from scae_jax.kernels.cuda.runtime import call
-from scae_jax.kernels.routing_problem import Problem, make_costs
+from scae_jax.kernels.routing_problem import make_costs
 from scae_jax.ops import _em_steps as reference
 from tests.helpers import (
     CUDA,
@@ -200,16 +200,13 @@ def test_the_kernel_does_not_hide_a_nan(implementation):
 def test_each_child_shares_one_unit_among_all_its_parents(stride):
     a = inputs(grid=(6, 7))
     costs = make_costs(a["beta_a"], a["beta_u"], 3, 0.8, 0.05, 0.2)
-    problem = Problem(
-        a["pose"].reshape(2, 6, 7, 3, 16), a["activation"], a["weights"], None, costs, stride
-    )
-    votes, children = reference.votes_of(problem)[0], problem.children()
-    route = jax.jit(
-        lambda: reference.route(votes, jax.numpy.ravel(a["activation"][0]), children, costs)
-    )
+    votes = ops.conv_votes(a["pose"], a["activation"], a["weights"], stride=stride)
+    votes, children = votes.replace(implementation="reference"), votes.children
     covered = np.ones((6, 7, 3))
     covered[5] = stride == 1
-    for assignments in np.asarray(route().assignments):
+    for assignments in (
+        np.asarray(x.assignments[0]) for x in jax.jit(reference.iterate)(votes, costs)
+    ):
         shares = np.bincount(children.ravel(), assignments.sum(axis=-1).ravel(), covered.size)
         assert_close(shares, covered.ravel())
 

@@ -109,7 +109,9 @@ def test_dynamic_routing_is_short_and_sends_children_where_they_agree():
 def test_the_benchmark_times_a_routing_of_ones_own(capsys):
     flags = ["--quick", "--implementations=cpu", "--routing=tests.tasks.own:GatedMean"]
     assert benchmark.main(flags) == 0
-    assert "GatedMean, 1 device(s) | xla" in capsys.readouterr().out
+    assert "GatedMean, 1 device(s) | cpu" in capsys.readouterr().out
+    assert benchmark.main([*flags[:2], "--routing=dynamic", "--layer=signal"]) == 0
+    assert "signal, batch 4, 2 iterations, 6,400 parameters, dynamic" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

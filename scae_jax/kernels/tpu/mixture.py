@@ -1,17 +1,13 @@
 """The template mixture with Pallas kernels for TPUs. They leave the background to XLA."""
 
-import functools
-
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from scae_jax.kernels.passes import Arrays, from_passes
 from scae_jax.kernels.scene import Scene, pixel_centres
 from scae_jax.kernels.tpu import mixture_kernels as kernels
 from scae_jax.kernels.tpu.pallas import Along, Target, pad_to
 from scae_jax.kernels.xla.mixture import add_background
-
-Arrays = dict[str, Array]
 
 _TILE = 256
 _SMALLEST_SIDE = 16  # Of a template, as the matrix unit gets it.
@@ -97,9 +93,4 @@ def _backward(
     }, None
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _log_sums(target: Target, learned: Arrays, grid: Arrays) -> tuple[Array, Array]:
-    return _forward(target, learned, grid)[0]
-
-
-_log_sums.defvjp(_forward, _backward)
+_log_sums = from_passes(_forward, _backward, 0)

@@ -1,7 +1,6 @@
 """Convolutional EM routing with Pallas kernels for TPUs. Each pass over the votes is one launch."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -10,13 +9,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax.kernels.routing_problem import Costs, Problem
+from scae_jax.kernels.passes import Arrays, from_passes
+from scae_jax.kernels.routing_problem import Costs, Voters
 from scae_jax.kernels.tpu import routing_kernels as kernels
 from scae_jax.kernels.tpu.pallas import Along, Target, pad_to
 from scae_jax.kernels.tpu.routing_windows import TpuWindows
 from scae_jax.kernels.xla.routing_windows import Windows
-
-Arrays = dict[str, Array]
 
 _TILE = 128
 _LANES = 128  # A TPU holds the weights of so many children in one register's lanes.
@@ -92,24 +90,26 @@ class _Layout:
 
 
 def solve(
-    problem: Problem, *, target: Target
+    voters: Voters, costs: Costs, *, target: Target
 ) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
-    windows = Windows.of(problem, examples_first=False)
-    types, parents, size = problem.weights.shape[2:5]
+    windows = Windows.of(voters, examples_first=False)
+    types, parents, size = voters.weights.shape[2:5]
     layout = _Layout(target, windows, parents, size)
-    by_column = problem.pose.reshape(*problem.pose.shape[:4], -1, size).transpose(3, 5, 4, 1, 2, 0)
-    weights = problem.weights.reshape(-1, parents, size, size).transpose(2, 3, 1, 0)
+    by_column = voters.child_pose.reshape(*voters.child_pose.shape[:4], -1, size).transpose(
+        3, 5, 4, 1, 2, 0
+    )
+    weights = voters.weights.reshape(-1, parents, size, size).transpose(2, 3, 1, 0)
     lanes = min(_LANES, weights.shape[-1])
     weights = pad_to(weights, layout.per_parent[0], -(-weights.shape[-1] // lanes) * lanes)
     learned = {
         "pose": layout.gather(by_column.reshape(types, 16, *by_column.shape[3:])),
-        "activation": layout.gather(problem.activation.transpose(3, 1, 2, 0)),
+        "activation": layout.gather(voters.child_activation.transpose(3, 1, 2, 0)),
         "weights": jnp.moveaxis(weights.reshape(*weights.shape[:3], -1, lanes), 3, 0),
     }
-    uniform = jnp.repeat(-jnp.log(problem.uniform_assignments().T), windows.batch, axis=1)
-    results = _route(layout, learned, layout.padded(uniform, _NEVER), problem.costs)
-    mean, logit = (x[..., :parents, : layout.positions] for x in results)
-    return windows.by_example(mean.reshape(16, parents, -1).swapaxes(0, 1), logit)
+    uniform = jnp.repeat(-jnp.log(voters.uniform_assignments().T), windows.batch, axis=1)
+    results = _route(layout, learned, layout.padded(uniform, _NEVER), costs.table())
+    mean, logit = (windows.apart(x[..., :parents, : layout.positions]) for x in results)
+    return mean.reshape(16, *logit.shape).T, jax.nn.sigmoid(logit).T
 
 
 def _named(t: int, *names: str) -> list[str]:
@@ -124,24 +124,18 @@ def _for_score_gradients(t: int) -> list[str]:
     return [*_named(t, *_SLOPES, "d_child"), *_for_assignments(t)]
 
 
-def _cost_table(layout: _Layout, costs: Costs, t: int) -> Float[Array, "4 J 1"]:
-    """Bias, gain, unit cost and floor: logit = bias - gain total (unit cost + log spread)."""
-    lambda_ = costs.lambdas[t]
-    rows = lambda_ * costs.beta_a, lambda_ * costs.cost_scale, 16 * costs.beta_u, costs.min_variance
-    padded = [
-        pad_to(jnp.broadcast_to(row, layout.parents), layout.per_parent[0], value=padding)
-        for row, padding in zip(rows, (-_NEVER, 0.0, 0.0, 1.0), strict=True)
-    ]
-    return jnp.stack(padded)[..., None]
+def _padded_costs(layout: _Layout, costs: Float[Array, "4 J"]) -> Float[Array, "4 J 1"]:
+    rows = zip(costs, (-_NEVER, 0.0, 0.0, 1.0), strict=True)
+    return jnp.stack([pad_to(row, layout.per_parent[0], value=x) for row, x in rows])[..., None]
 
 
 def _forward(
-    layout: _Layout, learned: Arrays, uniform: Array, costs: Costs
-) -> tuple[tuple[Array, Array], tuple[Arrays, Costs]]:
+    layout: _Layout, learned: Arrays, uniform: Array, costs: Float[Array, "T 4 J"]
+) -> tuple[tuple[Array, Array], tuple[Arrays, Array]]:
     arrays = learned | {"normaliser_0": uniform}
-    for t in range(costs.iterations):
-        last, normaliser = t == costs.iterations - 1, f"normaliser_{t + 1}"
-        arrays["costs"] = _cost_table(layout, costs, t)
+    for t in range(len(costs)):
+        last, normaliser = t == len(costs) - 1, f"normaliser_{t + 1}"
+        arrays["costs"] = _padded_costs(layout, costs[t])
         outputs = layout.shapes(t, *_FIT, *_STATISTICS) | (
             {} if last else {normaliser: uniform.shape}
         )
@@ -155,13 +149,13 @@ def _forward(
 
 
 def _backward(
-    layout: _Layout, saved: tuple[Arrays, Costs], cotangents: tuple[Array, Array]
-) -> tuple[Arrays, None, Costs]:
+    layout: _Layout, saved: tuple[Arrays, Array], cotangents: tuple[Array, Array]
+) -> tuple[Arrays, None, Array]:
     arrays, costs = saved[0] | {"d_mean": cotangents[0], "d_logit": cotangents[1]}, saved[1]
-    iterations, d_activation = range(costs.iterations), jnp.zeros_like(arrays["activation"])
+    iterations, d_activation = range(len(costs)), jnp.zeros_like(arrays["activation"])
     for t in reversed(iterations):
         last, d_child = t == iterations[-1], f"d_child_{t}"
-        arrays["costs"] = _cost_table(layout, costs, t)
+        arrays["costs"] = _padded_costs(layout, costs[t])
         names = ["costs", *_named(t, *_FIT, *_STATISTICS), *_for_assignments(t)]
         names += ["d_mean", "d_logit"] if last else _for_score_gradients(t + 1)
         outputs = layout.shapes(t, *_SLOPES[1:], "d_logit", "d_floor") | {
@@ -172,13 +166,15 @@ def _backward(
         if t:
             arrays[d_child] = layout.across_windows(arrays[d_child], jnp.add, 0.0, 0.0)
 
-    def through_costs(costs: Costs) -> Array:
+    def through_costs(costs: Array) -> Array:
         """Has the gradient that the costs get."""
         terms = []
-        for t in iterations:
+        for t, (bias, gain, unit_cost, floor) in enumerate(costs[..., None]):
             names = _named(t, "total", "log_spread", "d_logit", "d_floor")
             total, log_spread, d_logit, d_floor = (arrays[n][: layout.parents] for n in names)
-            terms.append(d_logit * costs.logit(t, total, log_spread) + d_floor * costs.min_variance)
+            terms.append(
+                d_logit * (bias - gain * total * (unit_cost + log_spread)) + d_floor * floor
+            )
         return jnp.sum(sum(terms))
 
     tiles = layout.per_parent[1] // _TILE
@@ -195,9 +191,4 @@ def _backward(
     return d_learned, None, jax.grad(through_costs)(costs)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _route(layout: _Layout, learned: Arrays, uniform: Array, costs: Costs) -> tuple[Array, Array]:
-    return _forward(layout, learned, uniform, costs)[0]
-
-
-_route.defvjp(_forward, _backward)
+_route = from_passes(_forward, _backward, 0)

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax.kernels.routing_problem import Problem
+from scae_jax.kernels.routing_problem import Voters
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,10 +26,15 @@ class Windows:
     examples_first: bool
 
     @classmethod
-    def of(cls, problem: Problem, *, examples_first: bool) -> Self:
-        grid, size = problem.pose.shape[1:3], problem.weights.shape[:2]
+    def of(cls, voters: Voters, *, examples_first: bool) -> Self:
+        grid, size = voters.child_pose.shape[1:3], voters.weights.shape[:2]
         return cls(
-            problem.pose.shape[0], grid, problem.parent_grid, size, problem.stride, examples_first
+            voters.child_pose.shape[0],
+            grid,
+            voters.parent_grid,
+            size,
+            voters.stride,
+            examples_first,
         )
 
     def gather(self, grid: Float[Array, "I *D H W B"]) -> Float[Array, "N *D Q"]:
@@ -51,7 +56,7 @@ class Windows:
         """Replaces each value by its combination over all the windows that hold the same child."""
         if self.parent_grid == (1, 1):
             return values
-        taps = self._apart(values).reshape(len(self.taps), -1, *self.parent_grid, self.batch)
+        taps = self.apart(values).reshape(len(self.taps), -1, *self.parent_grid, self.batch)
         spread = []
         for corner, tap in zip(self.taps, taps, strict=True):
             margins = [
@@ -61,13 +66,7 @@ class Windows:
             spread.append(jax.lax.pad(tap, jnp.float32(neutral), [(0, 0, 0), *margins, (0, 0, 0)]))
         return self.gather(functools.reduce(combine, spread))
 
-    def by_example(
-        self, mean: Float[Array, "J 16 Q"], logit: Float[Array, "J Q"]
-    ) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
-        """The parents' poses and activations, in the layout that implementations return."""
-        return self._apart(mean).transpose(3, 2, 0, 1), self._apart(jax.nn.sigmoid(logit)).T
-
-    def _apart(self, values: Float[Array, "*rest Q"]) -> Float[Array, "*rest P B"]:
+    def apart(self, values: Float[Array, "*rest Q"]) -> Float[Array, "*rest P B"]:
         if self.examples_first:
             return values.reshape(*values.shape[:-1], self.batch, -1).swapaxes(-1, -2)
         return values.reshape(*values.shape[:-1], -1, self.batch)

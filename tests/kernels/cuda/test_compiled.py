@@ -1,5 +1,6 @@
 """What NVRTC and XLA's GPU compiler make of the kernels and the steps. None of it needs a GPU."""
 
+import functools
 import importlib.metadata
 import importlib.util
 import json
@@ -17,6 +18,7 @@ from benchmarks._stand_ins import stand_in
 from scae_jax.configs._files import SHIPPED
 from scae_jax.kernels.cuda.runtime import nvrtc
 from tests.helpers import ROOT, TINY, finish, flags, read_config, start, task_of
+from tests.ops import test_vote_sums as sums
 
 needs_compilers = pytest.mark.skipif(
     not all(map(importlib.util.find_spec, ("cuda", "jax_plugins"))),
@@ -53,6 +55,17 @@ def test_steps_keep_to_their_budgets(name):
         issued = sum(kernel["calls"] * kernel["warp_instructions"] for kernel in routing)
         assert issued > 11 * 64 * 43.6e6 / 32
         assert issued / (MULTIPROCESSORS * 4 * 1.98e9) < row["kernels_floor_seconds"] <= 3e-3
+
+
+@needs_compilers
+@pytest.mark.slow
+def test_the_sums_over_votes_fit_the_registers_and_fill_a_gpu():
+    sizes = {"grid": (14, 14), "window": (3, 3), "children": 32, "parents": 32, "batch": 64}
+    arrays = jax.eval_shape(lambda: sums.with_shifts(sums.inputs(**sizes)))
+    traced = jax.jit(functools.partial(sums.sums_and_gradients, "gpu")).trace(arrays)
+    kernels = list(_gpu_analysis._kernels(traced.jaxpr, [75, 80, 90, 100]))
+    assert {"routing_sums", "routing_vote_gradients"} < {kernel["name"] for kernel in kernels}
+    assert_fit_and_fill(kernels)
 
 
 @needs_compilers

@@ -11,6 +11,7 @@ from scae_jax import ops
 from scae_jax.kernels import cuda
 from tests.helpers import CUDA, assert_close
 from tests.kernels.cuda.test_fused_stages import block_case, decoder_case, outputs_and_gradients
+from tests.ops import test_vote_sums
 from tests.ops.test_em_routing import inputs
 from tests.ops.test_template_mixture import scene
 
@@ -21,10 +22,18 @@ def case_of(op, arrays, **settings):
     return lambda name, arrays: op(**arrays, **settings, implementation=name), arrays
 
 
+def routing_case():
+    def function(name, arrays):
+        em = ops.conv_em_routing(**arrays[0], stride=1, iterations=2, implementation=name)
+        return *em, *test_vote_sums.all_sums(name, arrays[1])
+
+    return function, (inputs(), test_vote_sums.with_shifts(test_vote_sums.inputs()))
+
+
 CASES = {  # By the folder of its kernels.
     "mixture": lambda: case_of(ops.template_mixture_log_prob, scene()),
     "objects": lambda: decoder_case(35),
-    "routing": lambda: case_of(ops.conv_em_routing, inputs(), stride=1, iterations=2),
+    "routing": routing_case,
     "set_block": lambda: block_case(3, 7, 5, 2),
 }
 

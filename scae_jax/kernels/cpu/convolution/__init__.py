@@ -1,22 +1,14 @@
 """The convolution on CPUs: lays the arrays out for its kernels, and calls them."""
 
-import functools
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from scae_jax.kernels.cpu.convolution import direct_kernels, winograd
 from scae_jax.kernels.cpu.convolution.direct_kernels import CHUNK
-from scae_jax.kernels.cpu.native.call import (
-    floats,
-    integers,
-    kernel_call,
-    reduction_tasks,
-    sum_over_tasks,
-)
+from scae_jax.kernels.cpu.native.call import floats, integers, kernel_call, reduction_tasks
 from scae_jax.kernels.cpu.native.tiles import PANEL, TILE
+from scae_jax.kernels.passes import from_passes
 
 
 def conv_relu(x: Array, weights: Array, bias: Array, *, stride: int) -> Array:
@@ -45,11 +37,10 @@ def _window_starts(shape: tuple[int, ...], size: int, stride: int) -> np.ndarray
     return ((rows[:, None] * width + columns) * channels).astype(np.int32)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
-def _conv_relu(x: Array, weights: Array, bias: Array, stride: int) -> Array:
+def _forward(x: Array, weights: Array, bias: Array, stride: int) -> tuple[Array, tuple[Array, ...]]:
     size, _, _, features = weights.shape
     starts = _window_starts(x.shape, size, stride)
-    return kernel_call(
+    y = kernel_call(
         direct_kernels.conv_forward,
         tasks=-(-len(x) * starts.size // CHUNK),
         inputs={
@@ -61,19 +52,12 @@ def _conv_relu(x: Array, weights: Array, bias: Array, stride: int) -> Array:
         outputs={"y": floats(len(x), *starts.shape, features)},
         size=size,
     )["y"]
-
-
-def _forward(x: Array, weights: Array, bias: Array, stride: int) -> tuple[Array, tuple[Array, ...]]:
-    y = _conv_relu(x, weights, bias, stride)
     return y, (x, weights, y)
 
 
-def _backward(stride: int, saved: tuple[Array, ...], d_y: Array) -> tuple[Array, Array, Array]:
+def _backward(stride: int, saved: tuple[Array, Array, Array], d_y: Array) -> tuple[Array, ...]:
     # Two kernels, so that XLA drops the first where the input is the image.
-    x, weights, y = saved
-    return _input_gradient(x, weights, y, d_y, stride), *_weight_gradients(
-        x, weights, y, d_y, stride
-    )
+    return _input_gradient(*saved, d_y, stride), *_weight_gradients(*saved, d_y, stride)
 
 
 def _input_gradient(x: Array, weights: Array, y: Array, d_y: Array, stride: int) -> Array:
@@ -97,24 +81,19 @@ def _weight_gradients(
 ) -> tuple[Array, Array]:
     size, _, channels, features = weights.shape
     starts = _window_starts(x.shape, size, stride)
-    tasks = reduction_tasks(-(-len(x) * starts.size // CHUNK))
-    partial = kernel_call(
+    found = kernel_call(
         direct_kernels.conv_weight_gradients,
-        tasks=tasks,
+        tasks=reduction_tasks(-(-len(x) * starts.size // CHUNK)),
         inputs={"x": x, "y": y, "d_y": d_y, "starts": starts.ravel()},
-        outputs={
-            "d_weights": floats(tasks, size, size * channels, features),
-            "d_bias": floats(tasks, features),
-        },
+        outputs={"d_weights": floats(size, size * channels, features), "d_bias": floats(features)},
+        summed=("d_weights", "d_bias"),
         scratch={
             "d_panels": floats(features // PANEL, CHUNK, PANEL),
             "strip": floats(CHUNK, TILE),
             "offsets": integers(CHUNK),
         },
     )
-    return sum_over_tasks(partial["d_weights"]).reshape(weights.shape), sum_over_tasks(
-        partial["d_bias"]
-    )
+    return found["d_weights"].reshape(weights.shape), found["d_bias"]
 
 
-_conv_relu.defvjp(_forward, _backward)
+_conv_relu = from_passes(_forward, _backward, 3)

@@ -1,24 +1,17 @@
 """The convolution in Winograd's form on CPUs: lays out its tiles, and calls its kernels."""
 
-import functools
 import itertools
 import math
 
-import jax
 import numpy as np
 from jaxtyping import Array
 
 from scae_jax.kernels.cpu.convolution import winograd_kernels as kernels
 from scae_jax.kernels.cpu.convolution.winograd_kernels import Schemes
 from scae_jax.kernels.cpu.convolution.winograd_scheme import Scheme
-from scae_jax.kernels.cpu.native.call import (
-    Spec,
-    floats,
-    kernel_call,
-    reduction_tasks,
-    sum_over_tasks,
-)
+from scae_jax.kernels.cpu.native.call import Spec, floats, kernel_call, reduction_tasks
 from scae_jax.kernels.cpu.native.tiles import PANEL, TILE
+from scae_jax.kernels.passes import from_passes
 
 _LONGEST_CHUNK = 12 * TILE
 # A product's transforms take as long as multiplying this many channels.
@@ -84,11 +77,12 @@ def _transform_weights(weights: Array, schemes: Schemes) -> Array:
     )["weights"]
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
-def conv_relu(x: Array, weights: Array, bias: Array, schemes: Schemes) -> Array:
+def _forward(
+    x: Array, weights: Array, bias: Array, schemes: Schemes
+) -> tuple[Array, tuple[Array, ...]]:
     """Channels and features must be whole panels."""
     tables = _tables(x, schemes)
-    return kernel_call(
+    y = kernel_call(
         kernels.winograd_forward,
         tasks=(tasks := reduction_tasks(len(x))),
         inputs={"x": x, "weights": _transform_weights(weights, schemes), "bias": bias, **tables},
@@ -97,12 +91,6 @@ def conv_relu(x: Array, weights: Array, bias: Array, schemes: Schemes) -> Array:
         schemes=schemes,
         shares=tasks,
     )["y"]
-
-
-def _forward(
-    x: Array, weights: Array, bias: Array, schemes: Schemes
-) -> tuple[Array, tuple[Array, ...]]:
-    y = conv_relu(x, weights, bias, schemes)
     return y, (x, weights, y)
 
 
@@ -118,15 +106,16 @@ def _backward(schemes: Schemes, saved: tuple[Array, ...], d_y: Array) -> tuple[A
         inputs={"x": x, "y": y, "d_y": d_y, "weights": transposed, **tables},
         outputs={
             "d_x": floats(*x.shape),
-            "d_taps": floats(tasks, size, size, *panels),
-            "d_bias": floats(tasks, features),
+            "d_taps": floats(size, size, *panels),
+            "d_bias": floats(features),
         },
+        summed=("d_taps", "d_bias"),
         scratch=_scratch(x, features, tables, _longest_side(schemes))
         | {"d_weights": floats(len(transposed), *panels)},
         schemes=schemes,
     )
-    d_weights = sum_over_tasks(results["d_taps"]).swapaxes(2, 3).reshape(weights.shape)
-    return results["d_x"], d_weights, sum_over_tasks(results["d_bias"])
+    d_weights = results["d_taps"].swapaxes(2, 3).reshape(weights.shape)
+    return results["d_x"], d_weights, results["d_bias"]
 
 
-conv_relu.defvjp(_forward, _backward)
+conv_relu = from_passes(_forward, _backward, 3)

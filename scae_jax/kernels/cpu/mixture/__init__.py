@@ -1,8 +1,5 @@
 """The template mixture on CPUs: lays the arrays out for the fused kernels, and calls them."""
 
-import functools
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -10,22 +7,14 @@ from jaxtyping import Array, Float
 from scae_jax._numerics import HALF_LOG_TWO_PI
 from scae_jax.kernels.cpu.mixture import kernels
 from scae_jax.kernels.cpu.mixture.parts import RUN
-from scae_jax.kernels.cpu.native.call import (
-    Spec,
-    floats,
-    integers,
-    kernel_call,
-    reduction_tasks,
-    sum_over_tasks,
-)
+from scae_jax.kernels.cpu.native.call import Spec, floats, integers, kernel_call, reduction_tasks
 from scae_jax.kernels.cpu.native.language import LANES
+from scae_jax.kernels.passes import Arrays, from_passes
 from scae_jax.kernels.scene import Scene, pixel_centres
 
 # Compact tiles follow the edge of a rotated part more closely than strips do.
 _TILE_HEIGHT = 2
 _TILE_WIDTH = LANES // _TILE_HEIGHT
-
-Arrays = dict[str, Array]
 
 
 def log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Float[Array, " B"]:
@@ -96,11 +85,6 @@ def _scratch(arrays: Arrays) -> dict[str, Spec]:
     }
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2))
-def _mixture(arrays: Arrays, size: tuple[int, int], tied: bool) -> Array:
-    return _forward(arrays, size, tied)[0]
-
-
 def _forward(
     arrays: Arrays, size: tuple[int, int], tied: bool
 ) -> tuple[Array, tuple[Arrays, Array]]:
@@ -123,7 +107,7 @@ def _backward(
     arrays, log_sums = saved
     batch, _, tiles, _ = arrays["image"].shape
     tasks = min(batch, 2 * reduction_tasks(batch))  # Short tasks leave no thread waiting long.
-    shared = {"cells", "background", "background_logit", "precision", "logit_gain"}
+    shared = ("cells", "background", "background_logit", "precision", "logit_gain")
     scratch = _scratch(arrays)
     scratch["d_black_weight"] = scratch["black_weight"]
     scratch["black_shares"] = floats(tiles, arrays["image"].shape[1], LANES)
@@ -131,15 +115,12 @@ def _backward(
         kernels.mixture_backward,
         tasks=tasks,
         inputs=arrays | _grid(size) | {"log_sums": log_sums, "cotangent": cotangent},
-        outputs={
-            f"d_{name}": floats(tasks, *array.shape) if name in shared else floats(*array.shape)
-            for name, array in arrays.items()
-        },
+        outputs={f"d_{name}": floats(*array.shape) for name, array in arrays.items()},
+        summed=[f"d_{name}" for name in shared],
         scratch=scratch,
         tied=tied,
     )
-    gradients = {name: results[f"d_{name}"] for name in arrays}
-    return (gradients | {name: sum_over_tasks(gradients[name]) for name in shared},)
+    return ({name: results[f"d_{name}"] for name in arrays},)
 
 
-_mixture.defvjp(_forward, _backward)
+_mixture = from_passes(_forward, _backward, 1, 2)

@@ -5,7 +5,7 @@ import functools
 import operator
 import os
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -42,11 +42,6 @@ def reduction_tasks(items: int) -> int:
     return max(1, min(items, max(8, usable_cores())))
 
 
-def sum_over_tasks(partial: jax.Array) -> jax.Array:
-    """Plain additions: XLA's threaded reduction would hold a thread while the next kernel runs."""
-    return functools.reduce(operator.add, jax.numpy.unstack(partial))
-
-
 def share(task: Value, tasks: int, items: int) -> tuple[Value, Value]:
     """The start and stop of a task's items."""
     return task * items // tasks, (task + 1) * items // tasks
@@ -69,15 +64,18 @@ def kernel_call(
     tasks: int,
     inputs: Mapping[str, jax.typing.ArrayLike],
     outputs: Mapping[str, Spec],
+    summed: Collection[str] = (),
     scratch: Mapping[str, Spec] | None = None,
     **options: Any,
 ) -> dict[str, jax.Array]:
     """Runs `kernel(task, refs, **options)` for every task, in parallel.
 
     `refs` has an `Array` for each input, output and scratch name. Outputs and scratch start
-    uninitialised; each thread has its own scratch. Options are static and hashable.
+    uninitialised; each thread has its own scratch. Options are static and hashable. In `refs`, the
+    `summed` outputs have a leading axis of tasks, over which they are then added up.
     """
     scratch = scratch or {}
+    outputs = {**outputs, **{name: floats(tasks, *outputs[name].shape) for name in summed}}
     launch = _Launch(
         kernel=kernel,
         options=tuple(options.items()),
@@ -87,8 +85,9 @@ def kernel_call(
         outputs=tuple(outputs.values()),
         scratch=tuple(scratch.values()),
     )
-    results = _kernel_p.bind(*inputs.values(), launch=launch)
-    return dict(zip(outputs, results, strict=False))
+    found = dict(zip(outputs, _kernel_p.bind(*inputs.values(), launch=launch), strict=False))
+    # Plain additions: XLA's threaded reduction would hold a thread while the next kernel runs.
+    return found | {x: functools.reduce(operator.add, jax.numpy.unstack(found[x])) for x in summed}
 
 
 def _result_types(launch: _Launch) -> list[Spec]:

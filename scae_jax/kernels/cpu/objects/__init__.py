@@ -1,7 +1,5 @@
 """`score_votes` on CPUs: lays the arrays out for its kernels, and calls them."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,8 +8,7 @@ from jaxtyping import Array, Float
 from scae_jax.kernels.cpu.native.call import floats, kernel_call
 from scae_jax.kernels.cpu.native.language import LANES
 from scae_jax.kernels.cpu.objects.kernels import scores_backward, scores_forward
-
-Arrays = dict[str, Array]
+from scae_jax.kernels.passes import Arrays, from_passes
 
 
 def score_votes(
@@ -40,11 +37,12 @@ def score_votes(
     return scores | {name: scores[name][..., :votes] for name in ("joint", "vote_presence")}
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _scores(similarity: bool, deformations: bool, learned: Arrays, fixed: Arrays) -> Arrays:
+def _forward(
+    similarity: bool, deformations: bool, learned: Arrays, fixed: Arrays
+) -> tuple[Arrays, Arrays]:
     batch, objects, _ = fixed["noise"].shape
     per_vote = floats(batch, objects, fixed["pose"].shape[-1])
-    return kernel_call(
+    scores = kernel_call(
         scores_forward,
         tasks=batch,
         inputs=learned | fixed,
@@ -56,12 +54,7 @@ def _scores(similarity: bool, deformations: bool, learned: Arrays, fixed: Arrays
         similarity=similarity,
         deformations=deformations,
     )
-
-
-def _forward(
-    similarity: bool, deformations: bool, learned: Arrays, fixed: Arrays
-) -> tuple[Arrays, Arrays]:
-    return _scores(similarity, deformations, learned, fixed), learned | fixed
+    return scores, learned | fixed
 
 
 def _backward(
@@ -78,4 +71,4 @@ def _backward(
     return {"outputs": found["d_outputs"], "offsets": found["d_offsets"]}, None
 
 
-_scores.defvjp(_forward, _backward)
+_scores = from_passes(_forward, _backward, 0, 1)

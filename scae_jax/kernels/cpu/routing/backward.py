@@ -29,7 +29,6 @@ def routing_backward(task: Value, refs: Refs) -> None:
     for name in ("weights", "bias", "gain", "unit_cost", "min_variance"):
         getattr(refs, f"d_{name}").at(task).fill(0.0)
     for example in loop(*_shrinking_share(task, refs.d_weights.shape[0], refs.activation.shape[0])):
-        refs.d_pose.at(example).fill(0.0)
         refs.d_children.fill(0.0)
         for iteration in reversed(range(refs.gain.shape[0])):
             refs.per_child.fill(0.0)
@@ -40,7 +39,21 @@ def routing_backward(task: Value, refs: Refs) -> None:
                 refs.d_children[children] += d_child
         for child in loop(refs.activation.shape[1]):
             refs.d_activation[example, child] = refs.d_children[child]
-        undo_votes(refs, example, task)
+        undo_votes(refs, example, task, _factors, _prefetch_factors)
+
+
+def _factors(parents: Parents, n: Value, child: Value) -> list[Value]:
+    """Of a vote's lines: r for every iteration, and then d_scores for every E step."""
+    refs, iterations = parents.refs, range(parents.refs.gain.shape[0])
+    activation = refs.activation[parents.example, child]
+    factors = [parents.assignment(t, n) * activation for t in iterations]
+    return factors + [parents.slot(refs.d_scores, t)[n, :] for t in iterations[:-1]]
+
+
+def _prefetch_factors(parents: Parents, n: Value) -> None:
+    for t in range(parents.refs.gain.shape[0] - 1):
+        parents.prefetch(t + 1, n)
+        parents.slot(parents.refs.d_scores, t).at(n).prefetch()
 
 
 def _shrinking_share(task: Value, tasks: int, examples: int) -> tuple[Value, Value]:

@@ -1,22 +1,30 @@
-"""The last pass of the backward routing kernel: from slopes to the gradients of poses and weights.
+"""The last pass of a backward kernel: from slopes to the gradients of poses and weights.
 
-A vote's gradient is a sum of straight lines in the vote, each times a *factor*: r for every
-iteration, and then d_scores for every E step. A *run* of the window's children goes through every
-position before the next does, so that its weights and their gradients stay in the first cache.
+A vote's gradient is a sum of straight lines in the vote, each times a *factor* of that vote. A
+*run* of the window's children goes through every position before the next does, so that its
+weights and their gradients stay in the first cache.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from scae_jax.kernels.cpu.native import functions as fn
 from scae_jax.kernels.cpu.native.call import Refs
 from scae_jax.kernels.cpu.native.language import Array, Span, Value, accumulators, loop
-from scae_jax.kernels.cpu.routing.votes import COLUMNS, ROWS, Entry, Parents, abreast, terms, votes
+from scae_jax.kernels.cpu.routing.votes import COLUMNS, ROWS, Parents, abreast, terms, votes
 
-INTERCEPT, SLOPE = range(2)
+INTERCEPT, SLOPE = range(2)  # Level lines have only the first.
 
 
-def undo_votes(refs: Refs, example: Value, task: Value) -> None:
+def undo_votes(
+    refs: Refs,
+    example: Value,
+    task: Value,
+    factors: Callable[[Parents, Value, Value], list[Value]],
+    prefetch: Callable[[Parents, Value], None],
+) -> None:
+    """`factors` takes a child's indices in the window and the example, and `prefetch` the first."""
     (positions, _, length), (blocks, run) = refs.uniform.shape, refs.d_votes.shape[:2]
+    refs.d_pose.at(example).fill(0.0)
     for first in loop(0, refs.weights.shape[2], run):
         refs.d_run_weights.fill(0.0)
         for own, whole in _run_places(refs, first):
@@ -25,10 +33,14 @@ def undo_votes(refs: Refs, example: Value, task: Value) -> None:
             first_child = refs.line_starts[position, first // length] + first % length
             poses = refs.pose.at(example, first_child).reshape(run, 16)
             for block in loop(blocks):
-                _vote_gradients(Parents(refs, example, position, block), first, first_child, poses)
+                parents = Parents(refs, example, position, block)
+                for step in loop(run):
+                    for i, factor in enumerate(factors(parents, first + step, first_child + step)):
+                        refs.factors[step, i, :] = factor
+                _vote_gradients(parents, task, first, poses)
             for step in loop(run):  # In one loop, the stores of one hide behind the other's sums.
                 for block in loop(blocks):
-                    _prefetch(Parents(refs, example, position + 1, block), first, step)
+                    prefetch(Parents(refs, example, position + 1, block), first + step)
                     _weight_gradients(refs, block, step, poses.at(step).volatile)
                 _pose_gradient(refs, step, refs.d_pose.at(example, first_child + step))
         for own, whole in _run_places(refs, first):
@@ -45,38 +57,26 @@ def _run_places(refs: Refs, first: Value) -> Iterator[tuple[tuple[Value, ...], t
                     yield (block, step, column, slot), (block, column, first + step, slot)
 
 
-def _vote_gradients(parents: Parents, first: Value, first_child: Value, poses: Array) -> None:
-    refs, iterations = parents.refs, range(parents.refs.gain.shape[0])
-    run, count, _ = refs.factors.shape
-    for step in loop(run):
-        activation = refs.activation[parents.example, first_child + step]
-        factors = [parents.assignment(t, first + step) * activation for t in iterations]
-        factors += [parents.slot(refs.d_scores, t)[first + step, :] for t in iterations[:-1]]
-        for i, factor in enumerate(factors):
-            refs.factors[step, i, :] = factor
-
+def _vote_gradients(parents: Parents, task: Value, first: Value, poses: Array) -> None:
+    refs, block, slopes = parents.refs, parents.block, parents.slot(parents.refs.slopes)
+    (run, count, _), parts = refs.factors.shape, range(slopes.shape[-2])
     for column in loop(COLUMNS):
         for top in loop(0, ROWS, abreast()):
-            lines: dict[Entry, list[list[Value]]] = {}
-            for row in (top + i for i in range(abreast())):
-                both = parents.slot(refs.slopes).at(column, row)
-                lines[column, row] = [
-                    [both[i, x, :] for i in range(count)] for x in (SLOPE, INTERCEPT)
-                ]
+            entries = [(column, top + i) for i in range(abreast())]
+            lines = {
+                (e, x): [slopes[*e, i, x, :] for i in range(count)] for e in entries for x in parts
+            }
             for step in loop(run):
-                factors = [refs.factors[step, i, :] for i in range(count)]
-                weights = {column: refs.run_weights.at(parents.block, step, column)}
-                for entry, vote in list(votes(refs, poses.at(step), weights, first + step, lines)):
-                    slope, intercept = (fn.dot(factors, x) for x in lines[entry])
-                    refs.d_votes[parents.block, step, *entry, :] = intercept + slope * vote
-
-
-def _prefetch(parents: Parents, first: Value, step: Value) -> None:
-    """What `_vote_gradients` will read of one child."""
-    refs = parents.refs
-    for t in range(refs.gain.shape[0] - 1):
-        parents.prefetch(t + 1, first + step)
-        parents.slot(refs.d_scores, t).at(first + step).prefetch()
+                n, factors = first + step, [refs.factors[step, i, :] for i in range(count)]
+                weights, pose = {column: refs.run_weights.at(block, step, column)}, poses.at(step)
+                cast = dict(votes(parents, pose, weights, n, entries) if SLOPE in parts else ())
+                for entry in entries:
+                    d_vote = fn.dot(factors, lines[entry, INTERCEPT])
+                    if cast:
+                        d_vote = d_vote + fn.dot(factors, lines[entry, SLOPE]) * cast[entry]
+                    refs.d_votes[block, step, *entry, :] = d_vote
+                    if hasattr(refs, "shifts"):
+                        refs.d_shifts[task, block, column, n, entry[1], :] += d_vote
 
 
 def _weight_gradients(refs: Refs, block: Value, step: Value, pose: Array) -> None:

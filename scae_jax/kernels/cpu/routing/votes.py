@@ -1,4 +1,4 @@
-"""What the forward and backward routing kernels share.
+"""What the kernels that cast votes share.
 
 A vector holds one *block* of parent types. A pass over a window works on a few columns of the 4x4
 votes, whose sums fit the registers: a diagonal Gaussian treats its 16 dimensions apart. Casting
@@ -50,7 +50,7 @@ def terms(refs: Refs, row: Operand) -> list[tuple[Operand, Operand]]:
 
 
 def votes(
-    refs: Refs,
+    parents: "Parents",
     pose: Array,
     weights: Mapping[Value, Array],
     n: Value,
@@ -61,10 +61,13 @@ def votes(
 
     `weights` are by column. Each number of the pose is loaded only when its turn comes.
     """
+    refs = parents.refs
     for row, group in itertools.groupby(entries, key=lambda entry: entry[1]):
         addends = {entry: [start(entry)] if start else [] for entry in group}
         for column, _ in addends if hasattr(refs, "offsets") else ():
             addends[column, row].append(refs.offsets[n, row, column])
+        for column, _ in addends if hasattr(refs, "shifts") else ():
+            addends[column, row].append(refs.shifts[parents.block, column, n, row, :])
         for i, k in terms(refs, row):
             factor = pose.volatile[i]
             for entry, so_far in addends.items():
@@ -97,7 +100,7 @@ class Parents:
         refs = self.refs
         for n, child in self.children():
             weights = {column: refs.weights.at(self.block, column, n) for column, _ in entries}
-            cast = votes(refs, refs.pose.at(self.example, child), weights, n, entries, start)
+            cast = votes(self, refs.pose.at(self.example, child), weights, n, entries, start)
             yield n, self._keeping(n, cast) if keep and abreast() == 1 else cast
 
     def again(self, entries: Sequence[Entry], start: Start, *, kept_with_start: bool) -> Pass:

@@ -1,15 +1,14 @@
 """The template mixture on NVIDIA GPUs: one CUDA kernel each way, and no warped templates."""
 
-import functools
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax._numerics import HALF_LOG_TWO_PI
-from scae_jax.kernels.cuda.runtime.call import Arrays, cuda_call, divide_up
+from scae_jax.kernels.cuda.runtime.call import cuda_call, divide_up
 from scae_jax.kernels.cuda.runtime.program import THREADS, Kernel
+from scae_jax.kernels.passes import Arrays, from_passes
 from scae_jax.kernels.scene import Scene, pixel_centres
 
 _FORWARD, _BACKWARD = (
@@ -83,9 +82,4 @@ def _backward(interpret: bool, saved: tuple[Arrays, Array], cotangent: Array) ->
     return (summed | {name: found[f"d_{name}"] for name in per_part},)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _mixture(interpret: bool, arrays: Arrays) -> Array:
-    return _forward(interpret, arrays)[0]
-
-
-_mixture.defvjp(_forward, _backward)
+_mixture = from_passes(_forward, _backward, 0)

@@ -1,15 +1,15 @@
 """The object mixture on NVIDIA GPUs: two kernels each way replace dozens of tiny launches."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
 
 import jax
 from jaxtyping import Array, Float
 
 from scae_jax._shapes import check_shapes
-from scae_jax.kernels.cuda.runtime.call import Arrays, cuda_call, divide_up
+from scae_jax.kernels.cuda.runtime.call import cuda_call, divide_up
 from scae_jax.kernels.cuda.runtime.program import THREADS, WARP, Kernel
+from scae_jax.kernels.passes import Arrays, from_passes
 
 _SCORES, _SCORES_BACKWARD = (
     Kernel.read(__package__, name, "objects.cuh")
@@ -85,12 +85,7 @@ def _scores_backward(form: _Form, saved: Arrays, cotangents: Arrays) -> tuple[Ar
     return {"outputs": found["d_outputs"], "offsets": found["d_offsets"].sum(axis=1)}, None
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _scores(form: _Form, learned: Arrays, fixed: Arrays) -> Arrays:
-    return _scores_forward(form, learned, fixed)[0]
-
-
-_scores.defvjp(_scores_forward, _scores_backward)
+_scores = from_passes(_scores_forward, _scores_backward, 0)
 
 
 def _over_parts(
@@ -123,12 +118,5 @@ def _posterior_backward(
     return (found["d_joint"],)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def posterior(
-    joint: Float[Array, "B K M"], interpret: bool
-) -> tuple[Float[Array, "B M"], Float[Array, "B K M"]]:
-    """Each part's log-likelihood, with the outlier component, and each object's share of it."""
-    return _posterior_forward(joint, interpret)[0]
-
-
-posterior.defvjp(_posterior_forward, _posterior_backward)
+# Of `joint` [B, K, M]: each part's log-likelihood, with the outlier, and each object's share.
+posterior = from_passes(_posterior_forward, _posterior_backward, 1)

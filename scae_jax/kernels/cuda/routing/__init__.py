@@ -1,6 +1,6 @@
-"""EM routing on NVIDIA GPUs: lays the arrays out for the CUDA kernels, and calls them.
+"""EM routing and the sums over votes on NVIDIA GPUs: lays the arrays out, and calls the kernels.
 
-No kernel writes votes, which have 16 numbers. For the gradient, each iteration after the first
+No kernel writes votes, which have 16 numbers. For EM's gradient, each iteration after the first
 writes two for each vote: its assignment on the way forward, and its d r on the way back.
 """
 
@@ -16,13 +16,15 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from scae_jax.kernels.cuda.runtime import call
-from scae_jax.kernels.cuda.runtime.call import Arrays, cuda_call, divide_up
+from scae_jax.kernels.cuda.runtime.call import cuda_call, divide_up
 from scae_jax.kernels.cuda.runtime.program import THREADS, WARP, Kernel
-from scae_jax.kernels.routing_problem import Problem
+from scae_jax.kernels.passes import Arrays
+from scae_jax.kernels.routing_problem import Costs, Voters
+from scae_jax.kernels.vote_sums import sum_by
 
-_FIT, _SLOPES = (
+_FIT, _SLOPES, _SUMS = (
     Kernel.read(__package__, name, "votes.cuh", "windows.cuh")
-    for name in ("routing_fit", "routing_slopes")
+    for name in ("routing_fit", "routing_slopes", "routing_sums")
 )
 _VOTES = Kernel.read(__package__, "routing_vote_gradients", "votes.cuh")
 _NORMALISE, _COLLECT = (
@@ -105,25 +107,17 @@ class _Plan:
             TYPES=self.types,
             SIDE=self.size,
             OFFSETS="offsets" in inputs,
+            SHIFTS="shifts" in inputs,
             **options,
         )
 
     def over_windows(
-        self, kernel: Kernel, t: int, inputs: Arrays, outputs: Mapping[str, Sequence[int]]
+        self, kernel: Kernel, inputs: Arrays, outputs: Mapping[str, Sequence[int]], **options: int
     ) -> Arrays:
         """A block takes some sites of one tile through their windows."""
         helpers = self._split[1]
-        teams = THREADS // (self.types * helpers)
-        return self.over_votes(
-            kernel,
-            inputs,
-            outputs,
-            blocks=self.tiles * divide_up(self.sites, teams),
-            HELPERS=helpers,
-            SAVES="assignments" in outputs,
-            ITERATION=t,
-            ITERATIONS=len(inputs["costs"]),
-        )
+        blocks = self.tiles * divide_up(self.sites, THREADS // (self.types * helpers))
+        return self.over_votes(kernel, inputs, outputs, blocks=blocks, HELPERS=helpers, **options)
 
     def over_children(self, kernel: Kernel, shares: Array, seats: Array, threads: int) -> Array:
         """Combines each child's `shares` from all the windows and tiles that hold it.
@@ -151,40 +145,60 @@ class _Plan:
 
 
 def solve(
-    problem: Problem, *, interpret: bool
+    voters: Voters, costs: Costs, *, interpret: bool
 ) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
-    batch, costs, children = len(problem.pose), problem.costs, problem.children()
-    parents, size = problem.weights.shape[3:5]
-    count, line = math.prod(problem.activation.shape[1:]), children.shape[1] // len(problem.weights)
-    gap = math.prod(problem.activation.shape[2:]) - line
+    plan, learned, tables = _lay_out(voters, interpret)
+    uniform = np.zeros(len(tables["seats"]), np.float32)
+    uniform[voters.children] = voters.uniform_assignments()
+    learned |= {"activation": voters.child_activation.ravel(), "costs": costs.table()}
+    pose, activation = _route(plan, learned, tables | {"uniform": jnp.tile(uniform, plan.examples)})
+    shape = plan.examples, plan.positions, plan.parents
+    return pose.reshape(*shape, 16), activation.reshape(shape)
+
+
+def sums(voters: Voters, given: Arrays, *, interpret: bool) -> Array:
+    plan, learned, tables = _lay_out(voters, interpret)
+    learned |= {name: x.reshape(plan.sites, *x.shape[2:]) for name, x in given.items()}
+    learned |= {} if voters.shifts is None else {"shifts": voters.shifts}
+    found = sum_by(functools.partial(_sweep, plan), learned, tables)
+    return found.reshape(plan.examples, plan.positions, *found.shape[1:])
+
+
+def _sweep(plan: _Plan, arrays: Arrays, wanted: list[str]) -> Arrays:
+    powers, parents, is_gradient = 1 + ("centre" in arrays), plan.parents, "weights" in wanted
+    shapes = {"r": (plan.window, parents), "coefficients": (powers, parents, 16)}
+    outputs = {f"d_{x}": (plan.sites, *shapes[x]) for x in shapes if x in wanted}
+    if is_gradient:
+        outputs |= {"lines": plan.per_parent_and_entry(3), "d_centre": (plan.sites, parents, 16)}
+    options = {"OVER_ENTRIES": "r" in wanted, "OVER_CHILDREN": "coefficients" in wanted}
+    options |= {"GRADIENT": is_gradient}
+    found = plan.over_windows(_SUMS, arrays, outputs, POWERS=powers, **options)
+    if is_gradient:
+        found |= _vote_gradients(plan, arrays, 1, {"last_lines": found["lines"], "r": arrays["r"]})
+    return found
+
+
+def _lay_out(voters: Voters, interpret: bool) -> tuple[_Plan, Arrays, Arrays]:
+    """What casting votes takes: arrays that have gradients, and tables that have none."""
+    batch, children = len(voters.child_pose), voters.children
+    (parents, size), grid = voters.weights.shape[3:5], voters.child_activation.shape[1:]
+    count, line = math.prod(grid), children.shape[1] // len(voters.weights)
+    gap = math.prod(grid[1:]) - line
     plan = _Plan(batch, len(children), children.shape[1], line, gap, parents, size, interpret)
     # Each matrix column by column, in fours: [N, tile, type, four, 4] to [tile, N, four, type, 4].
-    weights = problem.weights.swapaxes(-1, -2).reshape(plan.window, plan.tiles, plan.types, -1, 4)
-    # A parent's logit is bias - gain x total x (unit cost + half the sum of log variances).
-    table = (
-        costs.lambdas[:, None] * costs.beta_a[None],
-        costs.lambdas[:, None] * costs.cost_scale,
-        16 * costs.beta_u[None],
-        costs.min_variance,
-    )
+    weights = voters.weights.swapaxes(-1, -2).reshape(plan.window, plan.tiles, plan.types, -1, 4)
     learned = {
-        "pose": problem.pose.reshape(-1, 4, 4),
-        "activation": problem.activation.ravel(),
+        "pose": voters.child_pose.reshape(-1, 4, 4),
         "weights": weights.transpose(1, 0, 3, 2, 4),
-        "costs": jnp.stack([jnp.broadcast_to(x, (costs.iterations, parents)) for x in table], 1),
     }
-    uniform = np.zeros(count, np.float32)
-    uniform[children] = problem.uniform_assignments()
     firsts = count * np.arange(batch, dtype=np.int32)[:, None] + children[:, 0]
     tables = {
         "first_children": jnp.asarray(firsts.ravel()),
-        "uniform": jnp.tile(uniform, batch),
         "seats": jnp.asarray(_seats(children, count)),
     }
-    if (offsets := problem.offsets_by_child) is not None:
-        tables["offsets"] = offsets.reshape(-1, 4, 4)
-    pose, activation = _route(plan, learned, tables)
-    return pose.reshape(batch, -1, parents, 16), activation.reshape(batch, -1, parents)
+    if voters.offsets is not None:
+        tables["offsets"] = voters.offsets.reshape(-1, 4, 4)
+    return plan, learned, tables
 
 
 def _seats(children: np.ndarray, count: int) -> np.ndarray:
@@ -202,7 +216,7 @@ def _named(arrays: Arrays, prefix: str, *names: str) -> Arrays:
 
 
 def _for_votes(arrays: Arrays, *more: str) -> Arrays:
-    names = ("pose", "weights", "first_children", "offsets", *more)
+    names = ("pose", "weights", "first_children", "offsets", "shifts", *more)
     return {name: arrays[name] for name in names if name in arrays}
 
 
@@ -224,7 +238,8 @@ def _forward(
             outputs["shares"] = (*plan.per_site_and_child, 2)
         if t and saves:
             outputs["assignments"] = plan.per_vote
-        found = plan.over_windows(_FIT, t, _for_iteration(arrays, t) | earlier, outputs)
+        options = {"ITERATION": t, "LAST": last, "SAVES": "assignments" in outputs}
+        found = plan.over_windows(_FIT, _for_iteration(arrays, t) | earlier, outputs, **options)
         history.append({x: found[x] for x in ("fit", "summary", "assignments") if x in found})
         if not last:
             found["normaliser"] = plan.over_children(
@@ -241,22 +256,31 @@ def _backward(
     arrays, history = saved[0], [dict(iteration) for iteration in saved[1]]
     later = {"d_parent_pose": cotangents[0], "d_parent_activation": cotangents[1]}
     for t, own in reversed(list(enumerate(history))):
+        last = t == len(history) - 1
         outputs = {
-            "lines": plan.per_parent_and_entry(3 if t == len(history) - 1 else 4),
+            "lines": plan.per_parent_and_entry(3 if last else 4),
             "d_costs": (plan.sites, 4, plan.parents),
             "shares": (*plan.per_site_and_child, 1),
         }
         outputs |= {"d_r": plan.per_vote} if t else {}
         inputs = _for_iteration(arrays, t) | _named(arrays, "", "parent_pose")
-        own |= plan.over_windows(_SLOPES, t, inputs | own | later, outputs)
+        own |= plan.over_windows(_SLOPES, inputs | own | later, outputs, ITERATION=t, LAST=last)
         own["d_child"] = plan.over_children(_COLLECT, own["shares"], arrays["seats"], 1)
         later = _named(own, "later_", "assignments", "d_r", "d_child") if t else {}
 
-    d_pose, d_weights = _vote_gradients(plan, arrays, history)
+    activation = arrays["activation"][:, None]
+    first_r = arrays["uniform"][:, None] * activation
+    factors = {
+        "lines": [own["lines"] for own in history[:-1]],
+        "of_child": [activation, first_r, *(own["d_child"] for own in history[1:])],
+        "of_vote": [own[name] for own in history[1:] for name in ("assignments", "d_r")],
+    }
+    more = {"last_lines": history[-1]["lines"]} | {k: x for k, x in factors.items() if x}
+    found = _vote_gradients(plan, arrays, len(history), more)
     return {
-        "pose": d_pose.reshape(arrays["pose"].shape),
+        "pose": found["d_pose"],
         "activation": jnp.asarray(sum(own["d_child"][..., 0] for own in history)),
-        "weights": d_weights,
+        "weights": found["d_weights"],
         "costs": jnp.stack([own["d_costs"] for own in history]).sum(axis=1),
     }, None
 
@@ -270,35 +294,26 @@ def _held(plan: _Plan, iterations: int) -> int:
     return math.gcd(plan.window, next(fitting, 1))
 
 
-def _vote_gradients(plan: _Plan, arrays: Arrays, history: History) -> tuple[Array, Array]:
+def _vote_gradients(plan: _Plan, arrays: Arrays, iterations: int, more: dict[str, Any]) -> Arrays:
     """A block takes some children of every window, and a run of sites to sum their weights over."""
-    held, (*earlier, last) = _held(plan, len(history)), history
+    held = math.gcd(_held(plan, iterations), 4 if "shifts" in arrays else 8)  # They take registers.
     groups = plan.tiles * divide_up(plan.window, held * WARP // plan.types)
     run = divide_up(plan.sites, max(1, 3 * call.ENOUGH_BLOCKS // groups))  # No wave half empty.
     runs = divide_up(plan.sites, run)
-    activation = arrays["activation"][:, None]
-    first_r = arrays["uniform"][:, None] * activation
-    lists = {
-        "lines": [own["lines"] for own in earlier],
-        "of_child": [activation, first_r, *(own["d_child"] for own in history[1:])],
-        "of_vote": [own[name] for own in history[1:] for name in ("assignments", "d_r")],
-    }
+    shared = {f"d_{x}": (runs, *arrays[x].shape) for x in ("weights", "shifts") if x in arrays}
     found = plan.over_votes(
         _VOTES,
-        _for_votes(arrays) | {"last_lines": last["lines"]} | {k: x for k, x in lists.items() if x},
-        {"shares": (*plan.per_site_and_child, 16), "d_weights": (runs, *arrays["weights"].shape)},
+        _for_votes(arrays) | more,
+        {"shares": (*plan.per_site_and_child, 16)} | shared,
         blocks=groups * runs,
-        ITERATIONS=len(history),
+        ITERATIONS=iterations,
+        HAS_R="r" in more,
         HELD=held,
         RUN=run,
     )
     d_pose = plan.over_children(_COLLECT, found["shares"], arrays["seats"], 16)
-    return d_pose, found["d_weights"].sum(axis=0)
+    return {"d_pose": d_pose.reshape(-1, 4, 4)} | {x: found[x].sum(axis=0) for x in shared}
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _route(plan: _Plan, learned: Arrays, tables: Arrays) -> tuple[Array, Array]:
-    return _forward(plan, learned, tables, saves=False)[0]
-
-
+_route = jax.custom_vjp(lambda plan, x, tables: _forward(plan, x, tables, saves=False)[0], (0,))
 _route.defvjp(_forward, _backward)

@@ -2,6 +2,7 @@
 //
 //     d vote = the sum of r x the M step's line, and of d score x the E step's line.
 //
+// With HAS_R, it serves routing_sums.cu: there is one line, and each vote's r is given.
 // A thread takes a quarter of the entries of one parent type's votes from HELD children, and
 // keeps their weights' gradient in registers over a RUN of sites. A pose's gradient is a sum over
 // parent types, so the threads trade the votes' gradients through shared memory for that.
@@ -37,20 +38,25 @@ struct Stage {
   // Threads past the window's end repeat its last child, and write nothing.
   DEVICE bool exists(int child) const { return WINDOW % CHILDREN == 0 || first + child < WINDOW; }
   DEVICE int n_of(int child) const { return exists(child) ? first + child : WINDOW - 1; }
+  DEVICE int j_of(int column) const { return tile * TYPES + column % TYPES; }
 
   DEVICE void fetch(int site) const {
     share_out<4 * CHILDREN, THREADS>(threadIdx.x, [&](unsigned item) {
       const int child = item / 4, number = refs.first_children(site) + place_in_grid(n_of(child));
       copy_to_shared<4>(poses.at(child, item % 4, 0), refs.pose.at(number, item % 4, 0));
+#if !HAS_R
       if (item % 4 == 0) UNROLLED(i, 2 + E_STEPS)
         copy_to_shared<1>(of_child.at(child, i / 4, i % 4), refs.of_child[i].at(number, 0));
+#endif
     });
-#if ITERATIONS > 1
     share_out<CHILDREN * TYPES, THREADS>(threadIdx.x, [&](unsigned item) {
+#if HAS_R
+      copy_to_shared<1>(of_vote.at(item, 0, 0), refs.r.at(site, n_of(item / TYPES), j_of(item)));
+#elif ITERATIONS > 1
       UNROLLED(i, 2 * E_STEPS)
         copy_to_shared<1>(of_vote.at(item, i / 4, i % 4), refs.of_vote[i].at(site, tile, n_of(item / TYPES), item % TYPES));
-    });
 #endif
+    });
   }
   // Those behind entry i of a column's quarter.
   DEVICE void read_weights(int child, int column, int i, float* values) const {
@@ -79,8 +85,8 @@ DEVICE void vote_gradient(const Stage& stage, const Lines& lines, const Pose pos
   UNROLLED(four, OF_VOTE) stage.of_vote.read_four(of_vote + 4 * four, child * TYPES + column % TYPES, four);
   UNROLLED(i, 4) {
     stage.read_weights(child, column, i, weights);
-    const float vote = vote_entry(stage.refs, pose, weights, stage.n_of(child), i, column / TYPES, lines.of[E_STEPS][MINUS_CENTRE][i]);
-    d_vote[i] = of_child[1] * lines.at(0, M_INTERCEPT, i, vote);
+    const float vote = vote_entry(stage.refs, pose, weights, stage.n_of(child), stage.j_of(column), i, column / TYPES, lines.of[E_STEPS][MINUS_CENTRE][i]);
+    d_vote[i] = (HAS_R ? of_vote[0] : of_child[1]) * lines.at(0, M_INTERCEPT, i, vote);
     UNROLLED(t, E_STEPS) {
       const float r = of_vote[2 * t] * of_child[0], d_score = r * (of_vote[2 * t + 1] - of_child[2 + t]);
       d_vote[i] += d_score * lines.at(t, E_INTERCEPT, i, vote);
@@ -116,7 +122,7 @@ DEVICE void kernel(const Refs& refs) {
   const int run = blockIdx.x / GROUPS / TILES, end = least(SITES, (run + 1) * RUN);
   const int column = threadIdx.x % COLUMNS, first_held = threadIdx.x / COLUMNS * HELD;
 
-  float d_weights[HELD][SLOTS] = {};
+  float d_weights[HELD][SLOTS] = {}, d_shifts[HELD][4] = {};
   Lines lines;
   int site = run * RUN;
   stage.fetch(site);
@@ -130,6 +136,7 @@ DEVICE void kernel(const Refs& refs) {
       vote_gradient(stage, lines, pose, first_held + held, column, d_vote);
       traded.write_four(d_vote, first_held + held, column);
       UNROLLED(i, 4) UNROLLED(k, SIDE) d_weights[held][(i * SIDE + k) % SLOTS] += d_vote[i] * pose[row_of(i) + k];
+      if (SHIFTS) UNROLLED(i, 4) d_shifts[held][i] += d_vote[i];
     }
     __syncthreads();
     if (site + 1 < end) stage.fetch(site + 1);
@@ -142,4 +149,8 @@ DEVICE void kernel(const Refs& refs) {
     if (stage.exists(first_held + held))
       refs.d_weights.write_four(d_weights[held] + 4 * four, run, stage.tile, stage.first + first_held + held, place, column % TYPES);
   }
+#if SHIFTS
+  UNROLLED(held, HELD) UNROLLED(i, 4) if (stage.exists(first_held + held))
+    refs.d_shifts(run, stage.first + first_held + held, stage.j_of(column), 4 * i + column / TYPES) = d_shifts[held][i];
+#endif
 }

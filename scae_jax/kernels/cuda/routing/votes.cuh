@@ -1,6 +1,6 @@
 // What the kernels that compute votes share. __init__.py explains sites and tiles.
 
-constexpr float EPSILON = 1e-9f;  // As in problem.py.
+constexpr float EPSILON = 1e-9f;  // As in routing_problem.py.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
 constexpr bool SMALL_SHARED_MEMORY = true;  // A T4's blocks have 64 KiB between them.
 #else
@@ -27,9 +27,12 @@ DEVICE void read_column(const Refs& refs, int tile, int n, int type, int column,
 
 // Plus `start`, which costs nothing there. Explicit fmaf makes every kernel round alike, so that
 // assignments sum to 1 when computed again.
-DEVICE float vote_entry(const Refs& refs, const Pose pose, const float* weights, int n, int i, int quarter, float start) {
+DEVICE float vote_entry(const Refs& refs, const Pose pose, const float* weights, int n, int j, int i, int quarter, float start) {
 #if OFFSETS
   start += refs.offsets(n, i, quarter);
+#endif
+#if SHIFTS
+  start += refs.shifts(n, j, 4 * i + quarter);
 #endif
   UNROLLED(k, SIDE) start = fmaf(pose[row_of(i) + k], weights[k], start);
   return start;

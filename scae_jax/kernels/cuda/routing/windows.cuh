@@ -1,6 +1,5 @@
-// How routing_fit.cu and routing_slopes.cu go through a parent's window.
+// How a kernel goes through a parent's window.
 
-#define LAST (ITERATION == ITERATIONS - 1)
 constexpr int TEAM = TYPES * HELPERS;  // The threads of one site.
 constexpr int TEAMS = THREADS / TEAM;  // Of a block. They have the same tile, and so the same weights.
 // In a turn, each thread takes one vote. Two chunks of turns share the room with run_sums.
@@ -51,7 +50,7 @@ struct Child {
     n = exists ? chunk * CHUNK + place : WINDOW - 1;
     number = parent.first_child + (LINE % CHUNK ? place_in_grid(n) : place_in_grid(chunk * CHUNK) + place);
   }
-  DEVICE float activation(const Refs& refs) const { return exists ? refs.activation(number) : 0; }
+  template <class OfEm> DEVICE float activation(const OfEm& refs) const { return exists ? refs.activation(number) : 0; }
 };
 
 // A chunk of children in shared memory. The next one arrives while the block works on it.
@@ -102,7 +101,7 @@ struct Vote : Child {
     UNROLLED(quarter, 4) UNROLLED(i, 4) {
       if constexpr (SIDE == 4) stage.weights.read_four(weights, chunk & 1, (4 * place + quarter) * TYPES + parent.type);
       else read_column(stage.refs, parent.tile, n, parent.type, column_of(i, quarter), weights);
-      deviation[4 * i + quarter] = vote_entry(stage.refs, pose, weights, n, i, quarter, -mean[4 * i + quarter]);
+      deviation[4 * i + quarter] = vote_entry(stage.refs, pose, weights, n, parent.j, i, quarter, -mean[4 * i + quarter]);
     }
   }
 };

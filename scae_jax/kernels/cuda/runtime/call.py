@@ -12,8 +12,7 @@ from scae_jax.kernels.cpu.native import runtime
 from scae_jax.kernels.cpu.native.primitive import kernel_primitive
 from scae_jax.kernels.cuda.runtime import driver, interpreter
 from scae_jax.kernels.cuda.runtime.program import THREADS, Kernel, Launch, Spec
-
-Arrays = dict[str, jax.Array]
+from scae_jax.kernels.passes import Arrays
 
 INTERPRETED = {"gpu": False, "gpu_interpreted": True}  # By implementation.
 

@@ -17,8 +17,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from scae_jax.kernels.cuda.runtime import call
-from scae_jax.kernels.cuda.runtime.call import Arrays, cuda_call, divide_up
+from scae_jax.kernels.cuda.runtime.call import cuda_call, divide_up
 from scae_jax.kernels.cuda.runtime.program import THREADS, Kernel
+from scae_jax.kernels.passes import Arrays, from_passes
 
 _PROJECT, _FORWARD, _BACKWARD, _PROJECT_BACKWARD = (
     Kernel.read(__package__, f"set_block_{name}", "rows.cuh")
@@ -187,9 +188,4 @@ def _backward(block: SetBlock, saved: Arrays, d_y: Array) -> tuple[Arrays, None]
     return gradients | {"weights": partial.sum(axis=0)}, None
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _block(block: SetBlock, learned: Arrays, transposed: Array) -> Array:
-    return _forward(block, learned, transposed)[0]
-
-
-_block.defvjp(_forward, _backward)
+_block = from_passes(_forward, _backward, 0)
