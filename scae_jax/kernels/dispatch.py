@@ -12,7 +12,6 @@ import jax
 from scae_jax._errors import InputError
 from scae_jax.kernels.cpu.native import header
 from scae_jax.kernels.cuda.runtime import interpreter
-from scae_jax.kernels.cuda.runtime.call import INTERPRETED
 from scae_jax.kernels.sharding import by_shares, partitioned
 
 Result = TypeVar("Result")
@@ -54,11 +53,6 @@ def warn_of_fallback(name: str, reason: str) -> None:
     warnings.warn(message, FallbackWarning, stacklevel=1)
 
 
-def cuda_mode(name: str | None) -> bool | None:
-    """Whether the implementation interprets the CUDA kernels; None if it does not use them."""
-    return INTERPRETED.get(usable(name)) if name else None
-
-
 def default_implementation(platform: str) -> str:
     """What `implementation=None` means in a program compiled for `platform`."""
     return usable("cpu") if platform == "cpu" else "xla"
@@ -82,15 +76,19 @@ def dispatch(
 ) -> Result:
     """Calls the named implementation, or the default of the platform being compiled for.
 
-    `axes` and `out_axis` say where the examples are, as `_sharding` explains.
+    "xla" stands in for any that the op lacks. "gpu" and "tpu" take `interpret`, and so serve two
+    names each. `axes` and `out_axis` say where the examples are, as `sharding.py` explains.
     """
     if name is not None and name not in IMPLEMENTATIONS:
         raise ValueError(f"Unknown implementation {name!r}. Use None or one of {IMPLEMENTATIONS}.")
 
     def bound(name: str) -> Callable[..., Result]:
-        call = functools.partial(implementations[name], **static)
-        is_plain = name == "reference" or implementations[name] is implementations["xla"]
-        return call if is_plain else partitioned(call, axes, out_axis)
+        kind = name.removesuffix("_interpreted")
+        if kind not in implementations or kind not in _PLATFORMS:
+            return functools.partial(implementations.get(kind, implementations["xla"]), **static)
+        mode = {} if kind == "cpu" else {"interpret": kind != name}
+        kernels = functools.partial(implementations[kind], **static, **mode)
+        return partitioned(kernels, axes, out_axis)
 
     def by_platform(*arrays: Any) -> Any:
         on_cpu = bound(default_implementation("cpu"))

@@ -14,24 +14,19 @@ from collections.abc import Callable
 
 import jax
 
-from scae_jax.kernels.passes import Arrays, from_passes
+from scae_jax.kernels.passes import Arrays, Specs, through_kernels
 
 Sweep = Callable[[Arrays, list[str]], Arrays]  # Finds "d_<name>" for each of the names.
 
 
-def _missing(arrays: Arrays) -> str:
-    return "coefficients" if "r" in arrays else "r"
+def sum_by(sweep: Sweep, learned: Arrays, tables: Arrays) -> jax.Array:
+    missing, names = "coefficients" if "r" in learned else "r", list(learned)
 
+    def forward(arrays: Arrays) -> Arrays:
+        return {"sum": sweep(arrays, [missing])[f"d_{missing}"]}
 
-def _forward(sweep: Sweep, learned: Arrays, tables: Arrays) -> tuple[jax.Array, list[Arrays]]:
-    name = _missing(learned)
-    return sweep(learned | tables, [name])[f"d_{name}"], [learned, tables]
+    def backward(arrays: Arrays, _: Specs) -> Arrays:
+        arrays[missing] = arrays.pop("d_sum")
+        return sweep(arrays, names)
 
-
-def _backward(sweep: Sweep, saved: list[Arrays], cotangent: jax.Array) -> tuple[Arrays, None]:
-    learned, tables = saved
-    found = sweep(learned | tables | {_missing(learned): cotangent}, list(learned))
-    return {name: found[f"d_{name}"] for name in learned}, None
-
-
-sum_by = from_passes(_forward, _backward, 0)
+    return through_kernels(forward, backward, learned, tables)["sum"]

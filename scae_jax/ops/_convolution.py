@@ -1,6 +1,7 @@
 """A VALID convolution with its bias and ReLU, which is most of a part encoder's work."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jaxtyping import Array, Float
 from scae_jax._numerics import full_precision
 from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cpu import convolution as cpu
-from scae_jax.kernels.dispatch import IMPLEMENTATIONS, dispatch, warn_of_fallback
+from scae_jax.kernels.dispatch import dispatch, warn_of_fallback
 
 
 def _with_lax(x: Array, weights: Array, bias: Array, *, stride: int, tf32: bool) -> Array:
@@ -54,14 +55,7 @@ def conv_relu(
         if implementation:
             warn_of_fallback("cpu", f"their convolutions take float32, not {x.dtype}")
         implementation = "xla"
-    implementations = dict.fromkeys(IMPLEMENTATIONS, functools.partial(_with_lax, tf32=tf32))
-    return dispatch(
-        "convolution",
-        implementations | {"cpu": cpu.conv_relu},
-        implementation,
-        x,
-        weights,
-        bias,
-        axes=(0, None, None),
-        stride=stride,
-    )
+    ways: dict[str, Callable[..., Array]] = {"cpu": cpu.conv_relu}
+    ways["xla"] = functools.partial(_with_lax, tf32=tf32)
+    arrays, axes = (x, weights, bias), (0, None, None)
+    return dispatch("convolution", ways, implementation, *arrays, axes=axes, stride=stride)

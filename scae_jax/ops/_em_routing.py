@@ -11,12 +11,10 @@ from jaxtyping import Array, Float
 from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cpu import routing as cpu
 from scae_jax.kernels.cuda import routing as gpu
-from scae_jax.kernels.cuda.runtime.call import on_gpus
 from scae_jax.kernels.dispatch import dispatch
 from scae_jax.kernels.routing_problem import Costs, make_costs
 from scae_jax.kernels.sharding import by_shares
 from scae_jax.kernels.tpu import routing as tpu
-from scae_jax.kernels.tpu.pallas import TARGETS, on_tpus
 from scae_jax.ops._em_steps import RoutingHistory, iterate, route
 from scae_jax.ops._votes import Routed, Votes, class_votes, conv_votes
 
@@ -25,10 +23,10 @@ def _through_sums(name: str) -> Callable[..., Any]:
     return lambda votes, costs: route(votes.replace(implementation=name), costs)[:2]
 
 
-_IMPLEMENTATIONS = {name: _through_sums(name) for name in ("reference", "xla")} | {"cpu": cpu.solve}
-_IMPLEMENTATIONS |= on_gpus(gpu.solve) | on_tpus(tpu.solve)
 # Class capsules have few votes, in one window that may not fit a TPU's fast memory.
-_FOR_CLASSES = _IMPLEMENTATIONS | dict.fromkeys(TARGETS, _IMPLEMENTATIONS["xla"])
+_FOR_CLASSES = {name: _through_sums(name) for name in ("reference", "xla")}
+_FOR_CLASSES |= {"cpu": cpu.solve, "gpu": gpu.solve}
+_IMPLEMENTATIONS = _FOR_CLASSES | {"tpu": tpu.solve}
 
 
 def conv_em_routing(

@@ -5,14 +5,14 @@ from jaxtyping import Array, Float
 
 from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cpu.grouped_matmul import matmul
-from scae_jax.kernels.dispatch import IMPLEMENTATIONS, dispatch
+from scae_jax.kernels.dispatch import dispatch
 
 
 def _plainly(a: Array, b: Array) -> Array:
     return jnp.einsum("gmk,gkn->gmn" if b.ndim == 3 else "gmk,kn->gmn", a, b, precision="highest")
 
 
-_WAYS = dict.fromkeys(IMPLEMENTATIONS, _plainly) | {"cpu": matmul}
+_WAYS = {"xla": _plainly, "cpu": matmul}
 
 
 def grouped_matmul(

@@ -1,7 +1,7 @@
 """From the outputs of the objects' MLPs to their votes, and the parts' likelihood under those."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.struct
@@ -11,10 +11,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from scae_jax import _pose_entries as entries
+from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cpu import objects as cpu
 from scae_jax.kernels.cuda import objects as gpu
-from scae_jax.kernels.cuda.runtime.call import on_gpus
-from scae_jax.kernels.dispatch import IMPLEMENTATIONS, dispatch
+from scae_jax.kernels.dispatch import dispatch
+from scae_jax.kernels.passes import Arrays
 from scae_jax.ops._pose_mixtures import MixtureResult, mixture_result, vote_posterior, vote_scores
 
 SMALLEST_SCALE = 0.01  # Of a vote.
@@ -127,7 +128,7 @@ def explain_parts(
     return objects, mixture_result(joint, *shares, presence, weight if normalize else None)
 
 
-def _score_plainly(predicted: Predictions, pose: Array, **options: bool) -> dict[str, Array]:
+def _score_plainly(predicted: Predictions, pose: Array, **options: bool) -> Arrays:
     objects = cast_votes(predicted, **options)
     pairs = zip(jnp.unstack(pose[:, None], axis=-1), objects.vote_entries, strict=True)
     distance = jnp.asarray(sum(jnp.square(found - vote) for found, vote in pairs))
@@ -140,15 +141,29 @@ def _score_plainly(predicted: Predictions, pose: Array, **options: bool) -> dict
 
 
 def _score_with(
-    kernel: Callable[..., Mapping[str, Array]], predicted: Predictions, pose: Array, **options: bool
-) -> dict[str, Array]:
-    outputs, static, bias, noise = predicted
-    arrays = outputs, jnp.concatenate([*static[:, 0], bias[0]], axis=-1), noise, pose
-    scores = kernel(*(array.astype(jnp.float32) for array in arrays), **options)
-    return {**scores, "deformation": scores["deformation"].sum(axis=1)}
+    kernels: Callable[..., Arrays], predicted: Predictions, pose: Array, **options: bool
+) -> Arrays:
+    """They give `joint` and `vote_presence` [B, K, N], and each object's `deformation` [B, K].
+
+    `joint` is the log of a vote's presence times the density that it gives its part's pose.
+    `offsets` are added to `outputs`.
+    """
+    (outputs, static, bias, noise), votes = predicted, pose.shape[1]
+    offsets = jnp.concatenate([*static[:, 0], bias[0]], axis=-1)
+    check_shapes(
+        outputs=(outputs, f"K B {8 * votes + 7}"),
+        offsets=(offsets, f"K {8 * votes + 7}"),
+        noise=(noise, f"B K {votes + 1}"),
+        pose=(pose, "B N 6"),
+    )
+    arrays = {"outputs": outputs, "offsets": offsets}, {"noise": noise, "pose": pose}
+    scores = kernels(*jax.tree.map(jnp.float32, arrays), **options)
+    return scores | {"deformation": scores["deformation"].sum(axis=1)}
 
 
-_KERNELS: dict[str, Callable[..., Any]] = {"cpu": cpu.score_votes, **on_gpus(gpu.score_votes)}
-_SCORES: dict[str, Callable[..., Any]] = dict.fromkeys(IMPLEMENTATIONS, _score_plainly)
-_SCORES |= {name: functools.partial(_score_with, kernel) for name, kernel in _KERNELS.items()}
-_POSTERIORS = dict.fromkeys(IMPLEMENTATIONS, vote_posterior) | on_gpus(gpu.posterior)
+_SCORES: dict[str, Callable[..., Arrays]] = {
+    "xla": _score_plainly,
+    "cpu": functools.partial(_score_with, cpu.score_votes),
+    "gpu": functools.partial(_score_with, gpu.score_votes),
+}
+_POSTERIORS = {"xla": vote_posterior, "gpu": gpu.posterior}

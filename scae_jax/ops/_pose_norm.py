@@ -5,14 +5,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax.kernels.cpu import pose_norm
-from scae_jax.kernels.dispatch import IMPLEMENTATIONS, dispatch
+from scae_jax.kernels.dispatch import dispatch
 
 
 def normalize_poses(
     pose: Float[Array, "B *rest n n"], *, implementation: str | None = None
 ) -> Float[Array, "B *rest n n"]:
-    ways = dict.fromkeys(IMPLEMENTATIONS, _plainly)
-    ways |= {"cpu": pose_norm.normalize} if pose.shape[-1] == 4 else {}
+    ways = {"xla": _plainly} | ({"cpu": pose_norm.normalize} if pose.shape[-1] == 4 else {})
     return dispatch("normalize_poses", ways, implementation, pose)
 
 

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from scae_jax._numerics import LOG_OF_ZERO, safe_log
 from scae_jax.kernels.cuda.set_block import SetBlock
-from scae_jax.kernels.dispatch import cuda_mode
+from scae_jax.kernels.dispatch import usable
 from scae_jax.kernels.sharding import by_shares, partitioned
 
 _FEW = 4  # The elements that are encoded, where the mask hides all but the most present.
@@ -41,13 +41,13 @@ def attend_in_blocks(
 
     `fusable_heads` is 0 unless the block is plain float32 self-attention, which CUDA kernels know.
     """
-    bias, interpret = attention_bias(presence, form), cuda_mode(implementation)
+    bias, name = attention_bias(presence, form), implementation and usable(implementation)
     # A GPU's host would wait for the condition, which costs more than encoding everything.
     can_branch = (implementation or jax.default_backend()) == "cpu"
     if form == "released" and x.shape[1] >= 4 * _FEW and params and can_branch:
         return _few_unless_many_tie(block, params, x, presence, bias)
-    if fusable_heads and interpret is not None:
-        fused = SetBlock(x.shape[0], x.shape[1], x.shape[2], fusable_heads, interpret)
+    if fusable_heads and name in ("gpu", "gpu_interpreted"):
+        fused = SetBlock(x.shape[0], x.shape[1], x.shape[2], fusable_heads, name != "gpu")
         block = functools.partial(_on_each_device, fused) if fused.fits else block
     for own in params:
         x = block(own, x, presence, bias)

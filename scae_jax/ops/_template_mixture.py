@@ -15,12 +15,10 @@ from jaxtyping import Array, Float
 from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cpu import mixture as cpu
 from scae_jax.kernels.cuda import mixture as gpu
-from scae_jax.kernels.cuda.runtime.call import on_gpus
 from scae_jax.kernels.dispatch import dispatch
 from scae_jax.kernels.scene import EXAMPLE_AXES, Scene, make_scene, template_coordinates
 from scae_jax.kernels.sharding import by_shares
 from scae_jax.kernels.tpu import mixture as tpu
-from scae_jax.kernels.tpu.pallas import on_tpus
 from scae_jax.kernels.xla import mixture as xla
 
 
@@ -102,7 +100,7 @@ def _log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Flo
 
 
 _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {"reference": _log_prob, "xla": xla.log_prob}
-_IMPLEMENTATIONS |= {"cpu": cpu.log_prob} | on_gpus(gpu.log_prob) | on_tpus(tpu.log_prob)
+_IMPLEMENTATIONS |= {"cpu": cpu.log_prob, "gpu": gpu.log_prob, "tpu": tpu.log_prob}
 
 
 class Rendering(flax.struct.PyTreeNode):

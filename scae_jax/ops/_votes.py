@@ -15,12 +15,10 @@ from scae_jax._numerics import unfused
 from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cpu import routing as cpu
 from scae_jax.kernels.cuda import routing as gpu
-from scae_jax.kernels.cuda.runtime.call import on_gpus
 from scae_jax.kernels.dispatch import dispatch
 from scae_jax.kernels.passes import Arrays
 from scae_jax.kernels.routing_problem import EPSILON, Voters
 from scae_jax.kernels.sharding import by_shares
-from scae_jax.kernels.tpu.pallas import TARGETS
 from scae_jax.kernels.xla import routing as xla
 from scae_jax.kernels.xla.routing_windows import Windows
 
@@ -154,8 +152,8 @@ def _reference_sums(votes: Votes, given: Arrays) -> Array:
     return jnp.sum(sum(terms), axis=-1)
 
 
-_SUMS: dict[str, Callable[..., Any]] = {"reference": _reference_sums, "cpu": cpu.sums}
-_SUMS |= on_gpus(gpu.sums) | dict.fromkeys(["xla", *TARGETS], xla.sums)
+_SUMS: dict[str, Callable[..., Any]] = {"reference": _reference_sums, "xla": xla.sums}
+_SUMS |= {"cpu": cpu.sums, "gpu": gpu.sums}
 
 
 def _activation(votes: Votes) -> Array:

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import _counts, compare, likelihood, routing
 from scae_jax import InputError
-from scae_jax.kernels.tpu.pallas import Along, Target
+from scae_jax.kernels.tpu.pallas import Along, launch
 from scae_jax.ops import _template_mixture
 from tests.helpers import TINY, finish, flags, start
 
@@ -74,9 +74,7 @@ def test_kernel_counts_follow_blocks_and_grids():
         "split": (np.ones((3, 5, 7), np.float32), [Along(0)]),
         "shared": (np.ones((5, 7), np.float32), ()),
     }
-    jaxpr = jax.make_jaxpr(
-        lambda: Target().launch(add, (3,), inputs, {"total": ((3, 5, 7), [Along(0)])})
-    )()
+    jaxpr = jax.make_jaxpr(lambda: launch(add, (3,), inputs, {"total": ((3, 5, 7), [Along(0)])}))()
     assert _counts.kernel_bytes(jaxpr) == (3 + 1 + 3) * 8 * 128 * 4
     assert _counts.kernel_flops(jaxpr) == 3 * 5 * 7
     assert _counts.flops(jax.make_jaxpr(jax.numpy.dot)(np.ones((2, 3)), np.ones((3, 5)))) == 60

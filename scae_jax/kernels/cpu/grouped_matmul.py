@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -12,6 +11,7 @@ from scae_jax.kernels.cpu.native.call import Refs, floats, kernel_call
 from scae_jax.kernels.cpu.native.language import LANES, Span, Value, accumulators, loop
 from scae_jax.kernels.cpu.native.language import Array as Memory
 from scae_jax.kernels.cpu.native.tiles import PANEL, TILE, multiply
+from scae_jax.kernels.passes import from_passes
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -20,17 +20,12 @@ def matmul(a: Array, b: Array) -> Array:
     return _product(a.astype(jnp.float32), for_each).astype(jnp.result_type(a, b))
 
 
-@jax.custom_vjp
-def _product(a: Array, b: Array) -> Array:
-    return _call(a, b)
-
-
 def _backward(saved: tuple[Array, Array], d_result: Array) -> tuple[Array, Array]:
     a, b = saved
     return _call(d_result, b, transpose_b=True), _call(a, d_result, transpose_a=True)
 
 
-_product.defvjp(lambda a, b: (_product(a, b), (a, b)), _backward)
+_product = from_passes(lambda a, b: (_call(a, b), (a, b)), _backward)
 
 
 def _call(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False) -> Array:

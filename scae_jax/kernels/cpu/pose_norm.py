@@ -1,34 +1,29 @@
 """Scales poses to a root mean square of 1. On a CPU, XLA's sums over 16 numbers are very slow."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from scae_jax.kernels.cpu.native import functions as fn
 from scae_jax.kernels.cpu.native.call import Refs, floats, kernel_call
 from scae_jax.kernels.cpu.native.language import Value, loop, sqrt
+from scae_jax.kernels.passes import Arrays, Specs, through_kernels
 
 EPSILON = 1e-4
 
 
 def normalize(pose: Array) -> Array:
     rows = pose.astype(jnp.float32).reshape(len(pose), -1, 16)
-    return _normalize(rows).reshape(pose.shape).astype(pose.dtype)
+    found = through_kernels(_forward, _backward, {"x": rows}, {})
+    return found["y"].reshape(pose.shape).astype(pose.dtype)
 
 
-@jax.custom_vjp
-def _normalize(x: Array) -> Array:
-    return kernel_call(
-        _norm_forward, tasks=len(x), inputs={"x": x}, outputs={"y": floats(*x.shape)}
-    )["y"]
+def _forward(arrays: Arrays) -> Arrays:
+    x = arrays["x"]
+    return kernel_call(_norm_forward, tasks=len(x), inputs=arrays, outputs={"y": floats(*x.shape)})
 
 
-def _backward(x: Array, d_y: Array) -> tuple[Array]:
-    inputs, outputs = {"x": x, "d_y": d_y}, {"d_x": floats(*x.shape)}
-    return (kernel_call(_norm_backward, tasks=len(x), inputs=inputs, outputs=outputs)["d_x"],)
-
-
-_normalize.defvjp(lambda x: (_normalize(x), x), _backward)
+def _backward(arrays: Arrays, wanted: Specs) -> Arrays:
+    return kernel_call(_norm_backward, tasks=len(arrays["x"]), inputs=arrays, outputs=wanted)
 
 
 def _gain(x: Value) -> Value:

@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 from scae_jax.kernels.passes import Arrays, from_passes
 from scae_jax.kernels.scene import Scene, pixel_centres
 from scae_jax.kernels.tpu import mixture_kernels as kernels
-from scae_jax.kernels.tpu.pallas import Along, Target, pad_to
+from scae_jax.kernels.tpu.pallas import Along, launch, pad_to, padded
 from scae_jax.kernels.xla.mixture import add_background
 
 _TILE = 256
@@ -14,7 +14,7 @@ _SMALLEST_SIDE = 16  # Of a template, as the matrix unit gets it.
 
 
 def log_prob(
-    image: Float[Array, "B H W C"], scene: Scene, sigma: Array, *, target: Target
+    image: Float[Array, "B H W C"], scene: Scene, sigma: Array, *, interpret: bool
 ) -> Float[Array, " B"]:
     (batch, height, width, channels), tile = image.shape, _TILE
 
@@ -27,7 +27,7 @@ def log_prob(
 
     pixels = image.reshape(batch, height * width, channels).transpose(0, 2, 1)
     gain = jnp.float32(0) if scene.temperature is None else 1 / scene.temperature
-    sides = (max(_SMALLEST_SIDE, target.padded(side)) for side in scene.planes.shape[1:3])
+    sides = (max(_SMALLEST_SIDE, padded(side)) for side in scene.planes.shape[1:3])
     numbers = [scene.to_template.reshape(batch, -1, 6), scene.log_presence[..., None]]
     learned = {
         "image": in_tiles(pixels),
@@ -39,42 +39,39 @@ def log_prob(
     x, y = (in_tiles(jnp.reshape(axis, (1, -1)))[:, 0] for axis in pixel_centres(height, width))
     sums = (
         tiled.swapaxes(1, 2).reshape(batch, tiled.shape[2], -1)[..., : height * width]
-        for tiled in _log_sums(target, learned, {"x": x, "y": y})
+        for tiled in _log_sums(interpret, learned, {"x": x, "y": y})
     )
     return add_background(pixels, scene, sigma, *sums)
 
 
-def _forward(target: Target, learned: Arrays, grid: Arrays) -> tuple[tuple[Array, Array], Arrays]:
+def _forward(interpret: bool, learned: Arrays, grid: Arrays) -> tuple[tuple[Array, Array], Arrays]:
     shape, (batch, tiles, channels, _, tile) = learned["image"].shape, learned["image"].shape
     groups = channels if learned["planes"].shape[1] == channels else 1
     own = Along(0), Along(1)
-    results = target.launch(
+    axes = {"image": own, "planes": (), "numbers": own[:1], "x": own[1:], "y": own[1:]}
+    results = launch(
         kernels.mixture_forward,
         (batch, tiles),
-        {
-            "image": (learned["image"], own),
-            "planes": (learned["planes"], ()),
-            "numbers": (learned["numbers"], [Along(0)]),
-        }
-        | {name: (array, [Along(1)]) for name, array in grid.items()},
+        {name: (array, axes[name]) for name, array in (learned | grid).items()},
         {
             "joint": (shape, own),
             "mean_error": (shape, own),
             "normaliser": ((batch, tiles, groups, 1, tile), own),
         },
+        interpret=interpret,
         scalars=["numbers"],
     )
     return (results["joint"], results["normaliser"]), learned | grid | results
 
 
 def _backward(
-    target: Target, saved: Arrays, cotangents: tuple[Array, Array]
+    interpret: bool, saved: Arrays, cotangents: tuple[Array, Array]
 ) -> tuple[Arrays, None]:
     numbers, planes = saved["numbers"], saved["planes"]
     per_image = {name: saved[name] for name in ("image", "joint", "normaliser")}
     per_image["d_joint"], per_image["d_normaliser"] = cotangents
     own = Along(0), Along(1)
-    results = target.launch(
+    results = launch(
         kernels.mixture_backward,
         numbers.shape[:2],
         {name: (array, [Along(0)]) for name, array in per_image.items()}
@@ -84,6 +81,7 @@ def _backward(
             "d_planes": ((len(numbers), *planes.shape), own),
             "d_numbers": ((*numbers.shape, 1, 1), own),
         },
+        interpret=interpret,
         scalars=["numbers"],
     )
     return {

@@ -31,67 +31,66 @@ class Along:
 Axes = Sequence[Any]  # An `Along`, or None where every program sees the whole axis.
 
 
-@dataclasses.dataclass(frozen=True)
-class Target:
-    interpret: bool = False
+def padded(rows: int) -> int:
+    """The size that an array's second-last axis must have to hold `rows`."""
+    return -(-rows // _TPU_SUBLANES) * _TPU_SUBLANES
 
-    def padded(self, rows: int) -> int:
-        """The size that an array's second-last axis must have to hold `rows`."""
-        return -(-rows // _TPU_SUBLANES) * _TPU_SUBLANES
 
-    def read_lane(self, ref: Any, index: tuple[Any, ...], lane: Array) -> Array:
-        """`ref[*index, ..., lane : lane + 1]`. A TPU cannot address lanes: it masks and sums."""
-        return _in_lane(lane, ref[index], jnp.zeros_like(ref[index])).sum(axis=-1, keepdims=True)
+def read_lane(ref: Any, index: tuple[Any, ...], lane: Array) -> Array:
+    """`ref[*index, ..., lane : lane + 1]`. A TPU cannot address lanes: it masks and sums."""
+    return _in_lane(lane, ref[index], jnp.zeros_like(ref[index])).sum(axis=-1, keepdims=True)
 
-    def write_lane(self, ref: Any, index: tuple[Any, ...], lane: Array, value: Array) -> None:
-        ref[index] = _in_lane(lane, value, ref[index])
 
-    def launch(
-        self,
-        kernel: Callable[..., None],
-        grid: tuple[int, ...],
-        inputs: Mapping[str, tuple[Array, Axes]],
-        outputs: Mapping[str, tuple[Sequence[int], Axes]],
-        *,
-        scalars: Sequence[str] = (),
-        **options: Any,
-    ) -> dict[str, Array]:
-        """Runs `kernel(refs, **options)` over the grid. `scalars` are read a number at a time."""
-        from jax.experimental.pallas import tpu  # Late, since only these kernels need it.
+def write_lane(ref: Any, index: tuple[Any, ...], lane: Array, value: Array) -> None:
+    ref[index] = _in_lane(lane, value, ref[index])
 
-        settings = tpu.CompilerParams(
-            dimension_semantics=[tpu.PARALLEL] * len(grid), vmem_limit_bytes=_TPU_FAST_MEMORY
-        )
 
-        @functools.wraps(kernel)
-        def body(*refs: Any) -> None:
-            kernel(Refs(**dict(zip([*inputs, *outputs], refs, strict=True))), **options)
+def launch(
+    kernel: Callable[..., None],
+    grid: tuple[int, ...],
+    inputs: Mapping[str, tuple[Array, Axes]],
+    outputs: Mapping[str, tuple[Sequence[int], Axes]],
+    *,
+    interpret: bool = False,
+    scalars: Sequence[str] = (),
+    **options: Any,
+) -> dict[str, Array]:
+    """Runs `kernel(refs, **options)` over the grid. `scalars` are read a number at a time."""
+    from jax.experimental.pallas import tpu  # Late, since only these kernels need it.
 
-        del body.__wrapped__  # Pallas reads the signature.
+    settings = tpu.CompilerParams(
+        dimension_semantics=[tpu.PARALLEL] * len(grid), vmem_limit_bytes=_TPU_FAST_MEMORY
+    )
 
-        def call(*operands: Any) -> Any:
-            return pl.pallas_call(
-                body,
-                [result_type(shape, jnp.float32, operands) for shape, _ in outputs.values()],
-                grid=grid,
-                in_specs=in_specs,
-                out_specs=[_block(shape, axes) for shape, axes in outputs.values()],
-                compiler_params=settings,
-                interpret=self.interpret,
-                name=kernel.__name__,
-            )(*operands)
+    @functools.wraps(kernel)
+    def body(*refs: Any) -> None:
+        kernel(Refs(**dict(zip([*inputs, *outputs], refs, strict=True))), **options)
 
-        in_specs = [
-            _block(array.shape, axes, tpu.SMEM if name in scalars else None)
-            for name, (array, axes) in inputs.items()
-        ]
-        operands = [array for array, _ in inputs.values()]
-        if self.interpret:
-            shapes = tuple(Spec(tuple(shape), jnp.float32) for shape, _ in outputs.values())
-            results = _interpreted_p.bind(*operands, launch=(call, shapes))
-        else:
-            results = call(*operands)
-        return dict(zip(outputs, results, strict=True))
+    del body.__wrapped__  # Pallas reads the signature.
+
+    def call(*operands: Any) -> Any:
+        return pl.pallas_call(
+            body,
+            [result_type(shape, jnp.float32, operands) for shape, _ in outputs.values()],
+            grid=grid,
+            in_specs=in_specs,
+            out_specs=[_block(shape, axes) for shape, axes in outputs.values()],
+            compiler_params=settings,
+            interpret=interpret,
+            name=kernel.__name__,
+        )(*operands)
+
+    in_specs = [
+        _block(array.shape, axes, tpu.SMEM if name in scalars else None)
+        for name, (array, axes) in inputs.items()
+    ]
+    operands = [array for array, _ in inputs.values()]
+    if interpret:
+        shapes = tuple(Spec(tuple(shape), jnp.float32) for shape, _ in outputs.values())
+        results = _interpreted_p.bind(*operands, launch=(call, shapes))
+    else:
+        results = call(*operands)
+    return dict(zip(outputs, results, strict=True))
 
 
 def _lower_interpreted(_: str, launch: Any, buffers: Sequence[Spec]) -> Any:
@@ -106,12 +105,6 @@ def _lower_interpreted(_: str, launch: Any, buffers: Sequence[Spec]) -> Any:
 
 
 _interpreted_p = kernel_primitive("scae_interpreted_pallas", lambda x: x[1], _lower_interpreted)
-
-TARGETS = {"tpu": Target(), "tpu_interpreted": Target(interpret=True)}
-
-
-def on_tpus(function: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
-    return {name: functools.partial(function, target=target) for name, target in TARGETS.items()}
 
 
 def pad_to(array: Array, *sizes: int, value: float = 0.0) -> Array:

@@ -1,7 +1,6 @@
 """Convolutional EM routing with Pallas kernels for TPUs. Each pass over the votes is one launch."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,11 +11,10 @@ from jaxtyping import Array, Float
 from scae_jax.kernels.passes import Arrays, from_passes
 from scae_jax.kernels.routing_problem import Costs, Voters
 from scae_jax.kernels.tpu import routing_kernels as kernels
-from scae_jax.kernels.tpu.pallas import Along, Target, pad_to
-from scae_jax.kernels.tpu.routing_windows import TpuWindows
+from scae_jax.kernels.tpu.pallas import Along, launch, pad_to, padded
+from scae_jax.kernels.tpu.routing_windows import TILE, TpuWindows
 from scae_jax.kernels.xla.routing_windows import Windows
 
-_TILE = 128
 _LANES = 128  # A TPU holds the weights of so many children in one register's lanes.
 _NEVER = 1e30  # As a normaliser or minus a bias, it keeps padding from being assigned anything.
 _FIT, _SLOPES = ("mean", "sharpness", "prior"), ("mean", "linear", "quadratic", "constant")
@@ -27,38 +25,13 @@ _STATISTICS = ("total", "log_spread", "logit")
 class _Layout:
     """Arrays of children are [N, ..., Q], and those of parents [..., J, Q], with J and Q padded."""
 
-    target: Target
-    windows: Windows
+    windows: TpuWindows
     parents: int
     size: int
 
     @property
-    def positions(self) -> int:
-        return self.windows.batch * math.prod(self.windows.parent_grid)
-
-    @property
     def per_parent(self) -> tuple[int, int]:
-        return self.target.padded(self.parents), -(-self.positions // _TILE) * _TILE
-
-    def padded(self, array: Float[Array, "N *D Q"], value: float = 0.0) -> Array:
-        return pad_to(array, self.per_parent[1], value=value)
-
-    @property
-    def on_tpu(self) -> TpuWindows:
-        return TpuWindows(self.windows, self.target, self.per_parent[1])
-
-    def gather(self, grid: Array) -> Array:
-        return (
-            self.on_tpu.gather(grid)
-            if self.on_tpu.suits
-            else self.padded(self.windows.gather(grid))
-        )
-
-    def across_windows(self, values: Array, combine: Any, neutral: float, padding: float) -> Array:
-        if self.on_tpu.suits:
-            return self.on_tpu.across(values, combine, neutral, padding)
-        combined = self.windows.across(values[:, : self.positions], combine, neutral)
-        return self.padded(combined, padding)
+        return padded(self.parents), self.windows.lanes
 
     def shapes(self, t: int, *names: str) -> dict[str, tuple[int, ...]]:
         entries = ("mean", "sharpness", "linear", "quadratic")
@@ -74,27 +47,25 @@ class _Layout:
         **options: Any,
     ) -> Arrays:
         """Gives a pass the votes' ingredients, and `names`."""
-        tiles, special = (
-            (..., Along(0, _TILE)),
-            {"weights": (), "costs": (), "d_weights": [Along(0)]},
-        )
+        tiles = ..., Along(0, TILE)
+        special: dict[str, Any] = {"weights": (), "costs": (), "d_weights": [Along(0)]}
         inputs = ("pose", "weights", "activation", *names)
-        return self.target.launch(
+        return launch(
             kernel,
-            (self.per_parent[1] // _TILE,),
+            (self.per_parent[1] // TILE,),
             {name: (arrays[name], special.get(name, tiles)) for name in inputs},
             {name: (shape, special.get(name, tiles)) for name, shape in outputs.items()},
-            target=self.target,
+            interpret=self.windows.interpret,
             **options,
         )
 
 
 def solve(
-    voters: Voters, costs: Costs, *, target: Target
+    voters: Voters, costs: Costs, *, interpret: bool
 ) -> tuple[Float[Array, "B P J 16"], Float[Array, "B P J"]]:
-    windows = Windows.of(voters, examples_first=False)
+    windows = TpuWindows(Windows.of(voters, examples_first=False), interpret)
     types, parents, size = voters.weights.shape[2:5]
-    layout = _Layout(target, windows, parents, size)
+    layout = _Layout(windows, parents, size)
     by_column = voters.child_pose.reshape(*voters.child_pose.shape[:4], -1, size).transpose(
         3, 5, 4, 1, 2, 0
     )
@@ -102,13 +73,13 @@ def solve(
     lanes = min(_LANES, weights.shape[-1])
     weights = pad_to(weights, layout.per_parent[0], -(-weights.shape[-1] // lanes) * lanes)
     learned = {
-        "pose": layout.gather(by_column.reshape(types, 16, *by_column.shape[3:])),
-        "activation": layout.gather(voters.child_activation.transpose(3, 1, 2, 0)),
+        "pose": windows.gather(by_column.reshape(types, 16, *by_column.shape[3:])),
+        "activation": windows.gather(voters.child_activation.transpose(3, 1, 2, 0)),
         "weights": jnp.moveaxis(weights.reshape(*weights.shape[:3], -1, lanes), 3, 0),
     }
-    uniform = jnp.repeat(-jnp.log(voters.uniform_assignments().T), windows.batch, axis=1)
-    results = _route(layout, learned, layout.padded(uniform, _NEVER), costs.table())
-    mean, logit = (windows.apart(x[..., :parents, : layout.positions]) for x in results)
+    uniform = jnp.repeat(-jnp.log(voters.uniform_assignments().T), windows.plain.batch, axis=1)
+    results = _route(layout, learned, pad_to(uniform, windows.lanes, value=_NEVER), costs.table())
+    mean, logit = (windows.plain.apart(x[..., :parents, : windows.positions]) for x in results)
     return mean.reshape(16, *logit.shape).T, jax.nn.sigmoid(logit).T
 
 
@@ -142,7 +113,7 @@ def _forward(
         names = ["costs", *_for_assignments(t)]
         arrays |= layout.run(kernels.routing_forward, arrays, names, outputs, t=t, last=last)
         if not last:
-            arrays[normaliser] = layout.across_windows(
+            arrays[normaliser] = layout.windows.across(
                 arrays[normaliser], jnp.logaddexp, -jnp.inf, _NEVER
             )
     return (arrays[f"mean_{t}"], arrays[f"logit_{t}"]), (arrays, costs)
@@ -164,7 +135,7 @@ def _backward(
         arrays |= layout.run(kernels.routing_backward, arrays, names, outputs, t=t, last=last)
         d_activation += arrays[d_child]
         if t:
-            arrays[d_child] = layout.across_windows(arrays[d_child], jnp.add, 0.0, 0.0)
+            arrays[d_child] = layout.windows.across(arrays[d_child], jnp.add, 0.0, 0.0)
 
     def through_costs(costs: Array) -> Array:
         """Has the gradient that the costs get."""
@@ -177,7 +148,7 @@ def _backward(
             )
         return jnp.sum(sum(terms))
 
-    tiles = layout.per_parent[1] // _TILE
+    tiles = layout.per_parent[1] // TILE
     outputs = {"d_pose": arrays["pose"].shape, "d_weights": (tiles, *arrays["weights"].shape)}
     names = [name for t in iterations for name in _for_score_gradients(t)]
     found = layout.run(

@@ -23,7 +23,7 @@ from jax.experimental import pallas as pl
 from jaxtyping import Array
 
 from scae_jax.kernels.routing_problem import EPSILON
-from scae_jax.kernels.tpu.pallas import Refs, Target
+from scae_jax.kernels.tpu.pallas import Refs, read_lane, write_lane
 
 _SMALLEST = 1e-30
 
@@ -39,7 +39,6 @@ def _per_entry(x: Array) -> Array:
 @dataclasses.dataclass
 class _Tile:
     refs: Refs
-    target: Target
     # Kept as values, so that a pass does not read back what it has just written.
     written: dict[str, Array] = dataclasses.field(default_factory=dict)
 
@@ -67,7 +66,7 @@ class _Child:
     n: Array
 
     def __post_init__(self) -> None:
-        refs, read_lane = self.tile.refs, self.tile.target.read_lane
+        refs = self.tile.refs
         _, size, *_, lanes = refs.weights.shape
         self.group, self.lane = (f(self.n, jnp.int32(lanes)) for f in (jax.lax.div, jax.lax.rem))
         self.rows = [pl.ds(k * (16 // size), 16 // size) for k in range(size)]
@@ -114,7 +113,7 @@ def _log_sigmoid(x: Array) -> Array:
     return jnp.minimum(x, 0.0) - jnp.log1p(jnp.exp(-jnp.abs(x)))
 
 
-def routing_forward(refs: Refs, target: Target, t: int, last: bool) -> None:
+def routing_forward(refs: Refs, t: int, last: bool) -> None:
     """An M step and, unless it is the last, the log sum of each child's scores in this window."""
 
     def add_vote(child: _Child, total: Array, mean: Array, squares: Array) -> tuple[Array, ...]:
@@ -128,7 +127,7 @@ def routing_forward(refs: Refs, target: Target, t: int, last: bool) -> None:
         total = jnp.exp(score - largest).sum(axis=0, keepdims=True)
         child.set_own(f"normaliser_{t + 1}", largest + jnp.log(total))
 
-    tile, shape = _Tile(refs, target), getattr(refs, f"mean_{t}").shape
+    tile, shape = _Tile(refs), getattr(refs, f"mean_{t}").shape
     total, mean, squares = tile.each_child(add_vote, shape[2:], shape, shape)
     scale, kept = 1 / (total + EPSILON), _per_entry(total / (total + EPSILON))
     spread = squares * _per_entry(scale) + kept * jnp.square(mean * _per_entry(EPSILON * scale))
@@ -144,7 +143,7 @@ def routing_forward(refs: Refs, target: Target, t: int, last: bool) -> None:
         tile.each_child(normalise)
 
 
-def routing_backward(refs: Refs, target: Target, t: int, last: bool) -> None:
+def routing_backward(refs: Refs, t: int, last: bool) -> None:
     """The slopes of an M step, and this window's share of each child activation's gradient."""
 
     def add_score(child: _Child, plain: Array, first: Array, second: Array) -> tuple[Array, ...]:
@@ -157,7 +156,7 @@ def routing_backward(refs: Refs, target: Target, t: int, last: bool) -> None:
             f"d_child_{t}", (child.assignment(t) * child.d_r(t)).sum(axis=0, keepdims=True)
         )
 
-    tile = _Tile(refs, target)
+    tile = _Tile(refs)
     mean, sharpness, total = (tile.read(name, t) for name in ("mean", "sharpness", "total"))
     if last:
         d_mean, d_logit, d_prior, second = refs.d_mean[...], refs.d_logit[...], 0.0, 0.0
@@ -184,7 +183,7 @@ def routing_backward(refs: Refs, target: Target, t: int, last: bool) -> None:
     tile.each_child(to_child)
 
 
-def routing_votes_backward(refs: Refs, target: Target, iterations: int) -> None:
+def routing_votes_backward(refs: Refs, iterations: int) -> None:
     """Sums each vote's gradient over the iterations, and passes it to the pose and the weights."""
 
     def visit(child: _Child) -> None:
@@ -198,6 +197,6 @@ def routing_votes_backward(refs: Refs, target: Target, iterations: int) -> None:
         for k, rows in enumerate(child.rows):
             refs.d_pose[child.n, rows, :] = (d_votes * child.weights[k]).sum(axis=1).sum(axis=1)
             d_weights = (d_votes * child.pose[k]).sum(axis=0).sum(axis=-1, keepdims=True)
-            target.write_lane(refs.d_weights, (child.group, k), child.lane, d_weights)
+            write_lane(refs.d_weights, (child.group, k), child.lane, d_weights)
 
-    _Tile(refs, target).each_child(visit)
+    _Tile(refs).each_child(visit)

@@ -12,7 +12,9 @@ from scae_jax.kernels.cpu import objects as cpu
 from tests.helpers import assert_close
 
 
-def plain_scores(outputs, offsets, noise, pose, *, similarity, deformations):
+def plain_scores(learned, fixed, *, similarity, deformations):
+    outputs, offsets = learned["outputs"], learned["offsets"]
+    noise, pose = fixed["noise"], fixed["pose"]
     votes = pose.shape[1]
     is_deformation = np.arange(outputs.shape[-1])[None, None] < 6 * votes
     outputs = outputs.swapaxes(0, 1) * (deformations | ~is_deformation)
@@ -41,7 +43,8 @@ def test_scores_and_their_gradients(votes, similarity, deformations, absent):
 
     def run(op):
         op = functools.partial(op, similarity=similarity, deformations=deformations)
-        scores, pull_back = jax.vjp(lambda *x: op(*x, noise, pose), outputs, offsets)
+        learned, fixed = {"outputs": outputs, "offsets": offsets}, {"noise": noise, "pose": pose}
+        scores, pull_back = jax.vjp(lambda x: op(x, fixed), learned)
         weights = jax.tree.map(
             lambda x: np.cos(np.arange(x.size, dtype="f")).reshape(x.shape), scores
         )

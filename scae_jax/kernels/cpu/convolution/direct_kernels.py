@@ -18,7 +18,7 @@ from scae_jax.kernels.cpu.native.language import (
     when,
     where,
 )
-from scae_jax.kernels.cpu.native.tiles import PANEL, TILE, multiply
+from scae_jax.kernels.cpu.native.tiles import PANEL, TILE, Strip, multiply, strips
 
 CHUNK = 32 * TILE
 
@@ -107,27 +107,17 @@ def conv_weight_gradients(task: Value, refs: Refs) -> None:
                 refs.d_panels[panel, row, :] = d_row
                 d_bias[columns] += d_row
         origin = _locate_windows(refs, refs.x, chunk, count)
-        whole = line_length // TILE * TILE
         for line in loop(size):
             source = origin + line * (width * channels)
-            for first in loop(0, whole, TILE):
-                _add_strip(refs, count, source + first, d_weights.at(line), first, TILE)
-            if whole < line_length:
-                rest = line_length - whole
-                _add_strip(refs, count, source + whole, d_weights.at(line), whole, rest)
+            for strip in strips(line_length):
+                _add_strip(refs, count, source, d_weights.at(line), strip)
 
 
-def _add_strip(
-    refs: Refs,
-    count: Value,
-    source: Value,
-    d_line: Array,
-    first: int | Value,
-    length: int,
-) -> None:
-    """Adds a chunk's gradient for `length` consecutive window elements, from `source` on."""
+def _add_strip(refs: Refs, count: Value, source: Value, d_line: Array, strip: Strip) -> None:
+    """Adds a chunk's gradient for a strip of the window's line that begins at `source`."""
+    first, length = strip
     for row in loop(count):
-        window = Span(source + refs.offsets[row], length)
+        window = Span(source + first + refs.offsets[row], length)
         refs.strip[row, Span(0, length)] = refs.x.reshape(-1)[window]
     for panel in loop(refs.d_panels.shape[0]):
         sums = accumulators(length, PANEL)

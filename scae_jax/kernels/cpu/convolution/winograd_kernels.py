@@ -25,7 +25,7 @@ from scae_jax.kernels.cpu.native.language import (
     when,
     where,
 )
-from scae_jax.kernels.cpu.native.tiles import PANEL, TILE, multiply
+from scae_jax.kernels.cpu.native.tiles import PANEL, TILE, multiply, strips
 
 STRETCH = 128  # Channels that are transformed together, within the first-level cache.
 
@@ -234,23 +234,14 @@ def _add_input_gradients(refs: Refs, schemes: Schemes, tile: _Tile, slot: Value)
 def _multiply_columns(left: Array, right: Array, count: Value, result: Array, add: Value) -> None:
     """result = left.T @ right, in panels, over `count` rows; plus what it held if `add`."""
     panels, channels, _ = result.shape
-
-    def strip(panel: Value, first: Operand, length: int) -> None:
-        sums, targets = (
-            accumulators(length, PANEL),
-            [result.at(panel, first + i) for i in range(length)],
-        )
-        for target in targets:
-            target.prefetch()
-        for row in loop(count):
-            factor = right[row, Span(panel * PANEL, PANEL)]
-            for i in range(length):
-                sums[i] += factor * left[row, first + i]
-        _store(sums, targets, add)
-
-    whole = channels // TILE * TILE
     for panel in loop(panels):
-        for first in loop(0, whole, TILE):
-            strip(panel, first, TILE)
-        if whole < channels:
-            strip(panel, whole, channels - whole)
+        for first, length in strips(channels):
+            sums = accumulators(length, PANEL)
+            targets = [result.at(panel, first + i) for i in range(length)]
+            for target in targets:
+                target.prefetch()
+            for row in loop(count):
+                factor = right[row, Span(panel * PANEL, PANEL)]
+                for i in range(length):
+                    sums[i] += factor * left[row, first + i]
+            _store(sums, targets, add)

@@ -7,9 +7,9 @@ from jaxtyping import Array, Float
 from scae_jax._numerics import HALF_LOG_TWO_PI
 from scae_jax.kernels.cpu.mixture import kernels
 from scae_jax.kernels.cpu.mixture.parts import RUN
-from scae_jax.kernels.cpu.native.call import Spec, floats, integers, kernel_call, reduction_tasks
+from scae_jax.kernels.cpu.native.call import floats, integers, kernel_call, reduction_tasks
 from scae_jax.kernels.cpu.native.language import LANES
-from scae_jax.kernels.passes import Arrays, from_passes
+from scae_jax.kernels.passes import Arrays, Specs, through_kernels
 from scae_jax.kernels.scene import Scene, pixel_centres
 
 # Compact tiles follow the edge of a rotated part more closely than strips do.
@@ -33,7 +33,9 @@ def log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Floa
         "logit_gain": 1 / temperature[None],
     }
     constant = height * width * channels * (jnp.log(sigma) + HALF_LOG_TWO_PI)
-    return _mixture(arrays, (height, width), tied) - constant
+    grid = _grid((height, width))
+    found = through_kernels(_forward, _backward, arrays, grid, ["log_sums"], tied=tied)
+    return found["log_prob"] - constant
 
 
 def _tiles(pixels: Float[Array, "*batch H W"]) -> Float[Array, "*batch T lanes"]:
@@ -74,7 +76,7 @@ def _boxes(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.pad(flat, [(0, 0), (0, -flat.shape[1] % LANES)], constant_values=-np.inf)
 
 
-def _scratch(arrays: Arrays) -> dict[str, Spec]:
+def _scratch(arrays: Arrays) -> Specs:
     tiles = arrays["image"].shape[2] + -arrays["image"].shape[2] % LANES
     return {
         "covered": integers(tiles + 1),
@@ -85,42 +87,32 @@ def _scratch(arrays: Arrays) -> dict[str, Spec]:
     }
 
 
-def _forward(
-    arrays: Arrays, size: tuple[int, int], tied: bool
-) -> tuple[Array, tuple[Arrays, Array]]:
+def _forward(arrays: Arrays, tied: bool) -> Arrays:
     batch, channels, tiles, _ = arrays["image"].shape
     sums = channels + len(arrays["background_logit"])
-    results = kernel_call(
+    return kernel_call(
         kernels.mixture_forward,
         tasks=batch,
-        inputs=arrays | _grid(size),
+        inputs=arrays,
         outputs={"log_prob": floats(batch), "log_sums": floats(batch, tiles, sums, LANES)},
         scratch=_scratch(arrays) | {"running": floats(tiles, sums, 2, LANES)},
         tied=tied,
     )
-    return results["log_prob"], (arrays, results["log_sums"])
 
 
-def _backward(
-    size: tuple[int, int], tied: bool, saved: tuple[Arrays, Array], cotangent: Array
-) -> tuple[Arrays]:
-    arrays, log_sums = saved
+def _backward(arrays: Arrays, wanted: Specs, tied: bool) -> Arrays:
     batch, _, tiles, _ = arrays["image"].shape
     tasks = min(batch, 2 * reduction_tasks(batch))  # Short tasks leave no thread waiting long.
     shared = ("cells", "background", "background_logit", "precision", "logit_gain")
     scratch = _scratch(arrays)
     scratch["d_black_weight"] = scratch["black_weight"]
     scratch["black_shares"] = floats(tiles, arrays["image"].shape[1], LANES)
-    results = kernel_call(
+    return kernel_call(
         kernels.mixture_backward,
         tasks=tasks,
-        inputs=arrays | _grid(size) | {"log_sums": log_sums, "cotangent": cotangent},
-        outputs={f"d_{name}": floats(*array.shape) for name, array in arrays.items()},
+        inputs=arrays,
+        outputs=wanted,
         summed=[f"d_{name}" for name in shared],
         scratch=scratch,
         tied=tied,
     )
-    return ({name: results[f"d_{name}"] for name in arrays},)
-
-
-_mixture = from_passes(_forward, _backward, 1, 2)

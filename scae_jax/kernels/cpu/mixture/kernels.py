@@ -109,7 +109,7 @@ def _differentiate(
 ) -> _Gradients:
     channels, groups = len(means), len(logits)
     errors, terms = _terms(refs, example, tile, means, logits)
-    cotangent = refs.is_pixel[tile, :] * refs.cotangent[example]
+    cotangent = refs.is_pixel[tile, :] * refs.d_log_prob[example]
     shares = [
         cotangent * fn.exp(fn.minimum(term - refs.log_sums[example, tile, i, :], _LARGEST_EXPONENT))
         for i, term in enumerate(terms)

@@ -14,9 +14,9 @@ import numpy as np
 from scae_jax.kernels.cpu.native import runtime
 from scae_jax.kernels.cpu.native.language import Array, Value, record_function
 from scae_jax.kernels.cpu.native.primitive import kernel_primitive
+from scae_jax.kernels.passes import Spec
 
 Refs = types.SimpleNamespace
-Spec = jax.ShapeDtypeStruct
 _KINDS = {np.dtype(np.float32): "float", np.dtype(np.int32): "i32"}
 
 

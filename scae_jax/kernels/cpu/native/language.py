@@ -46,6 +46,16 @@ def _type_name(kind: str, lanes: int) -> str:
     return kind if lanes == 1 else f"<{lanes} x {kind}>"
 
 
+def _operator(operation: str, reflected: bool = False) -> Callable[[Value, Operand], Value]:
+    def apply(own: Value, other: Operand) -> Value:
+        a, b = _common(other, own) if reflected else _common(own, other)
+        table = _FLOAT_OPERATIONS if a.kind == "float" else _INTEGER_OPERATIONS
+        kind = "i1" if operation in ("lt", "gt") else a.kind
+        return _instruction(f"{table.get(operation, operation)} {a.typed}, {b.name}", kind, a.lanes)
+
+    return apply
+
+
 class Value:
     """A scalar or a vector in a register. Scalars broadcast against vectors."""
 
@@ -69,51 +79,24 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("A kernel value has no truth while it is traced: use `when` or `where`.")
 
-    def __add__(self, other: Operand) -> Value:
-        return _binary("add", self, other)
-
-    def __sub__(self, other: Operand) -> Value:
-        return _binary("sub", self, other)
-
-    def __rsub__(self, other: Operand) -> Value:
-        return _binary("sub", other, self)
-
-    def __mul__(self, other: Operand) -> Value:
-        return _binary("mul", self, other)
-
-    def __truediv__(self, other: Operand) -> Value:
-        return _binary("div", self, other)
-
-    def __rtruediv__(self, other: Operand) -> Value:
-        return _binary("div", other, self)
-
-    def __mod__(self, other: Operand) -> Value:
-        return _binary("rem", self, other)
-
-    def __and__(self, other: Operand) -> Value:
-        return _binary("and", self, other)
-
-    def __lshift__(self, other: Operand) -> Value:
-        return _binary("shl", self, other)
-
-    def __rshift__(self, other: Operand) -> Value:
-        return _binary("ashr", self, other)
-
-    def __lt__(self, other: Operand) -> Value:
-        return _binary("lt", self, other)
-
-    def __gt__(self, other: Operand) -> Value:
-        return _binary("gt", self, other)
-
     def __neg__(self) -> Value:
         return _instruction(f"fneg {self.typed}", self.kind, self.lanes)
 
     def __abs__(self) -> Value:
         return _float_intrinsic("fabs", self)
 
-    __radd__ = __add__
-    __rmul__ = __mul__
-    __floordiv__ = __truediv__
+    __add__ = __radd__ = _operator("add")
+    __sub__ = _operator("sub")
+    __rsub__ = _operator("sub", reflected=True)
+    __mul__ = __rmul__ = _operator("mul")
+    __truediv__ = __floordiv__ = _operator("div")
+    __rtruediv__ = _operator("div", reflected=True)
+    __mod__ = _operator("rem")
+    __and__ = _operator("and")
+    __lshift__ = _operator("shl")
+    __rshift__ = _operator("ashr")
+    __lt__ = _operator("lt")
+    __gt__ = _operator("gt")
 
 
 Operand = Value | float
@@ -173,13 +156,6 @@ def _common(*operands: Operand) -> list[Value]:
     values = [operand for operand in operands if isinstance(operand, Value)]
     lanes = max(value.lanes for value in values)
     return [_conform(operand, values[0].kind, lanes) for operand in operands]
-
-
-def _binary(operation: str, left: Operand, right: Operand) -> Value:
-    a, b = _common(left, right)
-    table = _FLOAT_OPERATIONS if a.kind == "float" else _INTEGER_OPERATIONS
-    kind = "i1" if operation in ("lt", "gt") else a.kind
-    return _instruction(f"{table.get(operation, operation)} {a.typed}, {b.name}", kind, a.lanes)
 
 
 def _float_intrinsic(name: str, x: Value) -> Value:

@@ -8,7 +8,7 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-Spec = jax.ShapeDtypeStruct
+from scae_jax.kernels.passes import Spec
 
 
 def varying_axes(arrays: Any) -> frozenset[Any]:

@@ -11,8 +11,7 @@ from typing import Any
 import jax
 
 from scae_jax.kernels.cpu.native import header
-
-Spec = jax.ShapeDtypeStruct
+from scae_jax.kernels.passes import Spec
 
 _XLA_TYPES = {"float32": "F32", "int32": "S32"}
 _engines: dict[str, Any] = {}  # They own the machine code, which XLA may call at any time.

@@ -1,12 +1,22 @@
 """The inner loop of every matrix product: TILE x PANEL sums that stay in registers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from scae_jax.kernels.cpu.native.language import Array, Span, Variable, loop
+from scae_jax.kernels.cpu.native.language import Array, Operand, Span, Variable, loop
 
 TILE = 6
 PANEL = 16
+
+Strip = tuple[Operand, int]  # A start and a length.
+
+
+def strips(count: int) -> Iterator[Strip]:
+    """Each whole TILE of so many rows, and then any rest."""
+    whole = count // TILE * TILE
+    yield from ((first, TILE) for first in loop(0, whole, TILE))
+    if whole < count:
+        yield whole, count - whole
 
 
 def multiply(

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 from scae_jax._numerics import HALF_LOG_TWO_PI
 from scae_jax.kernels.cuda.runtime.call import cuda_call, divide_up
 from scae_jax.kernels.cuda.runtime.program import THREADS, Kernel
-from scae_jax.kernels.passes import Arrays, from_passes
+from scae_jax.kernels.passes import Arrays, Specs, through_kernels
 from scae_jax.kernels.scene import Scene, pixel_centres
 
 _FORWARD, _BACKWARD = (
@@ -29,17 +29,18 @@ def log_prob(
         # In the order of `Common` in parts.cuh.
         "common": jnp.hstack([sigma**-2, gain, scene.background, scene.background_logit]),
     }
-    return _mixture(interpret, arrays) - image[0].size * (jnp.log(sigma) + HALF_LOG_TWO_PI)
+    kept = "log_sums", "d_image"
+    found = through_kernels(_forward, _backward, arrays, {}, kept, interpret=interpret)
+    return found["log_prob"] - image[0].size * (jnp.log(sigma) + HALF_LOG_TWO_PI)
 
 
-def _call(kernel: Kernel, interpret: bool, arrays: Arrays, **launch: Any) -> Arrays:
+def _call(kernel: Kernel, arrays: Arrays, **launch: Any) -> Arrays:
     _, height, width, channels = arrays["image"].shape
     parts, rows, columns, planes = arrays["planes"].shape
     x, y = pixel_centres(height, width)
     return cuda_call(
         kernel,
         inputs=arrays | {"x": jnp.asarray(x[0]), "y": jnp.asarray(y[:, 0])},
-        interpret=interpret,
         HEIGHT=height,
         WIDTH=width,
         CHANNELS=channels,
@@ -51,7 +52,7 @@ def _call(kernel: Kernel, interpret: bool, arrays: Arrays, **launch: Any) -> Arr
     )
 
 
-def _forward(interpret: bool, arrays: Arrays) -> tuple[Array, tuple[Arrays, Array]]:
+def _forward(arrays: Arrays, interpret: bool) -> Arrays:
     batch, height, width, _ = shape = arrays["image"].shape
     tiles, sums = divide_up(height * width, THREADS), len(arrays["common"]) - 2
     outputs = {
@@ -59,27 +60,19 @@ def _forward(interpret: bool, arrays: Arrays) -> tuple[Array, tuple[Arrays, Arra
         "log_sums": (batch, sums, height * width),
         "d_image": shape,
     }
-    found = _call(_FORWARD, interpret, arrays, blocks=batch * tiles, outputs=outputs)
-    saved = arrays | {"log_sums": found["log_sums"]}
-    return found["log_prob"].sum(axis=1), (saved, found["d_image"])
+    found = _call(_FORWARD, arrays, blocks=batch * tiles, outputs=outputs, interpret=interpret)
+    return found | {"log_prob": found["log_prob"].sum(axis=1)}
 
 
-def _backward(interpret: bool, saved: tuple[Arrays, Array], cotangent: Array) -> tuple[Arrays]:
-    arrays, d_image = saved
-    batch, parts = arrays["log_presence"].shape
-    per_part = ("to_template", "log_presence", "color")
-    outputs = {f"d_{name}": arrays[name].shape for name in per_part} | {
-        "d_planes": (batch, *arrays["planes"].shape),
-        "d_common": (batch, parts + 1, *arrays["common"].shape),
+def _backward(arrays: Arrays, wanted: Specs, interpret: bool) -> Arrays:
+    (batch, parts), d_image = arrays["log_presence"].shape, arrays.pop("d_image")
+    outputs = {name: wanted[name].shape for name in ("d_to_template", "d_log_presence", "d_color")}
+    outputs["d_planes"] = (batch, *arrays["planes"].shape)
+    outputs["d_common"] = (batch, parts + 1, *arrays["common"].shape)
+    blocks = batch * (parts + 1)
+    found = _call(_BACKWARD, arrays, blocks=blocks, outputs=outputs, interpret=interpret)
+    return found | {
+        "d_image": arrays["d_log_prob"][:, None, None, None] * d_image,
+        "d_planes": found["d_planes"].sum(axis=0),
+        "d_common": found["d_common"].sum(axis=(0, 1)),
     }
-    inputs = arrays | {"cotangent": cotangent}
-    found = _call(_BACKWARD, interpret, inputs, blocks=batch * (parts + 1), outputs=outputs)
-    summed = {
-        "image": cotangent[:, None, None, None] * d_image,
-        "planes": found["d_planes"].sum(axis=0),
-        "common": found["d_common"].sum(axis=(0, 1)),
-    }
-    return (summed | {name: found[f"d_{name}"] for name in per_part},)
-
-
-_mixture = from_passes(_forward, _backward, 0)

@@ -11,7 +11,7 @@ struct ComponentGradient {
   float d_mean[CHANNELS], d_logit[GROUPS], d_precision;
 
   DEVICE ComponentGradient(const Refs& refs, int example, int index, const Pixel& pixel, const Component& component) {
-    const float cotangent = refs.cotangent(example), precision = refs.common(PRECISION);
+    const float cotangent = refs.d_log_prob(example), precision = refs.common(PRECISION);
     d_precision = 0;
     UNROLLED(g, GROUPS) {
       const float weight = __expf(component.logit[g] - refs.log_sums(example, CHANNELS + g, index));

@@ -1,15 +1,12 @@
 """The object mixture on NVIDIA GPUs: two kernels each way replace dozens of tiny launches."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
+from typing import Any
 
-import jax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from scae_jax._shapes import check_shapes
-from scae_jax.kernels.cuda.runtime.call import cuda_call, divide_up
+from scae_jax.kernels.cuda.runtime.call import Shapes, cuda_call, divide_up
 from scae_jax.kernels.cuda.runtime.program import THREADS, WARP, Kernel
-from scae_jax.kernels.passes import Arrays, from_passes
+from scae_jax.kernels.passes import Arrays, Specs, from_passes, through_kernels
 
 _SCORES, _SCORES_BACKWARD = (
     Kernel.read(__package__, name, "objects.cuh")
@@ -20,77 +17,39 @@ _POSTERIOR, _POSTERIOR_BACKWARD = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Form:
-    similarity: bool
-    deformations: bool
-    interpret: bool
+def score_votes(learned: Arrays, fixed: Arrays, **form: Any) -> Arrays:
+    return through_kernels(_scores_forward, _scores_backward, learned, fixed, **form)
 
 
-def score_votes(
-    outputs: Float[Array, "K B W"],
-    offsets: Float[Array, "K W"],
-    noise: Float[Array, "B K N+1"],
-    pose: Float[Array, "B N 6"],
-    *,
-    similarity: bool,
-    deformations: bool,
-    interpret: bool,
-) -> Arrays:
-    """Gives `joint` and `vote_presence` [B, K, N], and each object's `deformation` [B, K].
-
-    `joint` is the log of a vote's presence times the density that it gives its part's pose.
-    `offsets` are added to `outputs`, whose W = 8 N + 7 columns are as in objects.cuh.
-    """
-    votes = pose.shape[1]
-    check_shapes(
-        outputs=(outputs, f"K B {8 * votes + 7}"),
-        offsets=(offsets, f"K {8 * votes + 7}"),
-        noise=(noise, f"B K {votes + 1}"),
-        pose=(pose, "B N 6"),
-    )
-    fixed = jax.lax.stop_gradient({"noise": noise, "pose": pose})
-    form = _Form(similarity, deformations, interpret)
-    return _scores(form, {"outputs": outputs, "offsets": offsets}, fixed)
-
-
-def _over_objects(
-    kernel: Kernel, form: _Form, inputs: Arrays, outputs: Mapping[str, Sequence[int]]
-) -> Arrays:
+def _over_objects(kernel: Kernel, inputs: Arrays, outputs: Shapes, **form: bool) -> Arrays:
     objects, batch, _ = inputs["outputs"].shape
     return cuda_call(
         kernel,
         blocks=divide_up(objects * batch * WARP, THREADS),
         inputs=inputs,
         outputs=outputs,
-        interpret=form.interpret,
+        interpret=form["interpret"],
         OBJECTS=objects,
         EXAMPLES=batch,
         VOTES=inputs["pose"].shape[1],
-        SIMILARITY=form.similarity,
-        DEFORMATIONS=form.deformations,
+        SIMILARITY=form["similarity"],
+        DEFORMATIONS=form["deformations"],
     )
 
 
-def _scores_forward(form: _Form, learned: Arrays, fixed: Arrays) -> tuple[Arrays, Arrays]:
-    shape = (*fixed["noise"].shape[:2], fixed["pose"].shape[1])
+def _scores_forward(arrays: Arrays, **form: bool) -> Arrays:
+    shape = (*arrays["noise"].shape[:2], arrays["pose"].shape[1])
     outputs = {"joint": shape, "vote_presence": shape, "deformation": shape[:2]}
-    return _over_objects(_SCORES, form, learned | fixed, outputs), learned | fixed
+    return _over_objects(_SCORES, arrays, outputs, **form)
 
 
-def _scores_backward(form: _Form, saved: Arrays, cotangents: Arrays) -> tuple[Arrays, None]:
-    inputs = saved | {f"d_{name}": x for name, x in cotangents.items()}
-    outputs = dict.fromkeys(("d_outputs", "d_offsets"), saved["outputs"].shape)
-    found = _over_objects(_SCORES_BACKWARD, form, inputs, outputs)
-    return {"outputs": found["d_outputs"], "offsets": found["d_offsets"].sum(axis=1)}, None
+def _scores_backward(arrays: Arrays, wanted: Specs, **form: bool) -> Arrays:
+    outputs = dict.fromkeys(wanted, arrays["outputs"].shape)
+    found = _over_objects(_SCORES_BACKWARD, arrays, outputs, **form)
+    return found | {"d_offsets": found["d_offsets"].sum(axis=1)}
 
 
-_scores = from_passes(_scores_forward, _scores_backward, 0)
-
-
-def _over_parts(
-    kernel: Kernel, interpret: bool, inputs: Arrays, outputs: Mapping[str, Sequence[int]]
-) -> Arrays:
+def _over_parts(kernel: Kernel, interpret: bool, inputs: Arrays, outputs: Shapes) -> Arrays:
     batch, objects, parts = next(iter(inputs.values())).shape
     return cuda_call(
         kernel,

@@ -7,7 +7,6 @@ writes two for each vote: its assignment on the way forward, and its d r on the 
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,7 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from scae_jax.kernels.cuda.runtime import call
-from scae_jax.kernels.cuda.runtime.call import cuda_call, divide_up
+from scae_jax.kernels.cuda.runtime.call import Shapes, cuda_call, divide_up
 from scae_jax.kernels.cuda.runtime.program import THREADS, WARP, Kernel
 from scae_jax.kernels.passes import Arrays
 from scae_jax.kernels.routing_problem import Costs, Voters
@@ -87,13 +86,7 @@ class _Plan:
         """So many numbers each, in the order of `Entries` in windows.cuh."""
         return self.sites, self.tiles, count, 4, self.types, 4
 
-    def over_votes(
-        self,
-        kernel: Kernel,
-        inputs: Mapping[str, Any],
-        outputs: Mapping[str, Sequence[int]],
-        **options: int,
-    ) -> Arrays:
+    def over_votes(self, kernel: Kernel, inputs: Arrays, outputs: Shapes, **options: int) -> Arrays:
         return cuda_call(
             kernel,
             inputs=inputs,
@@ -112,7 +105,7 @@ class _Plan:
         )
 
     def over_windows(
-        self, kernel: Kernel, inputs: Arrays, outputs: Mapping[str, Sequence[int]], **options: int
+        self, kernel: Kernel, inputs: Arrays, outputs: Shapes, **options: int
     ) -> Arrays:
         """A block takes some sites of one tile through their windows."""
         helpers = self._split[1]

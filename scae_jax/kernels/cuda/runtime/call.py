@@ -1,7 +1,7 @@
 """Makes a CUDA kernel a JAX operation."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -14,17 +14,10 @@ from scae_jax.kernels.cuda.runtime import driver, interpreter
 from scae_jax.kernels.cuda.runtime.program import THREADS, Kernel, Launch, Spec
 from scae_jax.kernels.passes import Arrays
 
-INTERPRETED = {"gpu": False, "gpu_interpreted": True}  # By implementation.
+Shapes = Mapping[str, Sequence[int]]
 
 # Twice an H100's multiprocessors. Kernels divide their work more finely until they have so many.
 ENOUGH_BLOCKS = 264
-
-
-def on_gpus(function: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
-    """The two implementations that a function with an `interpret` keyword gives."""
-    return {
-        name: functools.partial(function, interpret=value) for name, value in INTERPRETED.items()
-    }
 
 
 def divide_up(items: int, group: int) -> int:
@@ -36,7 +29,7 @@ def cuda_call(
     *,
     blocks: int,
     inputs: Mapping[str, ArrayLike | list[jax.Array]],
-    outputs: Mapping[str, Sequence[int]],
+    outputs: Shapes,
     interpret: bool,
     **options: int,
 ) -> Arrays:

@@ -4,12 +4,10 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 
 from scae_jax.kernels.cpu.native import runtime
-
-Spec = jax.ShapeDtypeStruct
+from scae_jax.kernels.passes import Spec
 
 WARP = 32
 THREADS = 128  # Of every block.

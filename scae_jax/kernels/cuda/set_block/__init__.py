@@ -8,7 +8,7 @@ implementations use and the tests hold these to.
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from scae_jax.kernels.cuda.runtime import call
-from scae_jax.kernels.cuda.runtime.call import cuda_call, divide_up
+from scae_jax.kernels.cuda.runtime.call import Shapes, cuda_call, divide_up
 from scae_jax.kernels.cuda.runtime.program import THREADS, Kernel
 from scae_jax.kernels.passes import Arrays, from_passes
 
@@ -122,9 +122,7 @@ class SetBlock:
     def _widest_record(self) -> int:
         return max(self._places["FORWARD_END"], self._places["D_QKV"])
 
-    def _over_rows(
-        self, kernel: Kernel, inputs: Arrays, outputs: Mapping[str, Sequence[int]]
-    ) -> Arrays:
+    def _over_rows(self, kernel: Kernel, inputs: Arrays, outputs: Shapes) -> Arrays:
         most = min(self._rows // call.ENOUGH_BLOCKS, _SHARED_FLOATS // self._widest_record)
         held = max(count for count in (1, 2, 4, 8) if count <= max(1, most))
         return cuda_call(
