@@ -99,15 +99,7 @@ class _ConvLayer(nn.Module):
             *children, weights, stride=self.stride, implementation=self.implementation
         )
         assign = functools.partial(_assign_in_windows, votes.grid)
-        return _route(
-            self,
-            votes,
-            lambda logits: by_shares(assign, (logits,), 0),
-            activation_bias=self.param("activation_bias", _constant(0.5), (self.types,)),
-            variance_bias=self.param("variance_bias", _constant(0.5), (self.types,)),
-            epsilon=1e-7,
-            config=self.config,
-        )
+        return _route(self, votes, assign, self.config, starts=(0.5, 0.5), epsilon=1e-7)
 
 
 class _ClassLayer(nn.Module):
@@ -124,27 +116,21 @@ class _ClassLayer(nn.Module):
         down, across = ((c - size / 2) / 100 for c, size in zip(centres, image_size, strict=True))
         coordinates = np.zeros((rows, columns, types, 16), np.float32)
         coordinates[..., :2] = np.stack([across, down], axis=-1)[:, :, None]
-        return _route(
-            self,
-            votes.replace(offsets=jnp.asarray(coordinates.reshape(-1, 16))),
-            nn.softmax,
-            activation_bias=self.param("activation_bias", _constant(1.0), (self.classes,)),
-            variance_bias=self.param("variance_bias", _constant(2.0), (self.classes,)),
-            epsilon=1e-5,
-            config=dataclasses.replace(self.config, final_lambda=self.config.final_lambda / 4),
-        )
+        votes = votes.replace(offsets=jnp.asarray(coordinates.reshape(-1, 16)))
+        config = dataclasses.replace(self.config, final_lambda=self.config.final_lambda / 4)
+        return _route(self, votes, nn.softmax, config, starts=(1.0, 2.0), epsilon=1e-5)
 
 
 def _route(
     layer: nn.Module,
     votes: Votes,
     assign: Callable[[Array], Array],
-    *,
-    activation_bias: Float[Array, " J"],
-    variance_bias: Float[Array, " J"],
-    epsilon: float,
     config: AuthorsCapsulesConfig,
+    starts: tuple[float, float],  # Of the two biases.
+    epsilon: float,
 ) -> Capsules:
+    activation_bias = layer.param("activation_bias", _constant(starts[0]), votes.shape[3:4])
+    variance_bias = layer.param("variance_bias", _constant(starts[1]), votes.shape[3:4])
     threshold = -5000 * activation_bias[None, None]
     offset = (1 + math.log(2 * math.pi)) * variance_bias[None, None, :, None]
     assignments, mean = jnp.full(votes.shape[:-1], 1 / votes.shape[3]), jnp.zeros(())
@@ -157,7 +143,7 @@ def _route(
         variance = spread + gap * (total * gap + 2 * epsilon * fitted) / load + config.min_variance
         cost = (load * (jnp.log(variance) + offset)).sum(axis=-1)
         logit = config.final_lambda * share * (threshold - cost)
-        assignments = assign(e_step(votes, Fit(mean, variance, logit)))
+        assignments = by_shares(assign, (e_step(votes, Fit(mean, variance, logit)),), 0)
     if is_watched(layer):
         layer.sow("routing", "routed", (Routed(mean, nn.sigmoid(logit), used), votes.activation))
     return Capsules(*votes.on_grid(mean, nn.sigmoid(logit)))

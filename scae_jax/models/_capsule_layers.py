@@ -14,7 +14,7 @@ from scae_jax import ops
 from scae_jax._settings import Count, OwnCode, Positive, Settings
 from scae_jax.kernels.routing_problem import lambda_shares, make_costs
 from scae_jax.models._layers import fan_in_normal
-from scae_jax.models._routers import ROUTERS
+from scae_jax.models._routers import Router
 from scae_jax.ops._em_routing import solve
 from scae_jax.ops._em_steps import route as em_routed
 from scae_jax.ops._matmuls import shared_matmul
@@ -127,8 +127,8 @@ def _route(
         arguments = _em_arguments(layer, config, parents, even_share, math.isqrt(entries))
         routed = (em_routed if is_watched(layer) else solve)(votes, make_costs(**arguments))
     else:
-        fields = config.iterations, config.min_variance, voters
-        routed = ROUTERS[config.kind](*fields, name="router")(votes)
+        fields = config.kind, config.iterations, config.min_variance, voters
+        routed = Router(*fields, name="router")(votes)
     if is_watched(layer):
         layer.sow("routing", "routed", (routed, votes.activation))
     return Capsules(*votes.on_grid(*routed[:2]))

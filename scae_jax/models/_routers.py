@@ -1,7 +1,6 @@
 """The parameters of each routing but EM. `ops` has their mathematics."""
 
 import math
-from collections.abc import Callable
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,51 +11,39 @@ from scae_jax import ops
 _zeros, _ones = nn.initializers.zeros, nn.initializers.ones
 
 
-class _Router(nn.Module):
+class Router(nn.Module):
+    kind: str  # Each has the method of its name.
     iterations: int
     min_variance: float
     voters: int  # The children with weights of their own. In a class layer, positions share them.
+
+    @nn.compact
+    def __call__(self, votes: ops.Votes) -> ops.Routed:
+        return getattr(self, f"_{self.kind}")(votes)
 
     def for_each_child(self, name: str, votes: ops.Votes, *shape: int) -> Array:
         own = self.param(name, _zeros, (self.voters, *shape))
         return jnp.tile(own, (votes.shape[2] // self.voters, *[1] * len(shape)))
 
-
-def _scaled(votes: ops.Votes, factor: float) -> ops.Votes:
-    parts = {"weights": votes.weights, "offsets": votes.offsets, "stored": votes.stored}
-    return votes.replace(**{name: x * factor for name, x in parts.items() if x is not None})
-
-
-class _Dynamic(_Router):
-    @nn.compact
-    def __call__(self, votes: ops.Votes) -> ops.Routed:
+    def _dynamic(self, votes: ops.Votes) -> ops.Routed:
         *_, children, parents, entries = votes.shape
         # So that unrelated votes sum to a length near 1, where the squash has a slope.
         scaled = _scaled(votes, 2 * parents / math.sqrt(children * entries))
         bias = self.param("bias", _zeros, (parents, entries))
         return ops.dynamic_routing(scaled, bias, iterations=self.iterations)
 
-
-class _Self(_Router):
-    @nn.compact
-    def __call__(self, votes: ops.Votes) -> ops.Routed:
+    def _self(self, votes: ops.Votes) -> ops.Routed:
         *_, parents, entries = votes.shape
         kernel = self.for_each_child("kernel", votes, entries, parents)
         return ops.self_routing(votes, kernel, self.for_each_child("bias", votes, parents))
 
-
-class _Variational(_Router):
-    @nn.compact
-    def __call__(self, votes: ops.Votes) -> ops.Routed:
+    def _variational(self, votes: ops.Votes) -> ops.Routed:
         bias = self.param("bias", _zeros, votes.shape[3:4])
         # Small votes have a negative entropy. A positive one rewards a parent with no children.
         scaled = _scaled(votes, 1 / votes.shape[-1])
         return ops.variational_routing(scaled, bias, iterations=self.iterations)
 
-
-class _InvertedAttention(_Router):
-    @nn.compact
-    def __call__(self, votes: ops.Votes) -> ops.Routed:
+    def _inverted_attention(self, votes: ops.Votes) -> ops.Routed:
         shape = votes.shape[-1:]
         start = nn.initializers.normal(shape[0] ** -0.5)
         readout = None if votes.grid else self.param("readout", start, shape)
@@ -65,10 +52,7 @@ class _InvertedAttention(_Router):
             votes, scale, bias, readout, iterations=self.iterations
         )
 
-
-class _Heinsen(_Router):
-    @nn.compact
-    def __call__(self, votes: ops.Votes) -> ops.Routed:
+    def _heinsen(self, votes: ops.Votes) -> ops.Routed:
         *_, children, parents, entries = votes.shape
         bias = self.for_each_child("bias", votes, parents, entries)
         # A score sums over all children, so that one step of Adam would else saturate it.
@@ -81,10 +65,6 @@ class _Heinsen(_Router):
         )
 
 
-ROUTERS: dict[str, Callable[..., _Router]] = {
-    "dynamic": _Dynamic,
-    "self": _Self,
-    "variational": _Variational,
-    "inverted_attention": _InvertedAttention,
-    "heinsen": _Heinsen,
-}
+def _scaled(votes: ops.Votes, factor: float) -> ops.Votes:
+    parts = {"weights": votes.weights, "offsets": votes.offsets, "stored": votes.stored}
+    return votes.replace(**{name: x * factor for name, x in parts.items() if x is not None})

@@ -53,7 +53,9 @@ def part_pose_mixture(
         vote_presence=(vote_presence, "B K M"),
     )
     distance = jnp.square(pose[:, None] - votes).sum(axis=-1)
-    return mixture_of_votes(distance, pose.shape[-1], presence, scale, vote_presence, normalize)
+    joint = vote_scores(distance, pose.shape[-1], scale, vote_presence)
+    weight = vote_presence if normalize else None
+    return mixture_result(joint, *vote_posterior(joint), presence, weight)
 
 
 def point_mixture(
@@ -81,21 +83,8 @@ def point_mixture(
         vote_presence=(vote_presence, "B N"),
     )
     distance = jnp.square(points[:, None] - votes[:, :, None]).sum(axis=-1)
-    scale, vote_presence = scale[..., None], vote_presence[..., None]
-    return mixture_of_votes(distance, points.shape[-1], presence, scale, vote_presence, True)
-
-
-def mixture_of_votes(
-    squared_distance: Float[Array, "B K M"],
-    dimensions: int,
-    presence: Array,
-    scale: Array,
-    weight: Array,
-    normalize: bool,
-) -> MixtureResult:
-    joint = vote_scores(squared_distance, dimensions, scale, weight)
-    shares = vote_posterior(joint)
-    return mixture_result(joint, *shares, presence, weight if normalize else None)
+    joint = vote_scores(distance, points.shape[-1], scale[..., None], vote_presence[..., None])
+    return mixture_result(joint, *vote_posterior(joint), presence, vote_presence[..., None])
 
 
 def vote_scores(
