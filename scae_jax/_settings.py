@@ -8,7 +8,7 @@ import numbers
 import operator
 import typing
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NoReturn, Self
 
 from scae_jax._code import Code, Find
 from scae_jax._errors import InputError
@@ -36,12 +36,28 @@ Names = tuple[str, ...]
 Layers = Annotated[tuple[Count, ...], "which may be empty"]
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@typing.dataclass_transform(kw_only_default=True, frozen_default=True)
 class Settings:
-    """A section of a config. Subclasses are frozen dataclasses, and may hold other `Settings`.
+    """A section of a config. Each subclass becomes a frozen dataclass, and may hold other `Settings`.
 
     Each field is checked against its annotation: bool, int, float, str, a `Literal`, or a tuple.
     """
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        declared = {name: x for name, x in vars(cls).items() if isinstance(x, dataclasses.Field)}
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        # So that a user's own decorator finds the class as it was written.
+        del cls.__setattr__, cls.__delattr__
+        for name, field in declared.items():
+            setattr(cls, name, field)
+
+    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
+        raise dataclasses.FrozenInstanceError(f"cannot change field {name!r}")
+
+    __delattr__ = __setattr__
 
     def __post_init__(self) -> None:
         for name, annotation in _annotations(type(self)).items():
@@ -65,9 +81,9 @@ class Settings:
         for name, value in values.items():
             if name not in annotations:
                 raise unknown_field(prefix + name, [prefix + known for known in annotations])
-            section = annotations[name]
+            section, default = annotations[name], cls.__dataclass_fields__[name].default
             if isinstance(value, Mapping) and hasattr(section, "from_dict"):
-                usual = dataclasses.asdict(getattr(cls, name)) if hasattr(cls, name) else {}
+                usual = dataclasses.asdict(default) if isinstance(default, Settings) else {}
                 value = section.from_dict(_merged(usual, value), f"{prefix}{name}.", find)
             elif section == OwnCode and value and type(value) is str:
                 value = find(value)

@@ -1,7 +1,5 @@
 """Turns one stored image into a model's input, on the device."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +11,6 @@ from scae_jax.data._distortion import UNDISTORTED, Distortion
 _ERASED_SPAN = 0.7  # The middle share of each axis, in which an erased box has its centre.
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Augmentation(Settings):
     # Each image is centred on a black square of this side, or cropped to it. 0 leaves it.
     canvas: CountOrZero = 0
@@ -45,7 +42,6 @@ class Augmentation(Settings):
         return image
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class PhotoAugmentation(Augmentation):
     """For classifiers, whose inputs need not stay in 0..1."""
 

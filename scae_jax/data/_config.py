@@ -16,7 +16,6 @@ _FOR_IMAGES = "image_size", "stream", "channels", "invert", "value_range"
 _MOST_NAMED = 5
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class CustomDataConfig(Settings):
     path: str = ""  # Your own images, which are read in place of a named data set.
     # What each example is. All but images keep their size, and each channel is standardised.

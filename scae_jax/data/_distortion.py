@@ -1,7 +1,5 @@
 """Random changes to an image that should leave its class as it is."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 from jax.scipy.ndimage import map_coordinates
@@ -15,7 +13,6 @@ _THINNING = 0.6  # A full erosion would erase fine strokes.
 Image = Float[Array, "H W C"]
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Distortion(Settings):
     """Each field is the largest change, either way. The defaults suit handwriting."""
 

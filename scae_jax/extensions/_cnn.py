@@ -1,7 +1,5 @@
 """The paper's baseline CNN, on images whose contrast is evened."""
 
-import dataclasses
-
 from jaxtyping import Array
 
 from scae_jax._settings import NonNegative
@@ -11,7 +9,6 @@ from scae_jax.models._layers import ExampleKeys
 from scae_jax.tasks import CnnRunConfig, CnnTask
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtendedCnnConfig(CnnConfig):
     # Evens out brightness and contrast within about so many pixels, before the first layer.
     local_contrast: NonNegative = 0.0
@@ -24,7 +21,6 @@ class ExtendedCnn(Cnn):
         return super().__call__(even_contrast(x, self.config.local_contrast), keys)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtendedCnnRunConfig(CnnRunConfig):
     model: ExtendedCnnConfig = ExtendedCnnConfig()
 

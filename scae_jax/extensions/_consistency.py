@@ -1,6 +1,5 @@
 """Training an SCAE with the consistency extension. It sees images alone, never labels."""
 
-import dataclasses
 from typing import Annotated
 
 import jax
@@ -30,7 +29,6 @@ from scae_jax.training._step import Metrics, Params
 UNGROUPED = -1
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ConsistencyConfig(Settings):
     # The weight of the contrastive loss. 0 turns off the whole section.
     contrast: NonNegative = 0.0

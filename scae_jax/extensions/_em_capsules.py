@@ -1,6 +1,5 @@
 """The paper's matrix capsules, with our stem and a decoder."""
 
-import dataclasses
 from typing import Any, Literal
 
 import flax.linen as nn
@@ -19,7 +18,6 @@ from scae_jax.models._layers import ConvRelu, ExampleKeys, drop_features, pad_sa
 _WINDOW = 3
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtendedEmConfig(EmCapsulesConfig):
     # `plain` is the paper's convolution. With `none`, the primary capsules read the input itself.
     stem_kind: Literal["plain", "residual", "none"] = "plain"

@@ -33,12 +33,10 @@ _KEPT_FOR_BACKBONE = 384  # A photograph's shorter side is then about the 256 th
 _CHANGES = np.linspace(-3, 3, 7)  # Of a pose's entry, in its deviations within the class.
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtendedEmLossConfig(EmLossConfig):
     reconstruction: NonNegative = 1.0  # The weight of the mean squared error of `model.decoder`.
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtendedEmRunConfig(EmRunConfig):
     model: ExtendedEmConfig = ExtendedEmConfig()
     loss: ExtendedEmLossConfig = ExtendedEmLossConfig()

@@ -28,7 +28,6 @@ _OUTWEIGH = 30.0
 _POSE_GAINS = np.array([0.3, 0.3, 0.03, 0.03, 0.05, 0.05], np.float32)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class PhotoPartConfig(PartConfig):
     sigma: NonNegative = 1.0  # The deviation of a pixel in the image's likelihood. 0 learns it.
     standardize: bool = False  # The encoder sees each image at mean 0 and variance 1.

@@ -1,6 +1,5 @@
 """The layers of a residual stem, for signals, patches of bands and large images."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -17,7 +16,6 @@ Grid = Float[Array, "B H W C"]
 _LONGEST_FRAME, _FAINTEST_POWER = 256, 1e-3
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ResidualConfig(Settings):
     blocks: CountOrZero = 1  # Of two convolutions each, at every size of the grid.
     grid: Count = 8  # The grid is halved until neither side is longer than this.

@@ -1,6 +1,5 @@
 """The paper's SCAE, with our parts for photographs."""
 
-import dataclasses
 from typing import Any
 
 import flax.linen as nn
@@ -16,7 +15,6 @@ from scae_jax.models._layers import ExampleKeys
 from scae_jax.models._scae import image_excess
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtendedEncoderConfig(ObjectEncoderConfig):
     most_present: CountOrZero = 0  # Hides all but so many parts from the encoder. 0 hides none.
 
@@ -27,7 +25,6 @@ class ExtendedEncoderConfig(ObjectEncoderConfig):
         return parts, presence
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtendedScaeConfig(ScaeConfig):
     parts: photo.PhotoPartConfig = photo.PhotoPartConfig()
     encoder: ExtendedEncoderConfig = ExtendedEncoderConfig()

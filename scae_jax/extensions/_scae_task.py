@@ -1,6 +1,5 @@
 """The SCAE's task, with our parts for photographs and our consistency loss."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,7 +24,6 @@ _AT_CHANCE = (
 )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtendedScaeRunConfig(ScaeRunConfig):
     model: ExtendedScaeConfig = ExtendedScaeConfig()
     consistency: ConsistencyConfig = ConsistencyConfig()

@@ -1,6 +1,5 @@
 """Constellations, with the choice of our search in place of the autoencoder."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +16,6 @@ from scae_jax.tasks import ConstellationRunConfig, ConstellationTask, Step
 from scae_jax.training._step import Batch, Metrics, Params
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class _ModelConfig(ConstellationConfig):
     encoder: ExtendedEncoderConfig = ExtendedEncoderConfig(**vars(ConstellationConfig.encoder))
 
@@ -30,7 +28,6 @@ class _Autoencoder(ConstellationAutoencoder):
         return super().encode(*self.config.encoder.shown(points, presence))
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ConstellationSearchRunConfig(ConstellationRunConfig):
     model: _ModelConfig = _ModelConfig()
     search_shapes: CountOrZero = 0  # A search over so many learned shapes replaces the networks.

@@ -31,7 +31,6 @@ _FIELD, _FIELD_STRIDE = 17, 4  # Of the image, for one capsule of the last convo
 _TAPS = list(itertools.product(range(_WINDOW), repeat=2))
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class AuthorsCapsulesConfig(Settings):
     channels: Count = 32  # The width of the first convolution, which is the paper's A.
     primary_types: Count = 32  # The types of primary capsules: B.

@@ -1,7 +1,5 @@
 """The losses of the capsule autoencoders. Neither takes labels."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import optax
@@ -15,7 +13,6 @@ from scae_jax.models._scae import ScaeOutput
 Terms = dict[str, Array]
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ScaeLossConfig(Settings):
     """Weights of the loss terms. The defaults are the paper's for MNIST."""
 
@@ -34,7 +31,6 @@ class ScaeLossConfig(Settings):
     posterior_between: NonNegative = 10.0
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ConstellationLossConfig(ScaeLossConfig):
     classes: Count = 2  # How many groups the prior sparsity expects.
     posterior_within: NonNegative = 0.0

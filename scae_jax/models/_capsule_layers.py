@@ -1,6 +1,5 @@
 """Flax layers of matrix capsules, for use in any network."""
 
-import dataclasses
 import inspect
 import math
 from typing import Any, Literal, NamedTuple
@@ -26,7 +25,6 @@ class Capsules(NamedTuple):
     activation: Float[Array, "*batch"]
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class RoutingConfig(Settings):
     """A layer's activations are sigmoid(beta_a - sharpness x load x (2 beta_u + log variance)).
 

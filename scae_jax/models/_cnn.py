@@ -1,7 +1,5 @@
 """The convolutional baseline of the matrix capsules paper."""
 
-import dataclasses
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
@@ -11,7 +9,6 @@ from scae_jax._settings import Count, DropoutRate, Settings
 from scae_jax.models._layers import ConvRelu, ExampleKeys, dense, drop_features, pad_same
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class CnnConfig(Settings):
     # There is one 5x5 convolution and one pooling for each width.
     channels: tuple[Count, ...] = (32, 64)

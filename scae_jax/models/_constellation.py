@@ -1,7 +1,5 @@
 """The constellation capsule autoencoder: groups of points in the plane."""
 
-import dataclasses
-
 import flax.linen as nn
 import flax.struct
 import jax.numpy as jnp
@@ -15,7 +13,6 @@ from scae_jax.models._object_decoder import DirectDecoder, ObjectConfig, ObjectD
 from scae_jax.models._object_encoder import ObjectEncoder, ObjectEncoderConfig
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ConstellationConfig(Settings):
     encoder: ObjectEncoderConfig = ObjectEncoderConfig(blocks=4, heads=4, hidden=128, out=32)
     objects: ObjectConfig = ObjectConfig(count=3, similarity=True)

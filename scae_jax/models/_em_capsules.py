@@ -1,6 +1,5 @@
 """The classifier of "Matrix Capsules with EM Routing" (Hinton, Sabour and Frosst, 2018)."""
 
-import dataclasses
 import itertools
 from typing import Annotated
 
@@ -23,7 +22,6 @@ from scae_jax.models._layers import ConvRelu, ExampleKeys, pad_same, pad_to_at_l
 WINDOW = 3
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class EmCapsulesConfig(Settings):
     """The default sizes are those of the paper's full model."""
 

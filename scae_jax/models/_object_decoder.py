@@ -1,6 +1,5 @@
 """Object capsules: each turns its vector into votes for where its parts should be."""
 
-import dataclasses
 import functools
 
 import flax.linen as nn
@@ -21,7 +20,6 @@ from scae_jax.ops._object_votes import (
 )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ObjectConfig(Settings):
     count: Count = 24  # The number of object capsules.
     features: Count = 32  # The width of an object's features.

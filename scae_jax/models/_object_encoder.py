@@ -1,6 +1,5 @@
 """Encoders from a set of parts or points to one vector per object."""
 
-import dataclasses
 import math
 from typing import Literal
 
@@ -14,7 +13,6 @@ from scae_jax.models._layers import dense, einsum, fan_in_normal
 from scae_jax.ops._set_attention import attend_in_blocks, attention_bias
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ObjectEncoderConfig(Settings):
     # The paper's encoder, or its ablation.
     kind: Literal["set_transformer", "mlp"] = "set_transformer"

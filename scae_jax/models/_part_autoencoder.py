@@ -1,6 +1,5 @@
 """The part capsule autoencoder: an image as a few posed, coloured templates."""
 
-import dataclasses
 import math
 from typing import Any, Literal
 
@@ -27,7 +26,6 @@ _WINDOW = 3
 _COLOR_HIDDEN = 32
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class PartConfig(Settings):
     count: Count = 24  # The number of part capsules.
     template_size: Count = 11  # The side of a part's template, in pixels.

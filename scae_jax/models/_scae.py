@@ -1,6 +1,5 @@
 """The Stacked Capsule Autoencoder (Kosiorek, Sabour, Teh and Hinton, 2019)."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -27,7 +26,6 @@ from scae_jax.models._part_autoencoder import (
 from scae_jax.ops._object_votes import Objects
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ScaeConfig(Settings):
     """The defaults are the paper's MNIST model."""
 

@@ -1,6 +1,5 @@
 """The matrix capsules of the authors' released code, as a classifier."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,13 +20,11 @@ from scae_jax.tasks._em_capsules import CapsulesTask
 from scae_jax.training._step import Batch, Metrics, Params, Step
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class AuthorsLossConfig(Settings):
     # An L2 penalty that, unlike the optimizer's, spares the biases.
     weight_decay: NonNegative = 2e-7
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class AuthorsRunConfig(ClassifierRunConfig):
     model: AuthorsCapsulesConfig = AuthorsCapsulesConfig()
     loss: AuthorsLossConfig = AuthorsLossConfig()

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class RunConfig(TrainingConfig):
     """The fields of every task. Subclass it, as a frozen dataclass, to add your own."""
 

@@ -37,7 +37,6 @@ _REPORT_SECONDS = 5  # Of the figures, and of compiling for them.
 _AT_CHANCE = "Check the labels with scae-jax inspect. Then lower optimizer.learning_rate."
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ClassifierDataConfig(ImageDataConfig, PhotoAugmentation):
     # On smallNORB, trains only on the familiar third of the azimuths or elevations.
     viewpoints: Literal["all", "azimuth", "elevation"] = "all"
@@ -49,7 +48,6 @@ class ClassifierDataConfig(ImageDataConfig, PhotoAugmentation):
         return super()._normalise(image if self.example == "image" else (image - 0.5) * DEVIATIONS)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ClassifierEvaluationConfig(Settings):
     max_examples: CountOrZero = 0  # How many images are scored. 0 is all.
     crops_per_side: Count = 1  # Above 1, the mean over a square grid of crops is scored too.
@@ -57,7 +55,6 @@ class ClassifierEvaluationConfig(Settings):
     affine: bool = False
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ClassifierRunConfig(RunConfig):
     data: ClassifierDataConfig = ClassifierDataConfig()
     evaluation: ClassifierEvaluationConfig = ClassifierEvaluationConfig()

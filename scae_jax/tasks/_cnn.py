@@ -1,6 +1,5 @@
 """The baseline CNN as a classifier."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
@@ -13,7 +12,6 @@ from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask
 from scae_jax.training._step import Params
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class CnnRunConfig(ClassifierRunConfig):
     model: CnnConfig = CnnConfig()
 

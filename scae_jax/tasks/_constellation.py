@@ -1,6 +1,5 @@
 """Grouping points into constellations."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, TypeVar
@@ -27,18 +26,15 @@ _FIRST_INDEX = {"validation": 0, "test": 2**30}
 _SHOWN = 18
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ConstellationDataConfig(Settings):
     # The released code scales all examples alike; the paper scales each by its own extremes.
     scaling: Literal["shared", "example"] = "shared"
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ConstellationEvaluationConfig(Settings):
     examples: Count = 10_000  # How many constellations are scored.
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ConstellationRunConfig(RunConfig):
     data: ConstellationDataConfig = ConstellationDataConfig()
     model: ConstellationConfig = ConstellationConfig()

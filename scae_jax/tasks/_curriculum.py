@@ -1,7 +1,5 @@
 """When in a run an SCAE's objects begin to compete for whole images."""
 
-import dataclasses
-
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -9,7 +7,6 @@ from scae_jax._errors import InputError
 from scae_jax._settings import Fraction, Settings
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class CurriculumConfig(Settings):
     # The share of the steps after which the weight `loss.posterior_within` rises from 0.
     within_from: Fraction = 0.0

@@ -23,14 +23,12 @@ from scae_jax.training._step import Params
 _TINY = 1e-7  # Keeps the logit of a saturated activation finite.
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class EmLossConfig(Settings):
     # `spread` is the paper's loss, and the others are its ablations. It ranks one class first, so
     # multi-label data takes `margin` in its place.
     kind: Literal["spread", "margin", "cross_entropy"] = "spread"
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class EmRunConfig(ClassifierRunConfig):
     model: EmCapsulesConfig = EmCapsulesConfig()
     loss: EmLossConfig = EmLossConfig()

@@ -24,7 +24,6 @@ _MONITOR_EXAMPLES, _MOST_FOR_CURVES = 5000, 1000
 _MOST_GROUPS, _MEMBERS = 50, 8
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ImageDataConfig(CustomDataConfig, Augmentation):
     name: str = "mnist"  # A standard data set, or "custom" for `path`.
     # So many images are held out of training, and scored in place of the test set.

@@ -1,6 +1,5 @@
 """The paper's objective, on images."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -24,13 +23,11 @@ from scae_jax.tasks._curriculum import CurriculumConfig, withheld
 from scae_jax.training._step import Batch, Metrics, Params, Step
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ScaeEvaluationConfig(ClusteringEvaluationConfig):
     # Which presences of objects give the headline scores and the clusters.
     presence: Literal["prior", "posterior"] = "prior"
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ScaeRunConfig(ClusteringRunConfig):
     model: ScaeConfig = ScaeConfig()
     loss: ScaeLossConfig = ScaeLossConfig()

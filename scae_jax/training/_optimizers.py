@@ -1,6 +1,5 @@
 """Optimizers and learning-rate schedules."""
 
-import dataclasses
 import operator
 from collections.abc import Callable
 from typing import Any, Literal
@@ -23,7 +22,6 @@ from scae_jax.training._muon import muon
 Rates = Callable[[Any], Any]
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class OptimizerConfig(Settings):
     # `tf_adam` and `rmsprop` are TensorFlow 1's, and the latter has a momentum of 0.9.
     # `muon` is Muon for the kernels of layers, and Adam for all else.

@@ -24,7 +24,6 @@ from scae_jax.training._step import Loss, Objective, Params, TrainState, repeat_
 _ACCELERATOR_STEPS_PER_DISPATCH = 20
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingConfig(Settings):
     steps: Count = 300_000  # How many batches to train on.
     batch_size: Count = 128  # The examples in a step, on all devices together.
