@@ -38,7 +38,7 @@ Layers = Annotated[tuple[Count, ...], "which may be empty"]
 
 @typing.dataclass_transform(kw_only_default=True, frozen_default=True)
 class Settings:
-    """A section of a config. Each subclass becomes a frozen dataclass, and may hold other `Settings`.
+    """A section of a config. A subclass becomes a frozen dataclass, and may hold `Settings`.
 
     Each field is checked against its annotation: bool, int, float, str, a `Literal`, or a tuple.
     """
