@@ -47,7 +47,8 @@ def _apply(graph: Graph, equation: Any, inputs: list[Value]) -> Sequence[Value]:
         return _call(graph, equation.params[_CALLS[equation.primitive.name]], inputs)
     if equation.primitive.name == "cond":  # Every branch runs, as under vmap.
         branches = [_call(graph, branch, inputs[1:]) for branch in equation.params["branches"]]
-        return [_chosen(graph, inputs[0], cases) for cases in zip(*branches, strict=True)]
+        stacks = (graph.stack(cases, 0) for cases in zip(*branches, strict=True))
+        return [graph.add("Gather", [cases, inputs[0]]) for cases in stacks]
     if all(isinstance(x, np.ndarray) for x in inputs):
         size = sum(math.prod(x.aval.shape) for x in equation.outvars)
         if not inputs or size <= max(_LARGEST_EXPANDED, sum(math.prod(x.shape) for x in inputs)):
@@ -60,10 +61,6 @@ def _apply(graph: Graph, equation: Any, inputs: list[Value]) -> Sequence[Value]:
 
 def _call(graph: Graph, inner: Any, inputs: list[Value]) -> list[Value]:
     return translate(graph, getattr(inner, "jaxpr", inner), getattr(inner, "consts", ()), inputs)
-
-
-def _chosen(graph: Graph, index: Value, cases: Sequence[Value]) -> Value:
-    return graph.add("Gather", [graph.stack(cases, 0), index])
 
 
 def _needed(jaxpr: Any) -> list[Any]:

@@ -95,7 +95,5 @@ def dispatch(
         return jax.lax.platform_dependent(*arrays, cpu=on_cpu, default=bound("xla"))
 
     with jax.named_scope(op):
-        result: Result = by_shares(
-            by_platform if name is None else bound(usable(name)), arrays, axes, out_axis
-        )
-        return result
+        chosen = by_platform if name is None else bound(usable(name))
+        return by_shares(chosen, arrays, axes, out_axis)

@@ -139,9 +139,12 @@ def _varying_alike(leaves: Sequence[Any]) -> list[Any]:
 
 
 def _of_leaves(axes: Any, arguments: tuple[Any, ...]) -> Axes:
-    each, tree = jax.tree.flatten(axes, is_leaf=lambda axis: axis is None)
-    pairs = zip(each, tree.flatten_up_to(arguments), strict=True)
-    return [axis for axis, argument in pairs for _ in jax.tree.leaves(argument)]
+    def spread(axis: int | None, argument: Any) -> None:
+        found.extend([axis] * len(jax.tree.leaves(argument)))
+
+    found: list[int | None] = []
+    jax.tree.map(spread, axes, arguments, is_leaf=lambda axis: axis is None)
+    return found
 
 
 def _split_of_examples(shardings: Sequence[Any], axes: Axes) -> Any:

@@ -191,13 +191,11 @@ class ClassCapsules(nn.Module):
     starts_off: bool = True
 
     def __call__(self, children: Capsules) -> Capsules:
-        capsules: Capsules = self._apply(children, explain=False)
-        return capsules
+        return self._apply(children, explain=False)
 
     def explain(self, children: Capsules) -> tuple[Array, Array, ops.RoutingHistory]:
         """The votes [B, N, J, D], their children's activations [B, N], and their EM routing."""
-        explained: tuple[Array, Array, ops.RoutingHistory] = self._apply(children, explain=True)
-        return explained
+        return self._apply(children, explain=True)
 
     @nn.compact
     def _apply(self, children: Capsules, explain: bool) -> Any:

@@ -56,8 +56,7 @@ def attend_in_blocks(
 
 def _on_each_device(fused: SetBlock, *arrays: Any) -> Array:
     axes = None, 0, 0, 0
-    result: Array = by_shares(partitioned(fused, axes), arrays, axes)
-    return result
+    return by_shares(partitioned(fused, axes), arrays, axes)
 
 
 def _few_unless_many_tie(
@@ -83,5 +82,4 @@ def _few_unless_many_tie(
         return jnp.einsum("bcm,bcd->bmd", picks, x, precision="highest")
 
     many_tie = (bias == 0).sum(axis=1).max() > _FEW
-    encoded: Array = jax.lax.cond(many_tie, all_blocks, few, x, presence, bias)
-    return encoded
+    return jax.lax.cond(many_tie, all_blocks, few, x, presence, bias)

@@ -59,5 +59,4 @@ def _by_counting(ordered: Array, rank: int) -> Array:
         trial = found | (jnp.uint32(1 << 31) >> place.astype(jnp.uint32))
         return jnp.where((ordered < trial).sum(axis=-1, keepdims=True) <= rank, trial, found)
 
-    found: Array = jax.lax.fori_loop(0, 32, refine, jnp.zeros_like(ordered[..., :1]))
-    return found
+    return jax.lax.fori_loop(0, 32, refine, jnp.zeros_like(ordered[..., :1]))

@@ -138,9 +138,7 @@ def render_templates(
     scene = make_scene(
         templates, alpha, pose, presence, color, background, background_logit, temperature
     )
-    draw = functools.partial(_render, image_size)
-    rendering: Rendering = by_shares(draw, (scene,), (EXAMPLE_AXES,))
-    return rendering
+    return by_shares(functools.partial(_render, image_size), (scene,), (EXAMPLE_AXES,))
 
 
 def _render(image_size: tuple[int, int], scene: Scene) -> Rendering:

@@ -29,8 +29,7 @@ def routings_of(module: Any, params: Any, inputs: Array) -> Routings:
         layers = jax.tree.leaves_with_path(state.get("routing", {}), lambda x: isinstance(x, tuple))
         return {"/".join(key.key for key in path[:-1]): own[-1] for path, own in layers}
 
-    routings: Routings = jax.tree.map(lambda x: x[:, 0], jax.lax.map(of_one, inputs))
-    return routings
+    return jax.tree.map(lambda x: x[:, 0], jax.lax.map(of_one, inputs))
 
 
 def _moved(images: Array, moves: Array) -> Array:

@@ -27,15 +27,8 @@ class Windows:
 
     @classmethod
     def of(cls, voters: Voters, *, examples_first: bool) -> Self:
-        grid, size = voters.child_pose.shape[1:3], voters.weights.shape[:2]
-        return cls(
-            voters.child_pose.shape[0],
-            grid,
-            voters.parent_grid,
-            size,
-            voters.stride,
-            examples_first,
-        )
+        shape, size = voters.child_pose.shape, voters.weights.shape[:2]
+        return cls(shape[0], shape[1:3], voters.parent_grid, size, voters.stride, examples_first)
 
     def gather(self, grid: Float[Array, "I *D H W B"]) -> Float[Array, "N *D Q"]:
         """Each parent position's children, by strided slices rather than a gather."""

@@ -138,9 +138,7 @@ class Parents:
     def assignment(self, iteration: int, n: Value) -> Value:
         refs = self.refs
         if iteration == 0:
-            share = refs.uniform.at(self.position).reshape(-1)[n]
-            uniform: Value = refs.is_parent[self.block, :] * share
-            return uniform
+            return refs.is_parent[self.block, :] * refs.uniform.at(self.position).reshape(-1)[n]
         return self.slot(refs.assignments, self.example, iteration - 1)[n, :]
 
 

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax._numerics import HALF_LOG_TWO_PI
+from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cuda.runtime.call import cuda_call, divide_up
 from scae_jax.kernels.cuda.runtime.program import THREADS, Kernel
 from scae_jax.kernels.passes import Arrays, Specs, through_kernels
@@ -35,21 +36,13 @@ def log_prob(
 
 
 def _call(kernel: Kernel, arrays: Arrays, **launch: Any) -> Arrays:
-    _, height, width, channels = arrays["image"].shape
-    parts, rows, columns, planes = arrays["planes"].shape
-    x, y = pixel_centres(height, width)
-    return cuda_call(
-        kernel,
-        inputs=arrays | {"x": jnp.asarray(x[0]), "y": jnp.asarray(y[:, 0])},
-        HEIGHT=height,
-        WIDTH=width,
-        CHANNELS=channels,
-        PARTS=parts,
-        ROWS=rows,
-        COLUMNS=columns,
-        PLANES=planes,
-        **launch,
+    launch |= check_shapes(
+        image=(arrays["image"], "EXAMPLES HEIGHT WIDTH CHANNELS"),
+        planes=(arrays["planes"], "PARTS ROWS COLUMNS PLANES"),
     )
+    x, y = pixel_centres(launch["HEIGHT"], launch["WIDTH"])
+    inputs = arrays | {"x": jnp.asarray(x[0]), "y": jnp.asarray(y[:, 0])}
+    return cuda_call(kernel, inputs=inputs, **launch)
 
 
 def _forward(arrays: Arrays, interpret: bool) -> Arrays:

@@ -19,7 +19,7 @@ from jaxtyping import Array, Float
 from scae_jax.kernels.cuda.runtime import call
 from scae_jax.kernels.cuda.runtime.call import Shapes, cuda_call, divide_up
 from scae_jax.kernels.cuda.runtime.program import THREADS, Kernel
-from scae_jax.kernels.passes import Arrays, from_passes
+from scae_jax.kernels.passes import Arrays, Specs, through_kernels
 
 _PROJECT, _FORWARD, _BACKWARD, _PROJECT_BACKWARD = (
     Kernel.read(__package__, f"set_block_{name}", "rows.cuh")
@@ -81,7 +81,9 @@ class SetBlock:
         transposed = jnp.concatenate([layer["kernel"].T.ravel() for layer in dense])
         learned, transposed = jax.tree.map(jnp.float32, (learned, transposed))
         block = dataclasses.replace(self, examples=len(x))  # It may be one device's share.
-        return _block(block, learned, jax.lax.stop_gradient(transposed)).reshape(x.shape)
+        fixed, kept = {"transposed": transposed}, ("qkv", "qkv_by_feature", "forward")
+        results = through_kernels(_forward, _backward, learned, fixed, kept, block=block)
+        return results["y"].reshape(x.shape)
 
     @property
     def _rows(self) -> int:
@@ -152,19 +154,19 @@ class SetBlock:
         return np.concatenate([np.reshape(pair, (2, -1)) for pair in pairs], 1, dtype=np.int32)
 
 
-def _forward(block: SetBlock, learned: Arrays, transposed: Array) -> tuple[Array, Arrays]:
+def _forward(arrays: Arrays, block: SetBlock) -> Arrays:
+    del arrays["transposed"]  # Only the gradient reads them.
     rows, width = block._rows, 3 * block._all_heads
     outputs = {"qkv": (rows, width), "qkv_by_feature": (block.examples, width, block.elements)}
-    arrays = learned | block._over_rows(_PROJECT, learned, outputs)
+    found = block._over_rows(_PROJECT, arrays, outputs)
     shapes = {"y": (rows, block.features), "forward": (rows, block._places["FORWARD_END"])}
-    found = block._over_rows(_FORWARD, arrays, shapes)
-    return found.pop("y"), arrays | found | {"transposed": transposed}
+    return found | block._over_rows(_FORWARD, arrays | found, shapes)
 
 
-def _backward(block: SetBlock, saved: Arrays, d_y: Array) -> tuple[Arrays, None]:
+def _backward(saved: Arrays, _: Specs, block: SetBlock) -> Arrays:
     rows, weights = block._rows, len(saved["weights"])
     outputs = {"backward": (rows, block._places["D_QKV"]), "d_presence": (rows,)}
-    found = block._over_rows(_BACKWARD, saved | {"d_y": d_y}, outputs)
+    found = block._over_rows(_BACKWARD, saved, outputs)
     shapes = {f"d_{name}": saved[name].shape for name in ("x", "bias", "qkv")}
     found |= block._over_rows(_PROJECT_BACKWARD, saved | {"backward": found["backward"]}, shapes)
 
@@ -182,8 +184,4 @@ def _backward(block: SetBlock, saved: Arrays, d_y: Array) -> tuple[Arrays, None]
         WEIGHTS=weights,
         D_QKV=block._places["D_QKV"],
     )["sums"]
-    gradients = {name: found[f"d_{name}"] for name in ("x", "presence", "bias")}
-    return gradients | {"weights": partial.sum(axis=0)}, None
-
-
-_block = from_passes(_forward, _backward, 0)
+    return found | {"d_weights": partial.sum(axis=0)}
