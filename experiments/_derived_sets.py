@@ -5,6 +5,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from scae_jax import data
 from scae_jax.cli import output_file
@@ -17,6 +18,11 @@ def write_sets(folder: Path, data_dir: str | None) -> None:
             on_tinted_paper(split, seed)
             for seed, split in enumerate((mnist.train.at_most(10_000), mnist.test.at_most(2000)))
         ],
+        "turned_mnist": [
+            turned(mnist.train.at_most(10_000), 0),
+            turned(mnist.test.at_most(2000), 1),
+        ],
+        "long_tail": [long_tailed(mnist.train, 2000), long_tailed(mnist.test, 900)],
         "smallnorb_left": [_left(toys.train.at_most(10_000)), _left(toys.test.at_most(2000))],
         "smallnorb_2000": [_left(toys.train.at_most(2000)), _left(toys.test.at_most(2000))],
         "discs": [discs(1000, 0), discs(500, 1)],
@@ -44,6 +50,25 @@ def on_tinted_paper(split: data.Split, seed: int) -> data.Split:
     light = 1 - np.abs(down) - np.abs(across) + down * y + across * x
     images = light * (paper + (ink - paper) * (split.images / 255))
     return dataclasses.replace(split, images=np.rint(255 * images).astype(np.uint8))
+
+
+def turned(split: data.Split, seed: int) -> data.Split:
+    """Each digit at any angle, and a little off the middle of a 50x50 canvas."""
+    random = np.random.RandomState(seed)
+    angles, shifts = random.uniform(0, 360, len(split)), random.normal(0, 5, (len(split), 2))
+    canvases = map(Image.fromarray, np.pad(split.images[..., 0], [(0, 0), (11, 11), (11, 11)]))
+    images = [
+        canvas.rotate(angle, Image.Resampling.BILINEAR, translate=tuple(shift))
+        for canvas, angle, shift in zip(canvases, angles, shifts.clip(-11, 11), strict=True)
+    ]
+    return data.Split(np.array(images)[..., None], split.labels, {"angle": angles})
+
+
+def long_tailed(split: data.Split, most: int) -> data.Split:
+    """So many zeros, a twentieth as many nines, and the digits between in even ratios."""
+    counts = np.geomspace(most, most / 20, 10).round().astype(int)
+    rows = [np.flatnonzero(split.labels == digit)[:n] for digit, n in enumerate(counts)]
+    return split.take(np.sort(np.concatenate(rows)))
 
 
 def discs(count: int, seed: int) -> data.Split:

@@ -25,6 +25,9 @@ _DATA = {
     "smallnorb": "smallNORB",
     "smallnorb_left": "smallNORB, left camera",
     "smallnorb_2000": "smallNORB, 2,000 left images",
+    "turned_mnist": "MNIST at any angle",
+    "long_tail": "MNIST with a long tail",
+    "eth80": "ETH-80",
     "tinted_mnist": "MNIST on tinted paper",
     "two_digits": "Two digits",
     "ecg5000": "ECG5000",
@@ -43,6 +46,7 @@ _BESIDE = {
     "baselines.hog.lin_match": "k-means on HOG",
     "baselines.pixels_spectral.lin_match": "spectral clustering on pixels",
     "baselines.hog_spectral.lin_match": "spectral clustering on HOG",
+    "baselines.turned.lin_match": "neighbours at their best angle",
     "baselines.pixels.accuracy": "accuracy of a linear model on pixels",
     "baselines.hog.accuracy": "on HOG",
     "baselines.samples.accuracy": "accuracy of an SVM on the samples",
@@ -54,7 +58,7 @@ _BESIDE = {
     "f1": "F1",
     "baselines.untrained.lin_match": "untrained",
     "baselines.one_object.segmentation_error": "one object",
-    "pose_variance_explained": "pose variance explained",
+    "pixel_variance_explained": "pixel variance explained",
 }
 _HEADINGS = (
     "Role",

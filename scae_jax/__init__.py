@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from scae_jax.runs import load, train
     from scae_jax.runs._classifier_model import ClassifierModel
     from scae_jax.runs._model import Model
+    from scae_jax.runs._object_model import ObjectModel
     from scae_jax.runs._scae_model import ScaeModel
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "EmSignalClassifier",
     "InputError",
     "Model",
+    "ObjectModel",
     "ScaeClusterer",
     "ScaeModel",
     "configs",
@@ -63,6 +65,7 @@ _HOMES = {
     "ClassifierModel": "runs._classifier_model",
     "Model": "runs._model",
     **{name: "_estimators" for name in __all__ if name.endswith(("Classifier", "Clusterer"))},
+    "ObjectModel": "runs._object_model",
     "ScaeModel": "runs._scae_model",
     "load": "runs",
     "train": "runs",

@@ -13,6 +13,8 @@ def main(arguments: list[str]) -> None:
         choices=["validation", "test"],
         help="default: validation if the run held one out, else test",
     )
+    parser.add_argument(
+        "--clusters", type=int, default=0, help="form so many instead, in WORKDIR/clusters_N"
+    )
     add_trust_flag(parser)
-    flags = parser.parse_args(arguments)
-    scae_jax.runs.evaluate(flags.workdir, flags.split, data_dir=flags.data_dir, trust=flags.trust)
+    scae_jax.runs.evaluate(**vars(parser.parse_args(arguments)))

@@ -32,6 +32,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--details", help="a .npz to write too, with presences, poses and the owner of each pixel"
     )
+    parser.add_argument(
+        "--objects", help="a CSV to write too, with each object's pose, angle, box and mask"
+    )
     parser.add_argument("--skip_corrupt", action="store_true", help="leave out unreadable images")
     parser.add_argument(
         "--invert",
@@ -45,13 +48,16 @@ def main(arguments: list[str]) -> None:
     flags = parser.parse_args(arguments)
     source = Path(flags.input).expanduser()
     inputs = source, Path(flags.model).expanduser()
-    if flags.details and followed(locate(flags.details)) == followed(locate(flags.output)):
-        raise InputError(f"--details and --output both name {flags.output}. Name two files.")
+    named = [followed(locate(x)) for x in (flags.output, flags.details, flags.objects) if x]
+    if twice := [path for path in named if named.count(path) > 1]:
+        raise InputError(f"Two of --output, --details and --objects name {twice[0]}. Change one.")
     is_map = Path(flags.output).suffix.lower() == ".png"
     output = output_file(flags.output, *inputs, replaces="map" if is_map else "predictions")
     details = output_file(flags.details, *inputs, replaces="details") if flags.details else None
+    objects = output_file(flags.objects, *inputs, replaces="objects") if flags.objects else None
 
     from scae_jax.cli._predictions import write_predictions  # Late, so that --help answers at once.
 
     fields = {field: getattr(flags, field) for field in (*_READING, "skip_corrupt")}
-    write_predictions(flags.model, flags.trust, source, output, details, flags.invert, **fields)
+    files = source, output, details, objects
+    write_predictions(flags.model, flags.trust, *files, flags.invert, **fields)

@@ -10,14 +10,16 @@ import scae_jax
 from scae_jax import InputError
 from scae_jax._atomic import replacing, write_text
 from scae_jax.cli._command import output_file
+from scae_jax.cli._object_table import write_objects
 from scae_jax.cli._scene_map import write_map
 from scae_jax.data._config import CustomDataConfig, Reading
-from scae_jax.data._own.images import read_images
+from scae_jax.data._own.images import read_images, sizes_of
 from scae_jax.data._own.manifest import Listing, as_csv
 from scae_jax.data._own.sources import list_source
 from scae_jax.data._ranges import parse_range
 from scae_jax.runs._classifier_model import ClassifierModel
 from scae_jax.runs._image_model import ImageModel
+from scae_jax.runs._object_model import ObjectModel
 
 _DETAILS_VERSION = 1
 _HEADINGS = "file", "prediction", "confidence"
@@ -29,6 +31,7 @@ def write_predictions(
     source: Path,
     output: Path,
     details: Path | None,
+    objects: Path | None,
     invert: str,
     **fields: Any,
 ) -> None:
@@ -37,6 +40,8 @@ def write_predictions(
     model = scae_jax.load(model_name, trust=trust)
     if not isinstance(model, ImageModel):
         raise InputError(f"{model_name} is of the {model.config.task} task, and takes no images.")
+    if objects and not isinstance(model, ObjectModel):
+        raise InputError(f"{model_name} has no objects with poses. custom.py trains such a model.")
     if invert != "auto":
         model = model._preparing(polarity="inverted" if invert == "yes" else "kept")
     reading = Reading(CustomDataConfig(**fields), False, "--", model=model._preparation)
@@ -50,6 +55,8 @@ def write_predictions(
         raise InputError(f"Only a scene gives a map, such as {output}. Name a .csv file.")
     else:
         files, levels = _read(model, listing, reading, str(source))
+    if objects and isinstance(model, ObjectModel):
+        write_objects(objects, model, files, levels, sizes_of(listing, files, reading))
     presences = model._transform_levels(levels)
     predictions, confidences = model._decide(presences)
     if predictions.ndim == 2:

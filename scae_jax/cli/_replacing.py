@@ -10,7 +10,9 @@ from typing import IO, Literal
 from scae_jax._errors import InputError
 from scae_jax._paths import in_bucket
 
-Kind = Literal["model", "ONNX model", "predictions", "details", "map", "figure", "demo", "results"]
+Kind = Literal[
+    "model", "ONNX model", "predictions", "details", "objects", "map", "figure", "demo", "results"
+]
 _START = 1000  # Bytes, in which each kind of file says what it is.
 
 
@@ -55,6 +57,7 @@ _KINDS: dict[Kind, tuple[str, Callable[[IO[bytes]], bool]]] = {
     "model": ("a model", _has_array("about")),
     "ONNX model": ("an ONNX model", _begins(rb"\x08.\x12\x08scae-jax")),  # Its producer's name.
     "predictions": ("a table of predictions", _begins(rb"file,prediction,confidence\r?\n")),
+    "objects": ("a table of objects", _begins(rb"file,cluster,score,angle,mirrored,xmin,")),
     "details": ("a file of details", _has_array("presences")),
     "map": ("a map", _begins(rb"\x89PNG.*tEXtscae-jax map\x00")),
     "figure": ("a figure", _begins(rb"\x89PNG.*tEXtSoftware\x00scae-jax")),

@@ -22,14 +22,14 @@ def scae(variant: Variant) -> ConfigDict:
 
 def _with_our_objects(control: str) -> ConfigDict:
     config = defaults("whole_scae")
-    config.update(steps=2000, batch_size=64)
+    config.update(steps=1500, batch_size=64)
     config.optimizer.update(name="muon", muon_stages=("part_encoder",), learning_rate=3e-3)
     config.optimizer.update(schedule="cosine", warmup_steps=100, template_boost=7.0)
     if control == "poses":
         config.model.objects.update(cues=("poses",), colour=0.0)
     if control == "control":  # Nothing reads the parts, so they need no training.
         config.update(steps=1)
-        config.model.objects.update(cues=("outline",), colour=0.0)
+        config.model.objects.update(cues=("outline", "middle", "grain"))
     return config
 
 

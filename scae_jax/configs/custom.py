@@ -3,8 +3,8 @@
     python -m experiments.train --config=configs/custom.py --config.data.path=PATH
 
 PATH is a folder of images, a CSV that lists them, or a .npy or .npz file. The objects are our
-extension. In the variant `:poses` they read only the parts' poses, and in `:control` only edges on
-a fixed grid, with no parts. `:plain` is a small SCAE with the paper's objective.
+extension. In the variant `:poses` they read only the parts' poses, and in `:control` only the
+cues that need no parts. `:plain` is a small SCAE with the paper's objective.
 """
 
 from ml_collections import ConfigDict

@@ -3,8 +3,8 @@
     python -m experiments.sweep --config=configs/em_routings.py --controls pooled --grid \\
         model.routing.kind uniform em dynamic self variational inverted_attention heinsen
 
-It has our stem, which halves the grid, since every routing but EM holds its votes in memory. All
-learn by cross-entropy. The variants are those of `em_smallnorb_fast.py`.
+It has our stem, which halves the grid. All learn by cross-entropy. The variants are those of
+`em_smallnorb_fast.py`.
 """
 
 from ml_collections import ConfigDict

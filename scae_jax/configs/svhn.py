@@ -6,9 +6,9 @@
 
 Our recipe uses no contrast and no distortions. It departs from the paper in these ways:
 - The parts draw the ink of a figure, which is inferred for each image, and not its Sobel edges.
-- There are 12 small parts, which start spread over the image. Muon trains their encoder.
-- There is no Set Transformer and no sparsity loss. An object's pose is solved by least squares, and
-  objects compete for whole images, and are then joined into classes.
+- There are 16 small parts, which start spread over the image. Muon trains their encoder.
+- There is no Set Transformer and no sparsity loss. Each image has one object, whose class comes
+  from a graph of nearest neighbours.
 - Objects also read the edges under each part and on a fixed grid, and the parts' colours.
 
 The variants `:plain`, `:poses` and `:control` are those of `custom.py`.
@@ -27,8 +27,6 @@ def get_config(variant: str = "") -> ConfigDict:
     words = Variant.parse(variant, "ours", "plain", "paper", "authors", *CONTROLS)
     config = scae(words)
     config.data.name = "svhn"
-    if config.task == "whole_scae":
-        config.model.objects.spare = 1  # There are three times as many ones as nines.
     return _published(config, words.method) if words.method in ("paper", "authors") else config
 
 

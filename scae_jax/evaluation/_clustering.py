@@ -23,11 +23,17 @@ def matched_accuracy(clusters: np.ndarray, labels: np.ndarray) -> float:
     >>> matched_accuracy(np.array([1, 1, 0, 0]), np.array([0, 0, 1, 0]))
     0.75
     """
+    order = matched_order(clusters, labels, max(clusters.max(), labels.max()) + 1)
+    return float(np.mean(order[labels] == clusters))
+
+
+def matched_order(clusters: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """So many clusters in the order of the classes that they match, and then the rest."""
     from scipy.optimize import linear_sum_assignment
 
-    counts = np.zeros((clusters.max() + 1, labels.max() + 1), np.int64)
-    np.add.at(counts, (clusters, labels), 1)
-    return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / len(labels))
+    counts = np.zeros((max(count, labels.max() + 1), count), np.int64)
+    np.add.at(counts, (labels, clusters), 1)
+    return np.asarray(linear_sum_assignment(counts, maximize=True)[1])
 
 
 def cluster_scores(clusters: np.ndarray, labels: np.ndarray, count: int) -> dict[str, float]:

@@ -1,21 +1,29 @@
-"""What clusters must beat: k-means and spectral clustering, on pixels and on HOG."""
+"""What clusters must beat: k-means and spectral clustering, on pixels and on edges."""
 
+import jax
 import numpy as np
 
 from scae_jax.evaluation._clustering import fit_centres, nearest_centre, quietly
 from scae_jax.evaluation._descriptors import hog, pixels
+from scae_jax.evaluation._graph import Links, divide
+from scae_jax.evaluation._turning import survey, turned_neighbours
 
 NAMES = {
     "pixels": "k-means on pixels",
     "hog": "k-means on HOG",
     "pixels_spectral": "spectral clustering on pixels",
     "hog_spectral": "spectral clustering on HOG",
+    "turned": "neighbours at their best angle",
 }
 _COMPONENTS, _NEIGHBOURS, _MOST_VECTORS = 100, 10, 100
 
 
 def rival_clusters(train: np.ndarray, scored: np.ndarray, count: int) -> dict[str, np.ndarray]:
-    """Each rival's clusters of the scored images, by the keys of `NAMES`."""
+    """Each rival's clusters of the scored images, by the keys of `NAMES`.
+
+    The angle is searched only for images that do not stand upright.
+    """
+    from scipy import stats
     from sklearn.decomposition import PCA
     from sklearn.neighbors import KNeighborsClassifier
 
@@ -29,6 +37,11 @@ def rival_clusters(train: np.ndarray, scored: np.ndarray, count: int) -> dict[st
             if len(train) > max(count, _NEIGHBOURS):
                 voters = KNeighborsClassifier(_NEIGHBOURS).fit(fitted, _spectral(fitted, count))
                 found[f"{name}_spectral"] = voters.predict(held)
+    if len(train) > max(count, _NEIGHBOURS) and survey(train)[0]:
+        own, near = turned_neighbours(train, scored, _NEIGHBOURS + 1)
+        links = Links(own[:, 1:], np.ones(_NEIGHBOURS, np.float32))
+        classes = jax.jit(divide, static_argnums=2)(links, jax.random.key(0), count).members
+        found["turned"] = stats.mode(np.asarray(classes)[near], axis=1).mode
     return found
 
 

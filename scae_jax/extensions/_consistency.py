@@ -8,22 +8,14 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from scae_jax._settings import (
-    Between,
-    Count,
-    CountOrZero,
-    NonNegative,
-    Positive,
-    Settings,
-)
+from scae_jax._settings import Between, Count, CountOrZero, NonNegative, Positive, Settings
 from scae_jax.data._distortion import Distortion
-from scae_jax.extensions._consistency_head import (
-    ConsistencyHead,
-    contrastive_loss,
-    membership_loss,
-)
+from scae_jax.evaluation._graph import Links, divide, settle, support
+from scae_jax.extensions._consistency_head import ConsistencyHead, contrastive_loss, membership_loss
+from scae_jax.extensions._neighbours import Neighbours
 from scae_jax.models import Parts, ScaeOutput
 from scae_jax.tasks._base import apply
+from scae_jax.training._devices import Devices
 from scae_jax.training._step import Metrics, Params
 
 UNGROUPED = -1
@@ -97,27 +89,24 @@ class Consistency:
     ) -> np.ndarray:
         """Each training image's group. Only `rows` get one, by their special features."""
         from scipy.optimize import linear_sum_assignment
+        from sklearn.preprocessing import normalize
 
-        from scae_jax.extensions._grouping import (
-            centred_pixels,
-            directions,
-            link_neighbours,
-            linked_groups,
-            settle,
-            support,
-        )
+        from scae_jax.extensions._centred_pixels import centred_pixels
 
         config, count = self._config, self._head.groups
         embedding = np.asarray(apply(self._head, params["head"], features, None).embedding)
-        links = link_neighbours(directions(embedding), config.neighbours)
-        if images is not None:
-            pixels = directions(centred_pixels(images))
-            links += config.pixels * link_neighbours(pixels, config.neighbours)
-        groups = settle(links, linked_groups(links, count), config.settling)
+        spaces = [embedding] if images is None else [embedding, centred_pixels(images)]
+        nearest = Neighbours(Devices(jax.local_devices()), config.neighbours, len(rows))
+        near = [nearest(normalize(x - x.mean(axis=0))[:, None])[0] for x in spaces]
+        weights = np.array([1, config.pixels], "f4")[: len(near)].repeat(near[0].shape[1])
+        links = Links(np.hstack(near), weights)
+        groups = jax.jit(divide, static_argnums=2)(links, jax.random.key(0), count).members
+        groups = settle(links, groups, count, config.settling)
+        sure = np.asarray(support(links, groups, count)) >= config.least_support
+        groups = np.asarray(groups)
         # Groups keep their numbers where they can, and so their objects.
         before = earlier[rows, None] == np.arange(count)
         numbers = linear_sum_assignment(np.eye(count)[groups].T @ before, maximize=True)[1]
-        sure = support(links, groups) >= config.least_support
         found = np.full_like(earlier, UNGROUPED)
         found[rows[sure]] = numbers[groups[sure]]
         return found

@@ -68,6 +68,7 @@ class ExtendedEmRunConfig(EmRunConfig):
 class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedEmRunConfig]):
     """With its own fields at their defaults, this is the paper's task."""
 
+    method = "Matrix capsules, with extensions of ours that the paper does not have."
     config_class, module_class = ExtendedEmRunConfig, ExtendedEmCapsules
 
     def _capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:

@@ -36,6 +36,7 @@ class ExtendedScaeRunConfig(ScaeRunConfig):
 class ExtendedScaeTask(ScaeTask[ExtendedScaeRunConfig]):
     """With its own fields at their defaults, this is the paper's task."""
 
+    method = "The paper's SCAE, with extensions of ours that the paper does not have."
     config_class, module_class = ExtendedScaeRunConfig, ExtendedScae
 
     def __init__(self, config: ExtendedScaeRunConfig, source: Any, devices: Devices) -> None:

@@ -40,7 +40,7 @@ class RoutingConfig(Settings):
     or just the parents' poses and activations. To learn parameters, make it a Flax module class.
     """
 
-    # `uniform` is the control: EM without its E step. The others hold their votes in memory.
+    # `uniform` is the control: EM without its E step.
     kind: Literal[
         "em", "uniform", "dynamic", "self", "variational", "inverted_attention", "heinsen"
     ] = "em"

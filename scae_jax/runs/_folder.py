@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import platform
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -211,11 +212,24 @@ class RunFolder:
             report.verdict,
             report.captions,
             report.definitions,
+            self._origin(task),
         )
         write_text(page_path, page)
         for line in report.verdict:
             print(f"Verdict: {line}")
         print(f"Open {page_path} for the scores and pictures.")
+
+    def _origin(self, task: Task[Any]) -> dict[str, str]:
+        fields, kinds = _without_folders(task.config), task.devices.kinds
+        about = {"Method": task.method or f"The task {task.config.task}."}
+        command = Record.read(self.path).command if self._record_path.exists() else None
+        if command and "config" in command:
+            named = (x for x in (*command["named"], "data.path", "steps") if x in fields)
+            flags = (shlex.quote(f"--config.{x}={fields[x]}") for x in named if fields[x] != "")
+            about["Command"] = " ".join([f"scae-jax train --config={command['config']}", *flags])
+        return about | {
+            "Scored on": f"{len(kinds)} x {kinds[0]}, by scae-jax {scae_jax.__version__}"
+        }
 
 
 def _without_folders(config: RunConfig) -> dict[str, Any]:

@@ -104,7 +104,8 @@ class ImageModel(Model, abc.ABC):
         if self._preparation.polarity == "ink":  # Without a plain border, noise is all paper.
             levels[:, [0, -1]] = levels[:, :, [0, -1]] = 200
         noise = self._preparation.undone(levels).astype(np.float32)
-        about = {"format_version": _ONNX_VERSION, "class_names": self._stored.facts["class_names"]}
+        names = {name: x for name, x in self._stored.facts.items() if name.endswith("_names")}
+        about = {"format_version": _ONNX_VERSION, **names}
         metadata = {name: json.dumps(value) for name, value in about.items()}
         write_bytes(locate(path), to_onnx(outputs, noise, metadata))
 
@@ -151,11 +152,12 @@ class ImageModel(Model, abc.ABC):
         """Batches have one size, so a function of one name compiles once."""
         if function.__name__ not in self._maps:
             devices = Devices(jax.local_devices())
-            self._maps[function.__name__] = ExampleMap(function, devices, _BATCH_SIZE)
+            size = max(1, _BATCH_SIZE // self._stored.facts.get("views", 1))
+            self._maps[function.__name__] = ExampleMap(function, devices, size)
         run = functools.partial(self._maps[function.__name__], self._stored.params)
         if len(images):
             return run(images)
-        return jax.tree.map(lambda x: x[:0], run(np.zeros((1, *self.image_shape), np.float32)))
+        return jax.tree.map(lambda x: x[:0], run(np.zeros((1, *images.shape[1:]), np.float32)))
 
     def _levels(self, images: ArrayLike) -> np.ndarray:
         array, preparation = stored_values(images, "images"), self._preparation

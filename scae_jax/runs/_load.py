@@ -8,10 +8,12 @@ from typing import Any
 from scae_jax._code import Trust
 from scae_jax._errors import InputError
 from scae_jax._paths import locate
+from scae_jax.extensions import WholeScaeTask
 from scae_jax.runs._classifier_model import ClassifierModel
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._model import Model
 from scae_jax.runs._model_file import StoredModel, portable
+from scae_jax.runs._object_model import ObjectModel
 from scae_jax.runs._record import MODEL, RECORD, Record
 from scae_jax.runs._run import open_run
 from scae_jax.runs._scae_model import ScaeModel
@@ -27,9 +29,9 @@ _SHIPPED = Path(__file__).parent / "shipped"
 def load(name_or_path: str | os.PathLike[str], *, trust: Trust = ()) -> Any:
     """Opens a shipped model, an exported file, or a run folder at its latest checkpoint.
 
-    It returns a `ScaeModel`, a `ClassifierModel` or, for any other task, a `Model`. One that was
-    trained with code of your own opens only if `trust` holds those classes and functions, or their
-    import paths.
+    It returns an `ObjectModel`, a `ScaeModel`, a `ClassifierModel` or, for any other task, a
+    `Model`. One that was trained with code of your own opens only if `trust` holds those classes
+    and functions, or their import paths.
 
     >>> import scae_jax
     >>> scae_jax.load("mnist").image_shape
@@ -50,7 +52,7 @@ def load(name_or_path: str | os.PathLike[str], *, trust: Trust = ()) -> Any:
 def make_model(stored: StoredModel) -> Model:
     task = task_class(stored.config.task)
     if issubclass(task, ClusteringTask):
-        return ScaeModel(stored)
+        return (ObjectModel if issubclass(task, WholeScaeTask) else ScaeModel)(stored)
     return ClassifierModel(stored) if issubclass(task, ClassifierTask) else Model(stored)
 
 

@@ -23,10 +23,23 @@ _OURS: dict[str, Any] = {
     **{f"model.parts.{x}": 0 for x in ("standardize", "transparent", "anchored", "resolution")},
     **dict.fromkeys(("model.local_contrast", *_OF_EM), 0),
 }
+# How our objects measured an image before version 4. Later defaults must not reach those models.
+_FIRST_MEASURES = {
+    **{"detail": 1.25, "rim": 2, "flatness": 0.01, "colour_noise": (1e-4, 0.02), "fade": 1.5},
+    **{"ink_steps": (4.0, 0.3, 10.0, 0.5), "strokes": (0.7, 2.5), "sharpening": 0.7},
+    **{"headroom": 1.1, "mass": (3.0, 0.0), "sizes": (0.06, 0.5), "colour_power": 4.0},
+    **{"margin": (0.8, 0.97), "directions": 8, "edge_blurs": (0.0,), "evening": 0.15},
+    **{"outline": (8, 0.8, 0.1), "textures": (3, 0.6, 0.09), "tints": (0.15, 0.1)},
+    **{"components": (48, 64, 4), "temperature": 4.0, "body": (3.2, 2.0, 8.0)},
+}
 
 
 def migrate_config(config: dict[str, Any], version: int) -> None:
     """Before version 4, every backbone saw 224x224. Before 3, the papers' tasks had our fields."""
+    if version < 4 and "spare" in config.get("model", {}).get("objects", ()):
+        del config["model"]["objects"]["spare"]
+        config["model"]["objects"].update(turns="no", mirrors="no")
+        config["model"]["measures"] = dict(_FIRST_MEASURES)
     if version < 4 and config.get("model", {}).get("backbone"):
         config["model"].setdefault("backbone_inputs", "fixed")
     if version > 2:
@@ -91,6 +104,19 @@ def migrate_facts(facts: dict[str, Any], config: dict[str, Any], version: int) -
         polarity=polarity,
     )
     facts["preparation"] = dataclasses.asdict(preparation)
+
+
+def migrate_params(params: dict[str, Any], config: dict[str, Any], version: int) -> None:
+    """Before version 4, our objects were strokes, had one upright view, and were always present."""
+    if version > 3 or "bends" not in (objects := params.get("objects", {})):
+        return
+    count, upright, zero = len(objects["mean"]), np.eye(2, 3, dtype=np.float32), np.float32(0)
+    params["figure"].update(turned=zero, solid=zero)
+    objects.update(views=upright[None], log_views=np.full((count, 1), zero), log_nothing=zero - 1e9)
+    first = np.eye(1, 1 + config["model"]["parts"]["special_features"], dtype=np.float32)
+    objects["looks"] = np.tile(first, (*objects["layout"].shape[:2], 1))
+    objects["layout"] = np.insert(objects["layout"], [objects["layout"].shape[1]], upright, axis=1)
+    objects["bends"] = np.pad(objects["bends"], [(0, 0), (0, 0), (0, 1), (0, 0), (0, 0)])
 
 
 def migrate_checkpoint(arrays: Arrays, version: int) -> Arrays:

@@ -19,7 +19,7 @@ from scae_jax._errors import InputError
 from scae_jax._paths import explaining_bucket, in_bucket
 from scae_jax.data._config import PATH_FIELDS, CustomDataConfig
 from scae_jax.data._own.array_files import open_arrays
-from scae_jax.runs._migrations import migrate_config, migrate_facts
+from scae_jax.runs._migrations import migrate_config, migrate_facts, migrate_params
 from scae_jax.runs._tasks import parse_config
 from scae_jax.tasks._base import Task
 from scae_jax.training._step import Params
@@ -71,6 +71,7 @@ class StoredModel:
             migrate_facts(about, about["config"], version)
             migrate_config(about["config"], version)
             nested = unflatten_dict(arrays, sep="/")
+            migrate_params(nested["params"], about["config"], version)
             config, step = parse_config(about.pop("config"), among(trust, path)), about.pop("step")
             return cls(config, step, nested["params"], nested.get("centres"), about)
         except InputError:

@@ -24,7 +24,8 @@ _FIGURES = {  # By name: a heading, and what it shows.
     "objects": (
         "Objects and their members",
         "Each numbered object is drawn from its parts' templates, where it expects them on "
-        "average, beside images in which it was found. At most the 20 most used are shown.",
+        "average, beside images in which it was found. If the model infers poses, those are "
+        "brought upright. At most the 20 most used are shown.",
     ),
     "templates": (
         "The parts that were learned",
@@ -45,6 +46,11 @@ _FIGURES = {  # By name: a heading, and what it shows.
     "confusion": (
         "Confusion matrix",
         "Each row counts where the images of one true class were put.",
+    ),
+    "cluster_counts": (
+        "How many clusters?",
+        "Each image is linked to its nearest neighbours. Dividing a real class cuts many of those "
+        "links, so the curve bends upwards after a good number of clusters.",
     ),
     "mistakes": ("The worst mistakes", "These are the wrong answers that the model was surest of."),
     "routing": (
@@ -77,6 +83,7 @@ def report_page(
     verdict: Sequence[str] = (),
     captions: Mapping[str, str] | None = None,
     definitions: Mapping[str, str] | None = None,
+    origin: Mapping[str, str] | None = None,
 ) -> str:
     """`figures` are PNG files by name, and `details` are nested values by heading."""
     from scae_jax.plots._names import key_to
@@ -89,8 +96,11 @@ def report_page(
         return f"<h2>{_text(heading)}</h2><p>{_text(caption)}</p>{_image(figures[name], heading)}"
 
     lines = "\n".join([*summary, *key_to(class_names)])
-    terms = "".join(f"<dt>{_text(k)}<dd>{_text(v)}" for k, v in (definitions or {}).items())
-    sections = [f"<h1>{_text(title)}</h1>"]
+    terms, about = (
+        "".join(f"<dt>{_text(k)}<dd>{_text(v)}" for k, v in (x or {}).items())
+        for x in (definitions, origin)
+    )
+    sections = [f"<h1>{_text(title)}</h1><dl>{about}</dl>"]
     sections += [f'<p class="verdict">{_text(line)}</p>' for line in verdict]
     sections += [shown(name) for name in _LEADING if name in figures]
     sections.append(f"<h2>Scores</h2><pre>{_text(lines)}</pre><dl>{terms}</dl>")

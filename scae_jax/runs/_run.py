@@ -10,9 +10,11 @@ from ml_collections import ConfigDict
 
 from scae_jax._code import Trust
 from scae_jax._errors import InputError
+from scae_jax._paths import make_folder
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._metrics_log import read_rows
-from scae_jax.runs._record import Record
+from scae_jax.runs._model_file import StoredModel
+from scae_jax.runs._record import MODEL, Record
 from scae_jax.runs._source import Folder, source_for
 from scae_jax.runs._tasks import make_task
 from scae_jax.tasks import Task
@@ -93,14 +95,16 @@ def evaluate(
     workdir: str | os.PathLike[str],
     split: str | None = None,
     *,
+    clusters: int = 0,
     data: Any = None,
     data_dir: Folder = None,
     trust: Trust = (),
 ) -> dict[str, Any]:
     """Scores a run's latest checkpoint, writes its report again, and returns the scores.
 
-    `split` is "test" or "validation"; by default the latter, if the run holds one out. The other
-    arguments are those of `open_run`.
+    `split` is "test" or "validation"; by default the latter, if the run holds one out. With
+    `clusters`, an SCAE forms so many instead, and the report and the model go to the run's folder
+    `clusters_N`. The other arguments are those of `open_run`.
 
     >>> scores = evaluate("runs/quickstart", "test")
     50 test images ...
@@ -113,7 +117,20 @@ def evaluate(
             f"Checkpoint {folder.progress()} is damaged, and scoring step {run.step} would replace "
             "the model and scores of a later one. Run the train command again to repeat the steps."
         )
+    task, params = run.task, run.params if clusters else _with_stored_stages(folder, run, trust)
+    if clusters:
+        task = make_task(task.config.with_fields({"clusters": clusters}), task.source, task.devices)
+        folder = RunFolder(folder.path / f"clusters_{clusters}")
+        make_folder(folder.path)
     with showing_progress("Scoring"):
-        report = run.task.report(run.params, split)
-    folder.write_report(run.task, report, run.params, run.step)
+        report = task.report(params, split)
+    folder.write_report(task, report, params, run.step)
     return folder.read_results()
+
+
+def _with_stored_stages(folder: RunFolder, run: Run, trust: Trust) -> Params:
+    """Objects that an earlier release solved for are kept: ours would be other clusters."""
+    if Record.read(folder.path).is_of_this_release or not (folder.path / MODEL).is_file():
+        return run.params
+    stored = StoredModel.read(folder.path / MODEL, trust)
+    return stored.params if stored.step == run.step and "objects" in stored.params else run.params

@@ -80,10 +80,8 @@ class ScaeModel(ImageModel):
         images: ArrayLike | None = None,
     ) -> Self:
         """Other parameters need other centres: give them, or `images` to fit them on."""
-        model, facts = (
-            self if params is None else super().replace(params=params),
-            self._stored.facts,
-        )
+        model = self if params is None else super().replace(params=params)
+        facts = self._stored.facts
         if centres is None and "clusters" in facts:  # Its objects are its clusters.
             return model
         if centres is None and images is not None:
@@ -118,7 +116,7 @@ class ScaeModel(ImageModel):
         look = jax.jit(self._apply, static_argnums=2)(self.params, pixels[:1], "xla").appearance
         known = None if labels is None else np.asarray(labels)
         names = () if known is None else range(known.max() + 1)
-        clusters = self._decide(presences)[0]
+        clusters = nearest_centre(presences, self.centres)[0]
         figures = dict(part_figures(look, seen))
         return figures | dict(cluster_figures(presences, clusters, len(self.centres), known, names))
 

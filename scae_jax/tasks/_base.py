@@ -105,6 +105,7 @@ class Task(abc.ABC, Generic[Config]):
 
     config_class: ClassVar[type[RunConfig]] = RunConfig
     unit: str = "examples"
+    method: ClassVar[str] = ""  # For the report: what it is, and whose.
     heads: ClassVar[tuple[str, ...]] = ()  # Stages that `init_from` renews for other classes.
 
     def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:

@@ -35,11 +35,11 @@ _HOG = "Histograms of oriented gradients: a classic description of an image's ed
 
 
 def summary(results: Mapping[str, Any], clusters: int) -> list[str]:
-    explained = results["pose_variance_explained"]
+    explained = results["pixel_variance_explained"]
     share = f"{explained:.1%}" if explained > 0 else "none"
     objects = (
-        f"An image uses {results['objects_per_image']:.2f} objects, whose votes explain "
-        f"{share} of the variance in the parts' poses."
+        f"An image uses {results['objects_per_image']:.2f} objects. Parts drawn where those expect "
+        f"them explain {share} of the variance in the pixels."
     )
     if results["lin_match"] is None:
         return [f"Found {clusters} clusters. There are no labels to score them against.", objects]
@@ -49,10 +49,10 @@ def summary(results: Mapping[str, Any], clusters: int) -> list[str]:
     rows |= {"affNIST stand-in": results["affine"]} if "affine" in results else {}
     rows |= {names[name]: scores for name, scores in results["baselines"].items()}
     columns, split = [name for name in _SCORES if name in results], results["split"]
-    lines = [f"{results['examples'][split]:,} {split} images".ljust(30)]
+    lines = [f"{results['examples'][split]:,} {split} images".ljust(32)]
     lines[0] += "".join(_SCORES[name][0].rjust(10) for name in columns)
     for name, scores in rows.items():
-        lines.append(f"{name:30}" + "".join(f"{scores[x]:10.1%}" for x in columns if x in scores))
+        lines.append(f"{name:32}" + "".join(f"{scores[x]:10.1%}" for x in columns if x in scores))
     return [*lines, objects]
 
 

@@ -1,9 +1,8 @@
 """What every SCAE on images shares: its scores, its verdict and its report."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import jax
 import numpy as np
@@ -11,6 +10,7 @@ import scipy
 from jaxtyping import Array
 
 from scae_jax._errors import InputError
+from scae_jax._outputs import Figures
 from scae_jax._settings import CountOrZero, Settings
 from scae_jax.data import Split
 from scae_jax.data._affine import random_affine
@@ -18,7 +18,7 @@ from scae_jax.data._dataset import sample_rows
 from scae_jax.evaluation import _rivals, lin_pred
 from scae_jax.evaluation._chance import chance_accuracy
 from scae_jax.evaluation._clustering import cluster_scores, fit_centres, nearest_centre
-from scae_jax.evaluation._objects import objects_per_image, pose_variance_explained
+from scae_jax.evaluation._objects import objects_per_image
 from scae_jax.evaluation._remembered import Scores, remembered
 from scae_jax.models import Appearance, ScaeOutput
 from scae_jax.tasks import _cluster_words, _verdicts
@@ -28,9 +28,6 @@ from scae_jax.tasks._scae_figures import Seen, cluster_figures, compile_drawing,
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Params, example_keys
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 USUAL_CLUSTERS = 10
 _RENDERED, _OBJECT_EXAMPLES, _RIVAL_EXAMPLES, _STABILITY_EXAMPLES = 48, 2000, 10_000, 1000
 _FITTING_SECONDS, _DRAWING_SECONDS = 0.5, 5  # Of k-means with a linear probe, and of the figures.
@@ -38,7 +35,6 @@ _FITTING_SECONDS, _DRAWING_SECONDS = 0.5, 5  # Of k-means with a linear probe, a
 Features = dict[str, np.ndarray]
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ClusteringEvaluationConfig(Settings):
     max_examples: CountOrZero = 0  # How many images of each split are scored. 0 is all.
     untrained_baseline: bool = False  # Also scores a model with random parameters.
@@ -48,7 +44,6 @@ class ClusteringEvaluationConfig(Settings):
     presence = "posterior"
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ClusteringRunConfig(RunConfig):
     clusters: CountOrZero = 0  # 0 is as many as the data has classes, or 10 if it has no labels.
     data: ImageDataConfig = ImageDataConfig()
@@ -173,7 +168,7 @@ class ClusteringTask(Task[Config]):
             "presence": headline,
             "squared_error": seen.squared_error(look),
             "objects_per_image": objects_per_image(seen.winner, seen.presence),
-            "pose_variance_explained": pose_variance_explained(seen.pose, seen.vote, seen.presence),
+            "pixel_variance_explained": seen.variance_explained(look),
             "lin_match": None,
             "lin_pred": None,
         }
@@ -194,11 +189,8 @@ class ClusteringTask(Task[Config]):
             "parts_present": seen.presence.sum(axis=1).mean(),
             "posterior_between": scipy.stats.entropy(features["posterior"].sum(axis=0)),
         }
-        results["verdict"] = [
-            verdict,
-            *self.splits.leaks(split, scored),
-            *self.diagnose(last).values(),
-        ]
+        warnings = *self.splits.leaks(split, scored), *self.diagnose(last).values()
+        results["verdict"] = [verdict, *warnings]
         titles = [f"Cluster {number}" for number in range(len(centres))]
         return Report(
             results,
@@ -291,7 +283,7 @@ class ClusteringTask(Task[Config]):
 
     def _figures(
         self, look: Appearance, scored: Split, features: Features, seen: Seen, centres: np.ndarray
-    ) -> Iterator[tuple[str, "Figure"]]:
+    ) -> Figures:
         from scae_jax.plots import presence_by_class
 
         yield from part_figures(look, seen)

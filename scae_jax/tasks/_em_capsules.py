@@ -84,6 +84,7 @@ EmConfig = TypeVar("EmConfig", bound=EmRunConfig)
 
 
 class EmCapsulesTask(CapsulesTask[EmConfig]):
+    method = "Matrix capsules (Hinton et al., 2018), with this run's sizes and routing."
     config_class: ClassVar[type[RunConfig]] = EmRunConfig
     module_class: ClassVar[type[EmCapsules]] = EmCapsules
 

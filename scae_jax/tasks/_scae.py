@@ -41,6 +41,7 @@ Config = TypeVar("Config", bound=ScaeRunConfig)
 class ScaeTask(ClusteringTask[Config]):
     """Its clusters are those of k-means on the objects' presences."""
 
+    method = "The paper's SCAE (Kosiorek et al., 2019), with this run's sizes and loss weights."
     config_class: ClassVar[type[RunConfig]] = ScaeRunConfig
     module_class: ClassVar[type[Scae]] = Scae
     _kinds = "prior", "posterior"

@@ -3,19 +3,21 @@
 import functools
 import importlib
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import flax.struct
 import jax
 import numpy as np
 
+from scae_jax import geometry
+from scae_jax._outputs import Figures
 from scae_jax.data import Split
+from scae_jax.data._affine import upright
+from scae_jax.evaluation._clustering import matched_order
+from scae_jax.evaluation._objects import variance_explained
 from scae_jax.models import Appearance, ScaeOutput
 from scae_jax.training._devices import Devices, ExampleMap
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SHOWN, _OUTLINED, _OBJECTS, _MEMBERS = 12, 16, 20, 8
 _EMBEDDED, _REDRAWN = 1000, 480
@@ -35,6 +37,7 @@ class Seen(flax.struct.PyTreeNode):
     vote: Any  # That object's vote for the part's pose.
     shading: Any  # What else the appearance holds for each image, by name.
     objects: Any  # Their posterior presences.
+    frame: Any  # From an upright object to the image, if the model infers that.
 
     @classmethod
     def of(cls, inputs: jax.Array, output: ScaeOutput) -> "Seen":
@@ -47,6 +50,7 @@ class Seen(flax.struct.PyTreeNode):
             *found,
             {"corners": look.corners} if hasattr(look, "corners") else {},
             output.posterior_presence,
+            getattr(output, "frame", None),
         )
 
     @staticmethod
@@ -67,6 +71,11 @@ class Seen(flax.struct.PyTreeNode):
         """Of the parts' mean reconstruction."""
         first = self.first(_REDRAWN)
         return float(np.square(first.redrawn(look, first.pose) - first.target).mean())
+
+    def variance_explained(self, look: Appearance) -> float:
+        """By the objects' reconstruction."""
+        first = self.first(_REDRAWN)
+        return variance_explained(first.target, first.redrawn(look, first.vote))
 
 
 def _drawn(
@@ -95,6 +104,11 @@ def _ink(look: Appearance, seen: Seen) -> np.ndarray:
     return _drawn(look, fine, seen.pose, seen.presence, {"color": seen.color})[1]
 
 
+@jax.jit
+def _in_frames(frames: jax.Array, poses: jax.Array) -> jax.Array:
+    return geometry.compose(geometry.invert(frames)[:, None], poses)
+
+
 def compile_drawing(look: Appearance, seen: Seen) -> None:
     """On one device of this host, for any values in these forms."""
     first = seen.first(1)
@@ -103,7 +117,7 @@ def compile_drawing(look: Appearance, seen: Seen) -> None:
     importlib.import_module("scae_jax.plots")
 
 
-def part_figures(look: Appearance, seen: Seen) -> Iterator[tuple[str, "Figure"]]:
+def part_figures(look: Appearance, seen: Seen) -> Figures:
     from scae_jax.plots import _images, _objects
 
     first = seen.first(_OUTLINED)
@@ -117,12 +131,14 @@ def part_figures(look: Appearance, seen: Seen) -> Iterator[tuple[str, "Figure"]]
     )
     shares = (seen.winner[None] == numbers[:, None, None]) * seen.presence[None]
     weights = shares / (shares.sum(axis=1, keepdims=True) + 1e-9)
-    poses, colors = (np.einsum("knm,nm...->km...", weights, x) for x in (seen.vote, seen.color))
+    votes = seen.vote if seen.frame is None else _in_frames(seen.frame, seen.vote)
+    poses, colors = (np.einsum("knm,nm...->km...", weights, x) for x in (votes, seen.color))
     presence = shares.sum(axis=1) / (shares.sum(axis=1).max(axis=1, keepdims=True) + 1e-9)
     layouts = _drawn(look, ink.shape[2:], poses, presence, {"color": colors})[0]
     best = np.argsort(-seen.objects.T[numbers], axis=1, kind="stable")[:, :_MEMBERS]
+    own = [rows[has[rows].any(axis=1)] for has, rows in zip(shares, best, strict=True)]
     members = [
-        seen.input[rows[own[rows].any(axis=1)]] for own, rows in zip(shares, best, strict=True)
+        seen.input[x] if seen.frame is None else upright(seen.input[x], seen.frame[x]) for x in own
     ]
     yield "objects", _objects.layouts(layouts, members, numbers)
 
@@ -140,12 +156,16 @@ def cluster_figures(
     cluster_count: int,
     labels: np.ndarray | None,
     class_names: Sequence[object],
-) -> Iterator[tuple[str, "Figure"]]:
+) -> Figures:
     from scae_jax.plots import confusion, embedding
 
     names, title = range(cluster_count), "Cluster"
     if labels is not None:
-        yield "confusion", confusion(labels, clusters, class_names, names, title)
+        order = matched_order(clusters, labels, cluster_count)
+        yield (
+            "confusion",
+            confusion(labels, np.argsort(order)[clusters], class_names, order.tolist(), title),
+        )
     sample = Split(presences, clusters if labels is None else labels).at_most(_EMBEDDED)
     legend = (names, title) if labels is None else (class_names, "Class")
     yield "tsne", embedding(sample.images, np.asarray(sample.labels), *legend)

@@ -1,4 +1,3 @@
-import functools
 import math
 import types
 
@@ -8,6 +7,7 @@ import pytest
 
 from benchmarks import _counts, _results, routing
 from benchmarks._roofline import Roofline
+from scae_jax import ops
 from scae_jax.kernels.cpu.convolution.winograd_scheme import Scheme
 from scae_jax.ops._convolution import conv_relu
 
@@ -44,8 +44,16 @@ def test_products_of_mere_data_are_not_counted():
 
 def test_routing_counts_the_products_of_its_votes():
     case = routing.make_case(batch=2, grid=9, iterations=2)
-    loss = functools.partial(routing._loss, iterations=2, implementation="reference")
-    assert case.product_flops == _counts.least_product_flops(loss, case.make_inputs(2))
+
+    def sum_of_votes(inputs):
+        pose, total = inputs["pose"], 0
+        for (weights, *_), stride in zip(inputs["layers"], routing._STRIDES, strict=True):
+            votes = ops.conv_votes(pose, pose[..., 0, 0], weights, stride=stride)
+            pose = votes.values.sum(axis=2).reshape(len(pose), *votes.grid, -1, 4, 4)
+            total += pose.sum()
+        return total
+
+    assert case.product_flops == _counts.least_product_flops(sum_of_votes, case.make_inputs(2))
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ assert importlib.metadata.version("jax") == "0.7.2"
 @pytest.mark.parametrize(
     ("name", "settings", "pictures", "text"),
     [
-        ("scae", flags(TINY["whole_scae"][1]), 4, "LIN-MATCH"),
+        ("scae", flags(TINY["whole_scae"][1]), 5, "LIN-MATCH"),
         ("em_routing", ["--quick", "--routing", "self"], 2, "x reference"),
     ],
 )

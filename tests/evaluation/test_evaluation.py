@@ -5,8 +5,8 @@ import pytest
 
 from scae_jax import evaluation
 from scae_jax.evaluation import gradient_sign_attack
-from scae_jax.evaluation._clustering import cluster_scores
-from scae_jax.evaluation._objects import objects_per_image, pose_variance_explained
+from scae_jax.evaluation._clustering import cluster_scores, matched_order
+from scae_jax.evaluation._objects import objects_per_image, variance_explained
 from scae_jax.evaluation._rivals import rival_clusters
 from scae_jax.models import spread_loss
 from tests.helpers import assert_close
@@ -32,14 +32,15 @@ def test_only_objects_that_win_a_present_part_count():
     assert objects_per_image(winner, presence) == (1 + 3) / 2
 
 
-@pytest.mark.parametrize(("votes", "wanted"), [((1, 5), 1), ((3, 3), 0), ((2, 4), 0.75)])
-def test_votes_are_measured_against_each_parts_mean_pose(votes, wanted):
-    def poses(*by_image):  # The second part lies elsewhere, and the third image lacks both.
-        return np.tile(np.add.outer(by_image, [0, 10])[..., None], 6)
+@pytest.mark.parametrize(("drawn", "wanted"), [((1, 5), 1), ((3, 3), 0), ((2, 4), 0.75)])
+def test_drawings_are_measured_against_the_mean_image(drawn, wanted):
+    target, drawn = (np.add.outer(x, [0, 10]) for x in ((1, 5), drawn))
+    assert variance_explained(target, drawn) == pytest.approx(wanted)
 
-    presence = np.array([[1, 1], [1, 1], [0, 0]])
-    found = pose_variance_explained(poses(1, 5, 99), poses(*votes, 0), presence)
-    assert found == pytest.approx(wanted, abs=1e-6)
+
+def test_clusters_are_ordered_as_their_classes_and_spare_ones_come_last():
+    labels, clusters = np.array([0, 0, 1, 1, 1]), np.array([2, 2, 0, 0, 1])
+    assert matched_order(clusters, labels, 3).tolist() == [2, 0, 1]
 
 
 def test_the_probe_is_fitted_on_train_alone():

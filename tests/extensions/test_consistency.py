@@ -4,21 +4,14 @@ import jax
 import numpy as np
 import pytest
 from scipy.special import log_softmax
-from sklearn.datasets import make_moons
 
 import scae_jax
 from experiments import train
 from scae_jax.evaluation import matched_accuracy
 from scae_jax.extensions import ConsistencyConfig
+from scae_jax.extensions._centred_pixels import centred_pixels
 from scae_jax.extensions._consistency import Consistency
 from scae_jax.extensions._consistency_head import contrastive_loss, group_codes, membership_loss
-from scae_jax.extensions._grouping import (
-    centred_pixels,
-    link_neighbours,
-    linked_groups,
-    settle,
-    support,
-)
 from tests import run_files as runs
 from tests.helpers import CONSISTENT, assert_close, tiny_arguments
 
@@ -40,18 +33,16 @@ def test_objects_take_turns_among_the_groups():
     assert membership_loss(np.array([[0.3, 1, 1, 0]]), 0 * groups) == 0
 
 
-def test_neighbours_follow_curved_classes():
-    points, labels = make_moons(400, noise=0.05, random_state=0)
-    assert matched_accuracy(linked_groups(link_neighbours(points, 10), 2), labels) == 1
-
-
-@pytest.mark.parametrize("count", [3, 4, 30])
+@pytest.mark.parametrize("count", [2, 30])
 @pytest.mark.filterwarnings("error")
 def test_few_or_identical_images_still_get_groups(count):
-    pixels = centred_pixels(np.zeros((count, 4, 5, 1), np.float32))
-    found = linked_groups(link_neighbours(pixels, 10), 3)
-    assert len(found) == count
-    assert set(found) <= {0, 1, 2}
+    consistency, rows = (
+        Consistency(ConsistencyConfig(pixels=1, least_support=0), 3),
+        np.arange(count),
+    )
+    params = jax.device_get(consistency.init(jax.random.key(0), (4, 2)))
+    blank = np.zeros((count, 4, 2), np.float32), np.zeros((count, 4, 5, 1), np.float32)
+    assert set(consistency.regroup(params, np.full(count, -1), rows, *blank)) <= {0, 1, 2}
 
 
 def test_centred_pixels_ignore_shifts():
@@ -59,18 +50,6 @@ def test_centred_pixels_ignore_shifts():
     found = centred_pixels(np.concatenate([images, np.roll(images, (3, -2), (1, 2))]))
     assert_close(found[5:], found[:5])
     assert found.std(axis=0).max() > 0.1
-
-
-def test_settling_moves_a_border_into_the_gap():
-    points = np.concatenate([np.linspace(0, 1, 30), np.linspace(2, 3, 30)])[:, None]
-    links, misplaced = link_neighbours(points, 10), (np.arange(60) >= 27).astype(int)
-    np.testing.assert_array_equal(settle(links, misplaced, 0), misplaced)
-    np.testing.assert_array_equal(settle(links, misplaced, 50), np.arange(60) >= 30)
-
-
-def test_support_is_the_share_of_links_within_a_group():
-    links = np.array([[0, 3, 1], [3, 0, 0], [1, 0, 0]])
-    assert_close(support(links, np.array([0, 0, 1])), np.array([0.75, 1, 0]))
 
 
 def test_regrouping_marks_the_sampled_rows_and_keeps_the_numbers_of_groups():
@@ -128,7 +107,7 @@ def test_a_run_resumes_across_a_regrouping_and_exports_a_plain_model():
 
 def test_many_images_get_the_components_of_a_sample(monkeypatch):
     images = np.random.default_rng(0).random((50, 6, 6, 1), np.float32)
-    monkeypatch.setattr("scae_jax.extensions._grouping._MOST_EXACT", 45)
+    monkeypatch.setattr("scae_jax.extensions._centred_pixels._MOST_EXACT", 45)
     found = centred_pixels(np.concatenate([images, images[:5]]))
     assert found.shape == (55, 36)
     np.testing.assert_allclose(found[50:], found[:5], atol=1e-5)

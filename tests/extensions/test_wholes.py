@@ -11,20 +11,25 @@ import pytest
 from scipy import stats
 
 import scae_jax
-from experiments import paper_objects, train
+from experiments import evaluate, paper_objects, train
 from scae_jax import InputError, ScaeClusterer, geometry
 from scae_jax.evaluation import matched_accuracy
-from scae_jax.extensions._grouping import link_neighbours, linked_groups
+from scae_jax.evaluation._graph import Links, divide
+from scae_jax.extensions import WholeScae
 from scae_jax.extensions._wholes.description import in_own_frame
 from scae_jax.extensions._wholes.figure import Habits, find_figure, fit_habits
-from scae_jax.extensions._wholes.joining import join
-from scae_jax.extensions._wholes.objects import CHUNK, compete, fit_wholes
+from scae_jax.extensions._wholes.measures import Measures
+from scae_jax.extensions._wholes.objects import CHUNK, align, fit_wholes
+from scae_jax.extensions._wholes.views import all_views
 from tests import run_files as runs
 from tests.helpers import assert_close, assert_finite, task_of, tiny_arguments, tiny_config
 
 DIGITS = scae_jax.data.load("digits").test
 INK = DIGITS.at_most(40).images / np.float32(255)
-find, habits_of = jax.jit(find_figure, static_argnums=2), jax.jit(fit_habits, static_argnums=1)
+UPRIGHT = all_views(1, False)
+find = jax.jit(functools.partial(find_figure, measures=Measures()), static_argnums=2)
+habits_of = jax.jit(functools.partial(fit_habits, measures=Measures()), static_argnums=1)
+look = jax.jit(WholeScae(1).look)
 
 
 def likeness(first, second):
@@ -40,7 +45,10 @@ def test_the_figure_is_the_same_in_any_colours_and_light_and_at_any_place():
     images = (paper + (pen - paper) * moved + np.linspace(0, 0.1, 40)[:, None]).astype(np.float32)
     found = find(images, habits_of(images, 32), 32)
     wanted = find(np.pad(INK, canvas), Habits.neutral(1), 32)
-    assert likeness(found.drawing, wanted.drawing) > 0.97
+    drawings = (
+        look(x, habits_of(x, 32), UPRIGHT)[1].drawing for x in (images, np.pad(INK, canvas))
+    )
+    assert likeness(*drawings) > 0.97
     np.testing.assert_allclose(
         found.colour, pen[:, 0, 0] + 0.05, atol=0.2
     )  # Pens are 0.3 from paper.
@@ -49,10 +57,33 @@ def test_the_figure_is_the_same_in_any_colours_and_light_and_at_any_place():
 
 def test_the_figure_is_the_same_under_vmap():
     def alone(image):
-        return jax.tree.map(lambda x: x[0], find_figure(image[None], Habits.neutral(1), 32))
+        return jax.tree.map(lambda x: x[0], look(image[None], Habits.neutral(1), UPRIGHT))
 
     program = jax.jit(jax.vmap(alone), compiler_options={"xla_backend_optimization_level": 2})
-    assert_close(program(INK), find(INK, Habits.neutral(1), 32), 1e-3)
+    assert_close(program(INK), look(INK, Habits.neutral(1), UPRIGHT), 1e-3)
+
+
+@pytest.mark.parametrize("width", [28, 40])
+def test_a_turned_or_mirrored_image_has_the_same_views_in_another_order(width):
+    images = np.pad(INK[:4], [(0, 0), (0, 0), (0, width - 28), (0, 0)])
+    habits, views = Habits.neutral(1).replace(turned=np.float32(1)), all_views(4, True)
+    first, turned, mirrored = (
+        jax.image.resize(look(x, habits, views)[1].drawing, (32, 12, 12), "linear").reshape(
+            4, 8, -1
+        )
+        for x in (images, np.rot90(images, axes=(1, 2)), images[:, :, ::-1])
+    )
+    assert likeness(turned[:, 1], first[:, 0]) > 0.98 > likeness(turned[:, 3], first[:, 0])
+    assert likeness(mirrored[:, 4], first[:, 0]) > 0.98
+
+
+def test_the_marks_on_a_body_are_its_ink():
+    images = discs(np.full((8, 3), 0.8), np.full(8, 11.0))
+    images[:, 15:18, 15:18] = 0.3
+    habits = habits_of(images, 32)
+    ink = find(images, habits, 32).ink
+    assert (habits.solid, habits_of(INK, 32).solid) == (1, 0)
+    assert ink[:, 16, 16].min() > 0.5 > 5 * np.median(ink[:, 13:20, 13:20])
 
 
 def test_the_window_narrows_only_against_clutter_that_crosses_the_rim():
@@ -87,12 +118,17 @@ def blobs(count, size, spread=0.05):
     return rows.astype(np.float32), member
 
 
+def fitted(rows, member, layouts, count, deformations, axis_name=None):
+    views = 0 * member, layouts, rows[:, None, :2], UPRIGHT
+    return fit_wholes(rows, member, *views, count, deformations, axis_name)
+
+
 def test_objects_are_gaussians_whose_deformations_move_their_parts():
     rows, member = blobs(2, CHUNK)
     rows[:, 0] += np.random.default_rng(1).normal(size=len(rows))
     layouts = np.tile(3 * rows[:, :1], 6).reshape(-1, 1, 2, 3)
-    wholes = fit_wholes(rows, member, layouts, 3, 1)
-    joint, bent = wholes.explain(rows)
+    wholes = fitted(rows, member, layouts, 3, 1)
+    joint, bent = wholes.explain(rows[:, None])[:, 0], wholes.layouts(rows)
     assert_close(bent[np.arange(len(rows)), member], layouts, 0.02)
     np.testing.assert_array_equal(joint.argmax(axis=1), member)  # The third has no members.
     wide = wholes.axes[0] @ wholes.axes[0].T * (wholes.variances[0, 0] - wholes.noise[0])
@@ -103,53 +139,48 @@ def test_objects_are_gaussians_whose_deformations_move_their_parts():
 def test_objects_are_decomposed_one_by_one():
     """LAPACK on a batch waits for free threads. With several CPU devices, it may wait for ever."""
     rows, member = blobs(2, CHUNK)
-    fit = jax.jit(functools.partial(fit_wholes, count=3, deformations=1))
+    fit = jax.jit(functools.partial(fitted, count=3, deformations=1))
     program = fit.lower(rows, member, rows.reshape(-1, 1, 2, 3)).as_text()
     assert re.findall(r"@lapack_.* : \(tensor<(\w+)>", program) == ["6x6xf32"]
 
 
-def test_objects_are_the_same_on_several_devices_and_a_dead_one_is_replaced():
-    rows, truth = blobs(4, CHUNK)
-    first = np.stack([*rows[:3], np.full(6, 100, np.float32)])
-    counted = np.where(np.arange(len(rows)) < 1000, 0, -1)
+def test_objects_are_the_same_on_several_devices_and_rows_that_only_fill_count_for_nothing():
+    rows, member = blobs(4, CHUNK)
+    member[1000:], rows[1000:] = -1, 99
 
-    def solve(rows, counted, axis_name=None):
-        member = compete(rows, counted, first, axis_name)
-        return member, fit_wholes(rows, member, rows.reshape(-1, 1, 2, 3), 4, 2, axis_name)
+    def solve(rows, member, axis_name=None):
+        return fitted(rows, member, rows.reshape(-1, 1, 2, 3), 4, 2, axis_name)
 
-    member, wholes = jax.jit(solve)(rows, counted)
-    assert matched_accuracy(np.asarray(member[:1000]), truth[:1000]) == 1
+    wholes = jax.jit(solve)(rows, member)
+    assert_close(wholes.mean[1], rows[:1000][member[:1000] == 1].mean(axis=0))
     mapped = jax.pmap(functools.partial(solve, axis_name="devices"), "devices")
-    members, copies = mapped(rows.reshape(4, CHUNK, 6), counted.reshape(4, CHUNK))
-    np.testing.assert_array_equal(members.ravel(), member)
-    assert_close(jax.tree.map(lambda x: x[3], copies).explain(rows), wholes.explain(rows), 1e-3)
+    copy = jax.tree.map(lambda x: x[3], mapped(rows.reshape(4, CHUNK, 6), member.reshape(4, CHUNK)))
+    assert_close(copy.explain(rows[:99, None]), wholes.explain(rows[:99, None]), 1e-3)
 
 
-def rings(sizes):
-    """Classes that k-means cannot find, and objects that are arcs of them."""
-    truth = np.repeat(np.arange(len(sizes)), sizes)
-    angle = np.concatenate([np.linspace(0, 2 * np.pi, size, False) for size in sizes])
-    points = (1 + 2 * truth)[:, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1)
-    return link_neighbours(points, 10), np.arange(len(truth)) // 25, truth
+def test_a_class_is_turned_to_the_view_in_which_it_is_tallest():
+    random, member = np.random.default_rng(0), np.arange(60) % 2
+    shapes, turns = random.normal(size=(2, 8, 5)), random.integers(0, 8, 60)
+    own = (np.arange(8) - turns[:, None]) % 8
+    described = shapes[member[:, None], own] + random.normal(0, 0.2, (60, 8, 5))
+    found = jax.jit(align, static_argnums=3)(described, member, 1.0 * (own == 3), 2)
+    np.testing.assert_array_equal(found, (turns + 3) % 8)
 
 
-def test_objects_join_along_their_links():
-    links, objects, truth = rings([200, 200, 200])
-    assert matched_accuracy(join(links, [objects], 3, 0), truth) == 1
-
-
-def test_a_large_class_stays_whole_if_it_is_an_island_or_with_a_spare_class(monkeypatch):
-    links, objects, truth = rings([100, 100, 800])
-    assert matched_accuracy(join(links, [objects], 3, 0), truth) == 1
-
-    links, objects, truth = rings([200, 200, 500])
-    links = links.tolil()
-    for first, second in zip(range(0, 400, 20), range(200, 600, 20), strict=True):
-        links[first, second] = links[second, first] = 1
-    assert matched_accuracy(join(links.tocsr(), [objects], 3, 0), truth) == 1
-    monkeypatch.setattr("scae_jax.extensions._wholes.joining._SMALLEST", 9)  # No island counts.
-    assert matched_accuracy(join(links.tocsr(), [objects], 3, 0), truth) < 0.9
-    assert matched_accuracy(join(links.tocsr(), [objects], 3, 2), truth) == 1
+@pytest.mark.slow
+def test_the_model_and_its_fitting_lower_for_a_tpu():
+    module, rows = WholeScae(3, implementation="xla", views=4), np.zeros((CHUNK, 6), "f4")
+    member, links = np.zeros(CHUNK, int), Links(np.zeros((CHUNK, 5), int), np.ones(5, "f4"))
+    fit = functools.partial(fitted, count=3, deformations=2)
+    programs = {
+        module.apply: (jax.eval_shape(module.init, jax.random.key(0), INK), INK),
+        functools.partial(divide, classes=3): (links, jax.random.key(0)),
+        functools.partial(align, count=3): (rows.reshape(CHUNK, 2, 3), member, rows[:, :2]),
+        fit: (rows, member, rows.reshape(-1, 1, 2, 3)),
+    }
+    for function, arguments in programs.items():
+        text = jax.jit(function).trace(*arguments).lower(lowering_platforms=("tpu",)).as_text()
+        assert set(re.findall(r"custom_call @(\w+)", text)) <= {"Eigh", "mhlo"}
 
 
 @pytest.mark.slow
@@ -159,14 +190,6 @@ def test_a_rare_digit_is_a_class_and_a_common_one_stays_whole(counts):
     rows = np.concatenate([np.flatnonzero(digits.labels == x)[:n] for x, n in counts.items()])
     found = scae_jax.ScaeClusterer(len(counts), steps=100).fit_predict(digits.images[rows])
     assert matched_accuracy(found, digits.labels[rows]) > 0.95
-
-
-@pytest.mark.slow
-def test_a_thousand_clusters_are_all_formed():
-    rows, truth = blobs(1000, 5, 0.001)
-    links = link_neighbours(rows, 4)
-    assert matched_accuracy(join(links, [np.arange(5000) % 3000], 1000, 0), truth) > 0.9
-    assert linked_groups(link_neighbours(rows, 10), 1000).max() == 999
 
 
 @pytest.mark.parametrize(
@@ -197,12 +220,18 @@ def test_a_run_scores_draws_and_exports_one_and_the_same_model():
     page = Path("run/report.html").read_text(encoding="utf-8")
     headings = "Parts, where they lie", "Objects and their members", "<dt>NMI", "Learning curves"
     assert sorted(headings, key=page.index) == list(headings)
+    assert "not the paper&#x27;s" in page
+    assert "--config=configs/svhn.py" in page
     assert page.rindex("<h2>") < page.index("Learning curves")
 
     model.export_onnx("model.onnx")
     assert_file_answers_as(model, scored.images[:6])
     Path("run/model.npz").unlink()  # The checkpoint gives the same objects.
     np.testing.assert_array_equal(scae_jax.load("run").predict(scored.images), clusters)
+
+    evaluate.main(["--workdir=run", "--clusters=4"])
+    assert scae_jax.load("run/clusters_4/model.npz").transform(scored.images).shape == (50, 4)
+    assert runs.results(Path("run")) == results
 
     brief = ["--config.steps=2", "--config.evaluation.max_examples=50"]
     paper_objects.main(["--parts=run", "--workdir=paper", *brief])
@@ -254,10 +283,11 @@ def test_a_smooth_range_of_colours_does_not_decide():
     random = np.random.default_rng(1)
     images = random.random((300, 32, 32, 3)) * random.random((300, 1, 1, 3))
     clusterer = ScaeClusterer(2, steps=50, batch_size=16, settings={"model.parts.channels": 8})
-    assert not clusterer.fit(images).model_.params["description"]["bulk"]["matrix"].any()
+    bulk = clusterer.fit(images).model_.params["description"]["bulk"]["matrix"]
+    assert not bulk.any() or (bulk != np.diag(np.diag(bulk))).any()  # It is diagonal if it decides.
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_the_quickstart_finds_the_digits():
     assert train.main(["--config=configs/quickstart.py", "--workdir=run"]) == 0
-    assert runs.results(Path("run"))["lin_match"] > 0.88
+    assert runs.results(Path("run"))["lin_match"] > 0.96

@@ -146,7 +146,7 @@ def test_the_details_of_predictions(home, scae):
         assert_close(found["presences"], scae.transform(PAPER))
         assert_close(found["part_poses"], scae.parts(PAPER).pose)
         np.testing.assert_array_equal(found["pixel_objects"], scae.segment(PAPER).object)
-    with pytest.raises(InputError, match="Name two files"):
+    with pytest.raises(InputError, match="Change one"):
         cli.call("predict", ["--model=mnist", *options, "--output=details.npz"])
 
 

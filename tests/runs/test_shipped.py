@@ -48,7 +48,7 @@ def test_the_smallnorb_model_knows_toys_that_it_never_saw(real_data):
     assert np.mean(scae_jax.load("smallnorb").predict(toys.images) == toys.labels) > 0.92
 
 
-@pytest.mark.parametrize("name", ["mnist", "mnist_plain", "smallnorb"])
+@pytest.mark.parametrize("name", ["mnist", "mnist_plain", "mnist_turned", "smallnorb"])
 def test_they_are_small(name):
     assert (_SHIPPED / f"{name}.npz").stat().st_size < 8e6
 

@@ -40,3 +40,12 @@ def test_they_resume(name):
     assert train.main([*arguments(name, "run", HOME / "data"), "--config.steps=5"]) == 0
     assert runs.rows(Path("run"))[:-1] == runs.rows(HOME / name)
     assert runs.results(Path("run"))["step"] == 5
+
+
+@pytest.mark.slow
+def test_evaluating_keeps_the_objects_that_were_stored():
+    shutil.copytree(HOME / "custom", "run")
+    scae_jax.runs.evaluate(
+        "run", data_dir=HOME / "data" / Path(scae_jax.runs.summarize("run").config.data.path).name
+    )
+    assert_same_answers("custom", scae_jax.load("run"))

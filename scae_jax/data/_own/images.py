@@ -104,6 +104,15 @@ def read_images(
     return [x for n, x in enumerate(listing.entries) if n not in files.problems], spool, start
 
 
+def sizes_of(listing: Listing, names: list[str], reading: Reading) -> list[Size]:
+    """Of the images of these files or rows, as they are stored."""
+    if listing.root is not None:
+        return [size_of(listing.root / name) for name in names]
+    arrays = _arranged(listing, reading, "")[1]
+    sizes = [array.shape[1:3] for array in arrays for _ in range(len(array))]
+    return [sizes[int(name)] for name in names]
+
+
 def _with_no_data(start: Preparation, declared: tuple[float, ...], reading: Reading) -> Preparation:
     given = {*start.no_data, *declared, *parse_no_data(reading.config.no_data)}
     no_data = tuple(sorted(filter(math.isfinite, given)))
@@ -136,13 +145,19 @@ def _start(
     return begun((*size, channels))
 
 
-def _of_arrays(
+def _arranged(
     listing: Listing, reading: Reading, name: str
-) -> tuple[list[Entry], Spool, Preparation]:
+) -> tuple[list[Layout], list[np.ndarray]]:
     has_labels = any(entry.labels for entry in listing.entries)
     is_counted = len(listing.arrays) > 1 or reading.is_counted or has_labels
     layouts = [_layout(array, reading, name, is_counted) for array in listing.arrays]
-    arrays = [layout.arrange(x) for layout, x in zip(layouts, listing.arrays, strict=True)]
+    return layouts, [layout.arrange(x) for layout, x in zip(layouts, listing.arrays, strict=True)]
+
+
+def _of_arrays(
+    listing: Listing, reading: Reading, name: str
+) -> tuple[list[Entry], Spool, Preparation]:
+    layouts, arrays = _arranged(listing, reading, name)
     if len({array.shape[3] for array in arrays}) > 1:
         raise InputError(f"The splits of {name} differ in their number of channels.")
     sizes = [array.shape[1:3] for array in arrays]

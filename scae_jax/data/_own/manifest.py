@@ -87,8 +87,10 @@ def as_columns(entries: Sequence[Entry], key: str) -> dict[str, list[str]]:
 def as_csv(columns: Mapping[str, Iterable[object]]) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
     text = io.StringIO()
-    rows = zip(*([name, *map(str, cells)] for name, cells in columns.items()), strict=True)
-    csv.writer(text).writerows(["'" * bool(_FORMULA.match(x)) + x for x in row] for row in rows)
+    rows = zip(*([name, *cells] for name, cells in columns.items()), strict=True)
+    csv.writer(text).writerows(
+        ["'" * bool(isinstance(x, str) and _FORMULA.match(x)) + str(x) for x in row] for row in rows
+    )
     return text.getvalue()
 
 

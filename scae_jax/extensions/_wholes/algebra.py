@@ -28,3 +28,10 @@ def main_axis(covariance: Float[Array, "B D D"]) -> Float[Array, "B D"]:
         power = (power[..., None] * power[:, None]).sum(axis=2)
     largest = jax.nn.one_hot((power * eye).sum(axis=1).argmax(axis=1), covariance.shape[1])
     return (power * largest[:, None]).sum(axis=2)
+
+
+def square_root(matrix: Float[Array, "B 2 2"]) -> Float[Array, "B 2 2"]:
+    """Of positive definite matrices, scaled to a determinant of 1."""
+    (a, b), (_, d) = matrix.transpose(1, 2, 0)[..., None, None]
+    root = jnp.sqrt(a * d - b * b)
+    return (matrix + root * jnp.eye(2)[None]) * jax.lax.rsqrt(root * (a + d + 2 * root))

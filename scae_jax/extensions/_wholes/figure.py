@@ -1,11 +1,9 @@
-"""Separates the figure in an image from its ground, and brings it to the middle of a canvas.
+"""Separates the foreground of an image from its background, and proposes its place and size.
 
-The ground is a plane of colour. The figure is what departs from that plane along one direction in
-colour space, to one side: the ink. `fit_habits` learns from the data where to look and which side
-that usually is. Everything else is solved for each image.
+The background is a plane of colour. The foreground is what departs from that plane along one
+direction in colour space, to one side: the ink. `fit_habits` learns from the data where to look and
+which side that usually is. Everything else is solved for each image.
 """
-
-import math
 
 import flax.struct
 import jax
@@ -13,27 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from scae_jax.extensions._resampling import (
-    Images,
-    averaged,
-    gaussian,
-    resampled,
-    shrink,
-    shrunk_size,
-)
-from scae_jax.extensions._wholes.algebra import dot, main_axis, solve
+from scae_jax.extensions._resampling import Images, averaged, gaussian, shrink
+from scae_jax.extensions._wholes.algebra import dot, main_axis, solve, square_root
+from scae_jax.extensions._wholes.measures import Measures
 
 Plane = Float[Array, "B H W"]
 Planes = Float[Array, "B D H W"]
 
 _TINY = 1e-6
 _COLOURS, _CELLS = 3, 8
-_NARROWEST, _CLUTTERED = (
-    2.5,
-    0.44,
-)  # The window's exponent, where the rim has this much of the edges.
-_USUAL_SIZE, _SMALLEST_SIZE = 0.5, 0.06  # Of a figure, as a deviation in half sides.
-_SHARPENING, SURROUND = 0.7, 2.5
+# The window's exponent, where the rim has this much of the edges.
+_NARROWEST, _CLUTTERED = 2.5, 0.44
+_SOLID = 0.55  # The share of the foreground's surround that is foreground too.
 
 
 class Habits(flax.struct.PyTreeNode):
@@ -42,62 +31,69 @@ class Habits(flax.struct.PyTreeNode):
     palette: Float[Array, "C D"]  # The directions in which colours vary most.
     narrowness: Float[Array, " 2"]  # Of the window in which to look, down and across.
     side: Float[Array, " cues"]  # Its product with an image's cues is positive on the ink's side.
+    turned: Float[Array, ""]  # 1 if things lie at any angle, and 0 if they stand upright.
+    solid: Float[Array, ""]  # 1 if they are bodies, which may bear marks, and 0 if strokes.
 
     @classmethod
     def neutral(cls, channels: int) -> "Habits":
         palette = jnp.eye(channels, min(channels, _COLOURS))
-        return cls(palette, jnp.zeros(2), jnp.eye(1, 3 + _CELLS**2)[0])
+        return cls(palette, jnp.zeros(2), jnp.eye(1, 3 + _CELLS**2)[0], *jnp.zeros(2))
 
 
 class Figure(flax.struct.PyTreeNode):
     frame: Float[Array, "B 2 3"]  # From the canvas to the image, each spanning -1..1.
     size: Float[Array, " B"]  # Its deviation from its middle, in half sides of the image.
     colour: Float[Array, "B D"]  # Along the palette.
-    ink: Plane  # In the image, in 0..1.
-    drawing: Plane  # That ink, on the canvas.
-    picture: Planes  # The image's colours, on the canvas.
-    attention: Plane  # On the canvas: 0 outside the image, and little where clutter is usual.
+    ink: Plane  # In 0..1.
+    mask: Plane  # Likewise: all that is unlike the rim.
+    layers: Planes  # The ink, the distance from the background, and the colours.
 
 
-def find_figure(images: Images, habits: Habits, side: int) -> Figure:
-    """The canvas has about as many pixels as a square of this side."""
-    colours = _colours(images, habits, side)
-    window = _window(habits.narrowness, colours.shape[2:])
-    contrast = _contrast(colours, window)
-    is_ink = dot("bc,c->b", _cues(colours, contrast, window), habits.side) >= 0
-    ink = _ink(colours, jnp.where(is_ink[:, None, None], contrast, -contrast), window)
-    colour = _mean(colours, (window * ink.clip(0, 1) ** 4)[:, None])[..., 0, 0]
+def find_figure(images: Images, habits: Habits, side: int, measures: Measures) -> Figure:
+    """For a canvas that has about as many pixels as a square of this side."""
+    colours = _colours(images, habits, side, measures)
+    window, fade = windows(habits, colours.shape[2:], measures)
+    contrast = _contrast(colours, window, measures)
+    novelty, distance = _novelty(colours, window, measures)
+    is_ink = dot("bc,c->b", _cues(contrast, novelty, window, measures), habits.side) >= 0
+    ink = _ink(colours, jnp.where(is_ink[:, None, None], contrast, -contrast), window, measures)
+    weights = window * ink.clip(0, 1) ** measures.colour_power
+    colour = _mean(colours, weights[:, None])[..., 0, 0]
 
-    surround = blurred(ink, SURROUND)
-    strokes = _scaled(_fade(window) * jax.nn.relu(ink - surround))  # Uneven light has none.
-    # Among clutter, the data's own framing says more than the figure's moments do.
-    frame, size = _frame(strokes**3 + _TINY, trust=jnp.exp(-jnp.square(habits.narrowness.sum())))
-    ink = _scaled(_fade(window) * jax.nn.relu(ink - _SHARPENING * surround))
+    surround = blurred(ink, measures.strokes[1])  # Without it, uneven light is no ink.
+    blur, level, gain = measures.body  # Within a body, the ink is the marks on it.
+    body = habits.solid * (gain * (blurred(ink.clip(0, 1), blur) - level)).clip(0, 1)
+    marks = (1 - body) * (ink - measures.sharpening * surround) + body * (surround - ink)
+    strokes = _scaled(fade * jax.nn.relu(ink - surround), measures.headroom)
+    ink = _scaled(fade * jax.nn.relu(marks), measures.headroom)
+    mask = fade * _above(novelty, *measures.novelty)
+    edges = _above(length(jnp.hstack([slopes(colours, 2), slopes(colours, 3)])), 0, measures.edge)
+    mass = strokes ** measures.mass[0] * (mask * edges) ** measures.mass[1]
+    layers = jnp.hstack([ink[:, None], distance[:, None], colours])
+    return Figure(*_frame(mass + _TINY, habits, measures), colour, ink, mask, layers)
 
-    canvas = canvas_size(images.shape[1:3], side)
-    layers = jnp.concatenate([ink[:, None], colours], axis=1)
-    layers, inside = _looked_at(layers, frame, canvas)
-    drawing, picture = layers[:, 0], layers[:, 1:] / jnp.maximum(inside, 1e-3)[:, None]
-    attention = (blurred(inside, 0.8) > 0.97) * _fade(_window(habits.narrowness, canvas))
-    return Figure(frame, size, colour, ink, drawing, picture, attention)
 
-
-def fit_habits(images: Images, side: int) -> Habits:
+def fit_habits(images: Images, side: int, measures: Measures) -> Habits:
     habits = Habits.neutral(images.shape[3])
     if images.shape[3] > _COLOURS:
         pixels = images.reshape(-1, images.shape[3])
         habits = habits.replace(palette=jnp.linalg.eigh(jnp.cov(pixels.T))[1][:, -_COLOURS:])
-    colours = _colours(images, habits, side)
+    colours = _colours(images, habits, side, measures)
     narrowness = jnp.stack([_narrowness(colours), _narrowness(colours.swapaxes(2, 3))])
-    window = _window(narrowness, colours.shape[2:])
-    cues = _cues(colours, _contrast(colours, window), window)
-    return habits.replace(narrowness=narrowness, side=_side(cues))
+    habits = habits.replace(narrowness=narrowness)
+    window, fade = windows(habits, colours.shape[2:], measures)
+    contrast, novelty = _contrast(colours, window, measures), _novelty(colours, window, measures)[0]
+    mask = fade * _above(novelty, *measures.novelty)
+    is_solid = _mean(blurred(mask, measures.body[0]), mask).mean() > _SOLID
+    cues = _cues(contrast, novelty, window, measures)
+    return habits.replace(side=_side(cues), solid=1.0 * is_solid)
 
 
-def canvas_size(image_size: tuple[int, ...], side: int) -> tuple[int, int]:
-    height, width = image_size
-    zoom = math.ceil(side / math.sqrt(height * width))
-    return shrunk_size(height * zoom, width * zoom, side)
+def windows(habits: Habits, size: tuple[int, ...], measures: Measures) -> tuple[Plane, Plane]:
+    """Each is [1, H, W], and low where clutter is usual. The second is flat in the middle."""
+    down, across = (n * centres(x) ** 2 for n, x in zip(habits.narrowness, size, strict=True))
+    window = jnp.exp(-down[None, :, None] - across[None, None])
+    return window, jnp.minimum(1, measures.fade * window)
 
 
 def centres(size: int) -> np.ndarray:
@@ -105,17 +101,24 @@ def centres(size: int) -> np.ndarray:
     return ((2 * np.arange(size) + 1) / size - 1).astype(np.float32)
 
 
-def blurred(x: Plane, deviation: float) -> Plane:
-    return resampled(x[..., None], *(gaussian(n, deviation) for n in x.shape[1:]))[..., 0]
+def blurred(x: Array, deviation: float) -> Array:
+    """Along the last two axes."""
+    if not deviation:
+        return x
+    down, across = (gaussian(n, deviation).astype(np.float32) for n in x.shape[-2:])
+    return dot("...hx,wx->...hw", dot("hy,...yx->...hx", down, x), across)
+
+
+def length(x: Planes) -> Plane:
+    return jnp.sqrt(jnp.square(x).sum(axis=1) + _TINY**2)
 
 
 def slopes(x: Array, axis: int) -> Array:
     return jnp.asarray(jnp.gradient(x, axis=axis)) if x.shape[axis] > 1 else jnp.zeros_like(x)
 
 
-def _colours(images: Images, habits: Habits, side: int) -> Planes:
-    """At no more than a quarter beyond the canvas's side, which leaves some detail to zoom into."""
-    planes = shrink(images, side * 5 // 4).transpose(0, 3, 1, 2)
+def _colours(images: Images, habits: Habits, side: int, measures: Measures) -> Planes:
+    planes = shrink(images, int(side * measures.detail)).transpose(0, 3, 1, 2)
     is_reduced = images.shape[3] > _COLOURS
     return dot("bcyx,cd->bdyx", planes, habits.palette) if is_reduced else planes
 
@@ -132,11 +135,6 @@ def _narrowness(colours: Planes) -> Array:
     )
 
 
-def _window(narrowness: Array, size: tuple[int, ...]) -> Float[Array, "1 H W"]:
-    down, across = (n * centres(extent) ** 2 for n, extent in zip(narrowness, size, strict=True))
-    return jnp.exp(-down[None, :, None] - across[None, None])
-
-
 def _mean(x: Array, weights: Array) -> Array:
     total = weights.sum(axis=(-2, -1), keepdims=True)
     return (x * weights).sum(axis=(-2, -1), keepdims=True) / (total + _TINY)
@@ -146,19 +144,13 @@ def _standard(x: Plane, weights: Plane) -> Plane:
     return x * jax.lax.rsqrt(_mean(jnp.square(x), weights) + _TINY)
 
 
-def _fade(window: Plane) -> Plane:
-    return jnp.minimum(1, 1.5 * window)
-
-
-def _off_plane(colours: Planes, weights: Plane) -> Planes:
+def _off_plane(colours: Planes, weights: Plane, measures: Measures) -> Planes:
     """What is left of the colours after the plane that fits them best."""
     y, x = np.meshgrid(*map(centres, colours.shape[2:]), indexing="ij")
-    basis, weights = (
-        np.stack([np.ones_like(x), y, x]),
-        weights / weights.mean((1, 2), keepdims=True),
-    )
+    basis = np.stack([np.ones_like(x), y, x])
+    weights = weights / weights.mean((1, 2), keepdims=True)
     gram = dot("byx,ijyx->bij", weights, basis[:, None] * basis[None])
-    gram += np.diag([0, 0.01, 0.01]).astype(np.float32)[None] * x.size
+    gram += np.diag([0, 1, 1]).astype(np.float32)[None] * measures.flatness * x.size
     planes = solve(gram, dot("bdyx,iyx->bid", colours * weights[:, None], basis))
     return colours - dot("bid,iyx->bdyx", planes, basis)
 
@@ -173,22 +165,26 @@ def _along(residue: Planes, direction: Float[Array, "B D"]) -> Plane:
     return jnp.asarray(sum(terms))
 
 
-def _contrast(colours: Planes, window: Plane) -> Plane:
+def _contrast(colours: Planes, window: Plane, measures: Measures) -> Plane:
     """The departure from the ground along its main direction, of either sign."""
-    residue = _off_plane(colours, window)
+    residue = _off_plane(colours, window, measures)
     return _standard(_along(residue, main_axis(_covariance(residue, window))), window)
 
 
-def _cues(colours: Planes, contrast: Plane, window: Plane) -> Float[Array, "B cues"]:
-    """Each changes sign with the contrast. Ink is unlike the rim, rare, thin and in its place."""
+def _novelty(colours: Planes, window: Plane, measures: Measures) -> tuple[Plane, Plane]:
+    """Each pixel's distance from the rim's plane: in the rim's deviations, and plainly."""
     rim = np.ones(window.shape, np.float32)
-    rim[:, 2:-2, 2:-2] = 0
+    rim[:, measures.rim : -measures.rim, measures.rim : -measures.rim] = 0
     weights, eye = jnp.sqrt(window) * rim, jnp.eye(colours.shape[1])[None]
-    residue = _off_plane(colours, weights)
-    precision = solve(_covariance(residue, weights) + 1e-4 * eye, eye)
+    residue = _off_plane(colours, weights, measures)
+    precision = solve(_covariance(residue, weights) + measures.colour_noise[0] * eye, eye)
     squares = sum(_along(residue, precision[:, d]) * residue[:, d] for d in range(len(eye[0])))
-    novelty = jnp.sqrt(jax.nn.relu(squares))
-    strokes = _standard(blurred(contrast, 0.7) - blurred(contrast, SURROUND), window)
+    return jnp.sqrt(jax.nn.relu(squares) + _TINY**2), length(residue)
+
+
+def _cues(contrast: Plane, novelty: Plane, window: Plane, measures: Measures) -> Array:
+    """Each changes sign with the contrast. Ink is unlike the rim, rare, thin and in its place."""
+    strokes = _standard(jnp.subtract(*(blurred(contrast, x) for x in measures.strokes)), window)
     cues = [_mean(_standard(novelty - _mean(novelty, window), window) * contrast, window)]
     cues += [jnp.tanh(_mean(x**3, window) / 2) for x in (contrast, strokes)]
     cues.append(averaged((contrast * window)[..., None], _CELLS, _CELLS))
@@ -212,58 +208,53 @@ def _side(cues: Float[Array, "N cues"]) -> Float[Array, " cues"]:
     return jnp.asarray(jax.lax.fori_loop(0, 19, improve, direction(jnp.sign(cues[:, 0]))))
 
 
-def _ink(colours: Planes, contrast: Plane, window: Plane) -> Plane:
+def _ink(colours: Planes, contrast: Plane, window: Plane, measures: Measures) -> Plane:
     """0 at the ground's colour and 1 at the figure's. Each of those is fitted without the other."""
-    share, eye = jax.nn.sigmoid(4 * (contrast - 0.3)), jnp.eye(colours.shape[1])[None]
+    first_gain, first_level, gain, level = measures.ink_steps
+    share = jax.nn.sigmoid(first_gain * (contrast - first_level))
+    eye = jnp.eye(colours.shape[1])[None]
     for _ in range(2):
-        residue = _off_plane(colours, window * jnp.square(1 - share) + 1e-4)
+        residue = _off_plane(colours, window * jnp.square(1 - share) + 1e-4, measures)
         figure = _mean(residue, (window * jnp.square(share))[:, None])[..., 0]
         covariance = _covariance(residue, window)
-        ridge = 0.02 * (covariance * eye).sum(axis=(1, 2), keepdims=True) + _TINY
-        direction = solve(covariance + ridge * eye, figure)
+        ridge = (covariance * eye).sum(axis=(1, 2), keepdims=True) * measures.colour_noise[1]
+        direction = solve(covariance + (ridge + _TINY) * eye, figure)
         direction /= (direction * figure).sum(axis=1, keepdims=True) + _TINY
         ink = _along(residue, direction[..., 0])
-        share = jax.nn.sigmoid(10 * (ink - 0.5))
+        share = jax.nn.sigmoid(gain * (ink - level))
     return ink
 
 
-def _scaled(x: Plane) -> Plane:
+def _scaled(x: Plane, headroom: float) -> Plane:
     """So that its strong places are at 1."""
-    return (x / (1.1 * _mean(x, jnp.square(x)) + 1e-3)).clip(0, 1)
+    return (x / (headroom * _mean(x, jnp.square(x)) + 1e-3)).clip(0, 1)
 
 
-def _frame(mass: Plane, trust: Array) -> tuple[Float[Array, "B 2 3"], Float[Array, " B"]]:
-    """The shift, zoom and slant from an upright figure of the usual size; and this one's size."""
-    y, x = (x[None] for x in jnp.ix_(*(jnp.asarray(centres(n)) for n in mass.shape[1:])))
-    down, across = _mean(y, mass), _mean(x, mass)
-    y, x = y - down, x - across
-    tall, leaning = _mean(y * y, mass) + _SMALLEST_SIZE**2, _mean(x * y, mass)
-    slant = (leaning / tall).clip(-1, 1)
-    size = jnp.sqrt(tall + _mean(jnp.square(x - slant * y), mass))
-    zoom = (size / _USUAL_SIZE) ** trust
-    entries = zoom, trust * slant * zoom, trust * across, 0 * zoom, zoom, trust * down
-    return jnp.concatenate(entries, axis=1).reshape(-1, 2, 3), size[:, 0, 0]
+def _above(x: Plane, least: float, share: float) -> Plane:
+    """A soft step, at a share of the level of its strong places."""
+    level = jnp.maximum(least, share * _mean(x, jnp.square(x))) + _TINY
+    return 1 - 1 / (1 + (x / level) ** 4)
 
 
-def _looked_at(
-    x: Planes, frame: Float[Array, "B 2 3"], size: tuple[int, int]
-) -> tuple[Planes, Plane]:
-    """Bilinearly, and with how much of each pixel lay inside the image.
+def _frame(mass: Plane, habits: Habits, measures: Measures) -> tuple[Float[Array, "B 2 3"], Array]:
+    """The map from a centred figure of the usual size; and this one's size.
 
-    Rows are mixed first, and then each is shifted along itself. A plane of ones would give the
-    second result, but XLA's CPU compiler gets that product wrong under vmap (jax 0.10.2).
+    Upright strokes lose their slant. Other things lose half of their stretch, in any direction.
     """
-    (zoom, slant, across), (_, _, down) = frame.transpose(1, 2, 0)[..., None, None]
-
-    def weights(places: Array, extent: int) -> Array:
-        sources = centres(extent).reshape(*[1] * places.ndim, extent)
-        return jax.nn.relu(1 - jnp.abs(places[..., None] - sources) * extent / 2)
-
-    def inside(places: Array, extent: int) -> Array:
-        return (0.5 + (1 - jnp.abs(places)) * extent / 2).clip(0, 1)
-
-    y, along = centres(size[0])[None, :, None], centres(size[1])[None, None]
-    rows, columns = zoom * y + down, zoom * along + slant * y + across
-    mixed = dot("bhy,bdyx->bdhx", weights(rows[..., 0], x.shape[2]), x)
-    looked = dot("bhwx,bdhx->bdhw", weights(columns, x.shape[3]), mixed)
-    return looked, inside(rows, x.shape[2]) * inside(columns, x.shape[3])
+    aspect = (mass.shape[2] / mass.shape[1]) ** (habits.turned / 2)  # A turn needs square pixels.
+    y, x = (x[None] for x in jnp.ix_(*(jnp.asarray(centres(n)) for n in mass.shape[1:])))
+    middle = jnp.hstack([_mean(x, mass), _mean(y, mass)])
+    x, y = (x - middle[:, :1]) * aspect, (y - middle[:, 1:]) / aspect
+    wide, leaning, tall = (_mean(product, mass) for product in (x * x, x * y, y * y))
+    (least, usual), eye = measures.sizes, jnp.eye(2)[None]
+    slanted = eye + (leaning / (tall + least**2)).clip(-1, 1) * jnp.eye(2, k=1)[None]
+    moments = jnp.block([[wide, leaning], [leaning, tall]])
+    stretched = square_root(square_root(moments + (least / 2) ** 2 * eye))
+    shape = slanted + jnp.maximum(habits.turned, habits.solid) * (stretched - slanted)
+    spread = solve(dot("bij,bkj->bik", shape, shape), moments)
+    size = jnp.sqrt((spread * eye).sum(axis=(1, 2)) + least**2)
+    # Among clutter, the data's own framing says more than the figure's moments do.
+    trust = jnp.exp(-jnp.square(habits.narrowness.sum()))
+    linear = (size[:, None, None] / usual) ** trust * (eye + trust * (shape - eye))
+    linear *= jnp.stack([1 / aspect, aspect])[None, :, None]
+    return jnp.concatenate([linear, trust * middle], axis=2), size

@@ -1,4 +1,4 @@
-"""Objects that compete for whole figures: first rigid ones, and then ones that deform.
+"""Objects that deform, and that may lie in any of several views.
 
 Each function is pure, and linear in the number of figures. If those are split over a mapped axis,
 name it. A figure whose `member` is -1 only fills its device's share, and counts for nothing.
@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from scae_jax.extensions._wholes.algebra import dot
 
 CHUNK = 256  # The figures that are worked on at once. It must divide their number.
-_ROUNDS = 10
+_ROUNDS, _STARTS = 8, 4
 _PRIOR_FIGURES = 10  # Each object's variation is drawn to the usual one, as if by so many members.
 _SMALLEST_VARIANCE = 1e-5
 
@@ -25,62 +25,84 @@ class Wholes(flax.struct.PyTreeNode):
     variances: Float[Array, "K R"]  # Along those axes.
     noise: Float[Array, " K"]  # The variance in every other direction.
     log_share: Float[Array, " K"]
-    layout: Float[Array, "K M 2 3"]  # The poses of its parts, in its own frame.
+    layout: Float[Array, "K M 2 3"]  # The poses of its parts in its own frame, and last that frame.
     bends: Float[Array, "K R M 2 3"]  # How each deformation moves them.
+    looks: Float[Array, "K M F"]  # The mean presence and special features of its parts.
+    views: Float[Array, "V 2 3"]  # The turns and reflections in which objects are sought.
+    log_views: Float[Array, "K V"]  # How often each object is found in each.
+    log_nothing: Float[Array, ""]  # The log joint below which there is likelier no object at all.
 
-    def explain(self, described: Float[Array, "B D"]) -> tuple[Float[Array, "B K"], Array]:
-        """Each object's log joint with each figure, and its [B, K, M, 2, 3] deformed layout."""
-        offsets = described[:, None] - self.mean[None]
-        amounts = dot("bkd,kdr->bkr", offsets, self.axes)
-        rest = jnp.square(offsets).sum(axis=2) - jnp.square(amounts).sum(axis=2)
-        distance = rest / self.noise[None] + (jnp.square(amounts) / self.variances[None]).sum(
-            axis=2
-        )
-        _, size, rank = self.axes.shape
+    def explain(self, described: Float[Array, "B V D"]) -> Float[Array, "B V K"]:
+        """The log joint of each view's description with each object."""
+        count, size, rank = self.axes.shape
+        rows = described.reshape(-1, size)
+        squares = jnp.square(rows).sum(axis=1)[:, None] + jnp.square(self.mean).sum(axis=1)[None]
+        squares -= 2 * dot("bd,kd->bk", rows, self.mean)
+        relief = 1 / self.noise[:, None] - 1 / self.variances
+        distance = squares / self.noise[None] - (jnp.square(self._bent(rows)) * relief[None]).sum(2)
         volume = jnp.log(self.variances).sum(axis=1) + (size - rank) * jnp.log(self.noise)
-        layouts = self.layout[None] + dot("bkr,krmij->bkmij", amounts, self.bends)
-        return (self.log_share - volume / 2)[None] - distance / 2, layouts
+        joint = (self.log_share - volume / 2)[None] - distance / 2
+        return joint.reshape(-1, len(self.views), count) + self.log_views.T[None]
+
+    def layouts(self, described: Float[Array, "B D"]) -> Float[Array, "B K M 2 3"]:
+        """Where each object expects the parts, once it is deformed to fit a description."""
+        return self.layout[None] + dot("bkr,krmij->bkmij", self._bent(described), self.bends)
+
+    def _bent(self, rows: Float[Array, "B D"]) -> Float[Array, "B K R"]:
+        return dot("bd,kdr->bkr", rows, self.axes) - dot("kd,kdr->kr", self.mean, self.axes)[None]
 
 
-def compete(
-    described: Float[Array, "N D"],
+def align(
+    described: Float[Array, "N V D"],
     member: Int[Array, " N"],
-    first: Float[Array, "K D"],
-    axis_name: str | None = None,
+    heights: Float[Array, "N V"],
+    count: int,
 ) -> Int[Array, " N"]:
-    """Each figure's rigid object, by hard EM from these `first` ones. A dead one is replaced."""
-    chunks = described.reshape(-1, CHUNK, described.shape[1])
+    """The view in which each figure is most like its class, by hard EM from a few of its members.
 
-    def winners(means: Array) -> Array:
-        def of(rows: Array) -> Array:
-            return (dot("bd,kd->bk", rows, means) - jnp.square(means).sum(1)[None] / 2).argmax(1)
+    Nothing says which way up a class belongs, so those start in their tallest views.
+    """
+    rows = jnp.arange(len(member))
 
-        return jnp.where(member < 0, -1, jax.lax.map(of, chunks).ravel())
+    def distances(means: Array) -> Array:
+        return jnp.square(described - means[member, None]).sum(axis=2)
 
     def improve(_: int, means: Array) -> Array:
-        rows = jnp.hstack([described, jnp.ones((len(described), 1))])
-        sums = _total(jax.ops.segment_sum(rows, winners(means), len(means)), axis_name)
-        counts, fitted = sums[:, -1:], sums[:, :-1] / jnp.maximum(sums[:, -1:], 1)
-        beside_largest = 0.99 * fitted[counts.argmax()][None] + 0.01 * means
-        return jnp.where(counts > 0, fitted, beside_largest)
+        best = described[rows, distances(means).argmin(axis=1)]
+        sizes = jnp.bincount(member, length=count).clip(1)
+        return jax.ops.segment_sum(best, member, count) / sizes[:, None]
 
-    return winners(jax.lax.fori_loop(0, _ROUNDS, improve, first))
+    def attempt(start: Array) -> tuple[Array, Array]:
+        turns = jnp.roll(rows, start * len(rows) // _STARTS)
+        first = jnp.argsort(turns)[jax.ops.segment_min(turns, member, count)]
+        means = described[first, heights[first].argmax(axis=1)]
+        found = distances(jax.lax.fori_loop(0, _ROUNDS, improve, means))
+        return found.argmin(axis=1), jax.ops.segment_sum(found.min(axis=1), member, count)
+
+    views, misfits = jax.lax.map(attempt, jnp.arange(_STARTS))
+    return views[misfits.argmin(axis=0)[member], rows]
 
 
 def fit_wholes(
     described: Float[Array, "N D"],
     member: Int[Array, " N"],
+    view: Int[Array, " N"],
     layouts: Float[Array, "N M 2 3"],
+    looks: Float[Array, "N M F"],
+    views: Float[Array, "V 2 3"],
     count: int,
     deformations: int,
     axis_name: str | None = None,
 ) -> Wholes:
-    """Probabilistic PCA of each object's members (Tipping and Bishop, 1999)."""
+    """Probabilistic PCA of each object's members, in these views (Tipping and Bishop, 1999)."""
     size = described.shape[1]
     rows = jnp.hstack([described, layouts.reshape(len(layouts), -1)])
-    counts = _total(jax.ops.segment_sum(jnp.ones(len(rows)), member, count), axis_name)
-    means = _total(jax.ops.segment_sum(rows, member, count), axis_name)
-    means /= jnp.maximum(counts, 1)[:, None]
+
+    def summed(x: Array) -> Array:
+        return _total(jax.ops.segment_sum(x, member, count), axis_name)
+
+    counts = summed(jnp.ones(len(rows)))
+    means = summed(rows) / jnp.maximum(counts, 1)[:, None]
 
     def products(chunk: tuple[Array, Array]) -> Array:
         offsets = chunk[0] - means[chunk[1]]
@@ -98,6 +120,7 @@ def fit_wholes(
     variances = jnp.maximum(variances, 0) + _SMALLEST_VARIANCE
     split = size - min(deformations, size // 2)
     bends = dot("kdr,kdp->krp", axes[..., split:], covariance[..., size:])
+    seen = 1 + summed(jax.nn.one_hot(view, len(views)))
     return Wholes(
         mean=means[:, :size],
         axes=axes[..., split:],
@@ -106,6 +129,10 @@ def fit_wholes(
         log_share=jnp.where(counts > 0, jnp.log(jnp.maximum(counts, 1) / counts.sum()), -1e9),
         layout=means[:, size:].reshape(count, *layouts.shape[1:]),
         bends=(bends / variances[:, split:, None]).reshape(count, size - split, *layouts.shape[1:]),
+        looks=summed(looks) / jnp.maximum(counts, 1)[:, None, None],
+        views=views,
+        log_views=jnp.log(seen / seen.sum(axis=1, keepdims=True)),
+        log_nothing=jnp.array(-1e9),
     )
 
 

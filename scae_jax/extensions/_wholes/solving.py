@@ -1,87 +1,153 @@
-"""Solves for the objects, from the cues of the training images."""
+"""Fits the description and the objects to the training images.
+
+Neighbours show which directions of a description are noise. The graph of them is divided into
+classes, each class is turned to one view, and its object is fitted. Every choice on the way, of
+the cues' weights, the views and the colours, goes to the division of the higher merit.
+"""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from sklearn.preprocessing import normalize
+from jaxtyping import Array, Float, Int
 
-from scae_jax.extensions._grouping import Links, link_neighbours
-from scae_jax.extensions._wholes.description import (
-    Cues,
-    Describer,
-    Projection,
-    in_own_frame,
-    principal_tints,
-)
-from scae_jax.extensions._wholes.joining import HARDLY_ANY, join, share_cut
-from scae_jax.extensions._wholes.model import WholeObjectConfig
-from scae_jax.extensions._wholes.objects import CHUNK, Wholes, compete, fit_wholes
+from scae_jax.evaluation._graph import Links, cuts, divide
+from scae_jax.extensions._neighbours import Neighbours
+from scae_jax.extensions._wholes.algebra import dot
+from scae_jax.extensions._wholes.description import Describer, Projection, Reduced
+from scae_jax.extensions._wholes.model import WholeScaeConfig, presences
+from scae_jax.extensions._wholes.objects import CHUNK, Wholes, align, fit_wholes
+from scae_jax.extensions._wholes.views import changes
 from scae_jax.training import _hosts
-from scae_jax.training._devices import Devices
+from scae_jax.training._devices import Devices, ExampleMap, compiler_options
 from scae_jax.training._step import AXIS
 
-_CONTESTS, _FIGURES_PER_OBJECT, _BRIDGES = 5, 15, 3
-_BASIS_EXAMPLES = 5000
+# The cues' weights, for things that differ in their whole shape or in what lies within it. Among
+# clutter only the second is tried, since the first would cluster the clutter.
+_EMPHASES = (
+    {"poses": 0.3, "textures": 0.5, "outline": 1.0, "middle": 0.01, "grain": 0.6},
+    {"poses": 0.15, "textures": 0.15, "outline": 0.5, "middle": 1.0, "grain": 0.01},
+)
+_BASIS_VIEWS, _TRIED_IMAGES, _TRIED_VIEWS = 4000, 5000, 100_000
+_PAIRS, _RIDGE = 5, 0.3  # The neighbours that show the noise, and the share of it that is even.
+# Weak links to farther neighbours, of about these ranks, join islands that are alike.
+_FAR, _FAR_WEIGHT = (16, 24, 32, 48, 64, 96), 0.3
 _FAINTEST = 0.02  # A smaller deviation of a colour, or of the logarithm of a size, is noise.
-_DECISIVE_WEIGHT = 1.5
-# Colour and size decide if they cut under this share of the links that shapes cut, or hardly any.
-_CLEANER = 0.6
-_FEW = 0.02  # Where they cut more, they are only a smooth range with no gaps.
+_LOOKS, _BULK = 1.5, 3.0  # The weight of a tint; and the factor for the whole's colour and size.
+_DECISIVE = 0.4  # The merit by which colours must lead shapes, as most data has several.
+_STRAYS, _BEYOND = 0.01, 1.5  # No object is this far below the worst share, as from the median.
+_MOST_PROPOSED = 30
 
-_describe, _without_parts = jax.jit(Describer.__call__), jax.jit(Describer.without_parts)
+
+class Solution(NamedTuple):
+    describer: Describer
+    wholes: Wholes
+    presences: np.ndarray  # In the training images.
+    links: Links
+
+
+class _Choice(NamedTuple):
+    merit: float
+    describer: Describer
+    views: np.ndarray  # Each view's number, or 0 in place of one that is not searched.
 
 
 class Solver:
-    def __init__(
-        self, config: WholeObjectConfig, clusters: int, seed: int, devices: Devices
-    ) -> None:
-        self._config, self._clusters, self._seed, self._devices = config, clusters, seed, devices
-        self._fit_shapes = jax.jit(functools.partial(Describer.fit, names=config.cues))
-        self._compete = devices.map(functools.partial(compete, axis_name=AXIS))
-        sizes: dict[str, Any] = {"count": clusters, "deformations": config.deformations}
+    def __init__(self, config: WholeScaeConfig, clusters: int, seed: int, devices: Devices) -> None:
+        self._config, self._clusters, self._devices = config.objects, clusters, devices
+        self._key, objects = jax.random.key(seed), config.objects
+        self._near = Neighbours(devices, objects.neighbours, among=_FAR)
+        self._describe = ExampleMap(jax.vmap(Describer.__call__, (None, 0, 0, 0)), devices, CHUNK)
+        self._explain = ExampleMap(Wholes.explain, devices, CHUNK)
+        self._fit_cues = self._jit(Describer.fit, names=objects.cues, measures=config.measures)
+        self._reduce = devices.map(jax.vmap(Describer.reduce, (None, 0)))
+        self._presences = self._jit(presences, measures=config.measures)
+        self._divide = self._jit(divide, classes=clusters, most_groups=objects.rigid)
+        self._align, self._learn = self._jit(align, count=clusters), self._jit(_learned)
+        sizes: dict[str, Any] = {"count": clusters, "deformations": objects.deformations}
         self._fit = devices.map(functools.partial(fit_wholes, **sizes, axis_name=AXIS))
 
-    def __call__(self, cues: Cues) -> tuple[Describer, Wholes, np.ndarray]:
-        """`cues` are in a random order. The last result is their descriptions."""
-        sample = jax.tree.map(lambda x: x[:_BASIS_EXAMPLES], cues)
-        describer = self._fit_shapes(sample)
-        if self._config.colour:
-            links = link_neighbours(
-                np.asarray(_describe(describer, sample)), self._config.neighbours
-            )
-            describer = describer.replace(tints=_predictable(sample, links, self._config.colour))
-        described, member, cut = self._classes(describer, cues)
-        if self._config.colour:
-            rival = describer.replace(bulk=_decisive(sample.bulk))
-            *found, rival_cut = self._classes(rival, cues)
-            if rival_cut <= np.clip(_CLEANER * cut, HARDLY_ANY, _FEW):
-                describer, (described, member) = rival, found
-        if self._devices.hosts > 1:  # Their rounding could number the classes differently.
-            describer, described, member = _hosts.from_lead((describer, described, member))
-        layouts = np.asarray(jax.jit(in_own_frame)(cues.poses, describer.layout)[1])
-        wholes = self._fit(*self._shared(described, member, layouts))
-        return jax.device_get(describer), self._devices.first(wholes), described
+    def reduce(self, read: Callable[..., Any], images: Any, views: int) -> tuple[Any, Any, Any]:
+        """The first arguments of a call. `read` maps the arrays of `images` to their `Cues`."""
+        cues = read(*(x[: -(-_BASIS_VIEWS // views)] for x in images))
+        describer = jax.device_get(self._fit_cues(jax.tree.map(np.concatenate, cues)))
+        copies = self._devices.replicate(describer)
+        reduced, heights = read(*images, keep=lambda x: (self._reduce(copies, x), x.height))
+        return describer, reduced, heights
 
-    def _classes(self, describer: Describer, cues: Cues) -> tuple[np.ndarray, np.ndarray, float]:
-        """Each figure's description and class, and the share of links that the classes cut."""
-        described = np.asarray(_describe(describer, cues))
-        rows, links = len(described), link_neighbours(described, self._config.neighbours)
-        if "outline" in self._config.cues:  # It bridges a gap that only the side of the ink makes.
-            links += link_neighbours(np.asarray(_without_parts(describer, cues)), _BRIDGES)
-        count = max(min(self._config.rigid, rows // _FIGURES_PER_OBJECT), 3 * self._clusters)
-        shared = self._shared(described, np.zeros(rows, np.int32))
-        random = np.random.default_rng(self._seed)
+    def __call__(
+        self, describer: Describer, reduced: Any, heights: Any, views: Any, is_cluttered: bool
+    ) -> Solution:
+        """`reduced` and `heights` hold [N, V, ...] on the host, for images in a random order."""
+        tried = jax.tree.map(lambda x: x[: min(_TRIED_IMAGES, _TRIED_VIEWS // len(views))], reduced)
+        _, describer, kept = self._chosen(describer, tried, views, _EMPHASES[is_cluttered:])
+        described = self._described(describer, reduced)
+        links = self._links(described[:, kept])
+        member = np.asarray(self._divide(links, self._key).members)
+        describer, kept, member = self._agreed((jax.device_get(describer), np.unique(kept), member))
+        described, views, rows = described[:, kept], views[kept], np.arange(len(member))
+        view = self._agreed(np.asarray(self._align(described, member, heights[:, kept])))
+        parts = (x[rows, kept[view]] for x in (reduced.layout, reduced.looks))
+        shared = self._shared(described[rows, view], member, view, *parts)
+        wholes = self._devices.first(self._fit(*shared, self._devices.replicate(views)))
+        joint = self._explain(wholes, described)
+        worst, usual = np.quantile(joint.max(axis=(1, 2)), [_STRAYS, 0.5])
+        wholes = wholes.replace(log_nothing=np.float32(usual - _BEYOND * (usual - worst)))
+        return Solution(describer, wholes, np.asarray(self._presences(wholes, joint)), links)
 
-        def contest() -> np.ndarray:
-            first = self._devices.replicate(described[random.permutation(rows)[:count]])
-            return self._devices.gather(self._compete(*shared, first)).ravel()[:rows]
+    def cuts(self, links: Links) -> np.ndarray:
+        """For each number of classes from 1, the mean share of a class's links that leave it."""
+        most = min(_MOST_PROPOSED, max(3, len(links.near) // 10))
+        return np.asarray(self._jit(cuts, most=most)(links, self._key))
 
-        contests = [contest() for _ in range(_CONTESTS if self._clusters <= 100 else 1)]
-        member = join(links, contests, self._clusters, self._config.spare).astype(np.int32)
-        return described, member, share_cut(links, member)
+    def _chosen(self, describer: Describer, tried: Any, views: Any, emphases: Any) -> _Choice:
+        config, bulk = self._config, tried.bulk[:, 0]
+
+        def learned(emphasis: dict[str, float], kept: np.ndarray) -> _Choice:
+            sizes = {name: x.matrix.shape[1] for name, x in sorted(describer.by_cue.items())}
+            weights = np.concatenate([np.full(n, emphasis[x], "f4") for x, n in sizes.items()])
+            rows = tried.shape[:, kept] * weights
+            pairs = [x[:, : -len(_FAR)][:, :_PAIRS] for x in self._near(rows)]
+            found = self._learn(describer, rows, weights, pairs, (tried.tints[:, 0], bulk))
+            return _Choice(merit(found, kept, 0), found, kept)
+
+        def merit(describer: Describer, kept: np.ndarray, colour: float) -> float:
+            links = self._links(self._described(_coloured(describer, colour), tried)[:, kept])
+            return float(self._agreed(self._divide(links, self._key).merit))
+
+        choices = [(learned(x, np.arange(len(views))), x) for x in emphases]
+        best, emphasis = max(choices, key=lambda x: x[0].merit)
+        for field, is_ruled_out in zip((config.turns, config.mirrors), changes(views), strict=True):
+            if field == "auto" and is_ruled_out[best.views].any():
+                fewer = learned(emphasis, np.where(is_ruled_out, 0, best.views))
+                best = max(fewer, best, key=lambda x: x.merit)
+        # So heavy that no neighbours lie across a clear gap in colour or size.
+        heavy = Projection(bulk.mean(axis=0), jnp.diag(_LOOKS / (bulk.std(axis=0) + _FAINTEST)))
+        rivals = [best._replace(describer=_coloured(best.describer, 0))]
+        for rival, lead in (best.describer, 0), (best.describer.replace(bulk=heavy), _DECISIVE):
+            found = merit(rival, best.views, config.colour) if config.colour else -np.inf
+            if found > best.merit + lead:
+                rivals.append(_Choice(found, _coloured(rival, config.colour), best.views))
+        return max(rivals, key=lambda x: x.merit)
+
+    def _described(self, describer: Describer, reduced: Reduced) -> np.ndarray:
+        return np.asarray(self._describe(describer, reduced.shape, reduced.tints, reduced.bulk))
+
+    def _links(self, described: np.ndarray) -> Links:
+        near = self._near(described)[0]
+        far = _FAR_WEIGHT * (3 * np.array(_FAR) * self._clusters <= len(near))  # Within a class.
+        return Links(near, np.concatenate([np.ones(near.shape[1] - len(far)), far], dtype="f4"))
+
+    def _jit(self, function: Callable[..., Any], **settings: Any) -> Any:
+        options = compiler_options(self._devices.platform)
+        return jax.jit(functools.partial(function, **settings), compiler_options=options)
+
+    def _agreed(self, found: Any) -> Any:
+        """Hosts may round differently."""
+        return _hosts.from_lead(found) if self._devices.hosts > 1 else found
 
     def _shared(self, *arrays: np.ndarray) -> Any:
         """Among the devices, filled up with rows of -1."""
@@ -94,19 +160,37 @@ class Solver:
         return devices.scatter(shares)
 
 
-def _predictable(cues: Cues, links: Links, weight: float) -> Projection:
-    """Each component of the tints counts by how much of its variance the neighbours explain.
+def _coloured(describer: Describer, weight: float) -> Describer:
+    tints, bulk = (x.scaled(weight) for x in (describer.tints, describer.bulk))
+    return describer.replace(tints=tints, bulk=bulk)
+
+
+def _learned(
+    describer: Describer,
+    rows: Float[Array, "N V C"],
+    weights: Float[Array, " C"],
+    pairs: list[Int[Array, "N k"]],
+    looks: tuple[Array, Array],
+) -> Describer:
+    """Weighs each direction by how little neighbours differ along it: a linear discriminant.
 
     So a colour that goes with a kind of shape counts, and a colour that is drawn by lot does not.
     """
-    projection: Projection = jax.jit(principal_tints)(cues)
-    own = np.asarray(projection(cues.tints))
-    variances = own.var(axis=0) + _FAINTEST**2
-    explained = (own * (normalize(links, "l1") @ own)).mean(axis=0).clip(0) / variances
-    return projection.scaled(weight * explained**2 / np.sqrt(variances.sum()))
+    (near, view), numbers, size = pairs, jnp.arange(len(rows)), rows.shape[2]
+    gaps = (rows[numbers[:, None], view] - rows[near, 0]).reshape(-1, size)
+    noise = dot("ni,nj->ij", gaps, gaps) / len(gaps)
+    variances, axes = jnp.linalg.eigh(noise)
+    whitening = axes * jax.lax.rsqrt(variances + _RIDGE * variances.mean() + 1e-8)[None]
+    sample = rows[numbers, numbers % rows.shape[1]]
+    main = Projection.fit(dot("nc,ce->ne", sample, whitening), describer.mixed.matrix.shape[1], 0)
+    matrix = weights[:, None] * dot("ce,ed->cd", whitening, main.matrix)
 
+    def predictable(projection: Projection, values: Array) -> Projection:
+        own = projection(values)
+        deviations = own.std(axis=0) + _FAINTEST
+        explained = (own * own[near].mean(axis=1)).mean(axis=0).clip(0) / deviations**2
+        return projection.scaled(_LOOKS * explained**2 / deviations)
 
-def _decisive(bulk: Any) -> Projection:
-    """So heavy that no neighbours lie across a clear gap in colour or size."""
-    scales = _DECISIVE_WEIGHT / (bulk.std(axis=0) + _FAINTEST)
-    return Projection(bulk.mean(axis=0), jnp.diag(scales))
+    tints, bulk = map(predictable, (describer.tints, describer.bulk), looks)
+    mixed = Projection(sample.mean(axis=0) / weights, matrix)
+    return describer.replace(mixed=mixed, tints=tints, bulk=bulk.scaled(_BULK))

@@ -3,8 +3,9 @@
 import concurrent.futures
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -15,43 +16,36 @@ from jaxtyping import Array
 
 from scae_jax.data import Split
 from scae_jax.data._dataset import sample_rows
+from scae_jax.evaluation._graph import best_count
+from scae_jax.evaluation._turning import survey
 from scae_jax.extensions._resampling import shrink
-from scae_jax.extensions._wholes.description import Cues, read_cues
-from scae_jax.extensions._wholes.figure import Habits, canvas_size, find_figure, fit_habits
-from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig, presences
-from scae_jax.extensions._wholes.objects import CHUNK, Wholes
+from scae_jax.extensions._wholes.description import Cues
+from scae_jax.extensions._wholes.figure import Habits, fit_habits
+from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig
+from scae_jax.extensions._wholes.solving import Solution, Solver
+from scae_jax.extensions._wholes.views import all_views, canvas_size, changes
+from scae_jax.models import ScaeOutput
 from scae_jax.models._scae import image_excess
-from scae_jax.tasks._base import DataSource, Report, ScoringTime
-from scae_jax.tasks._clustering import (
-    ClusteringRunConfig,
-    ClusteringTask,
-    Features,
-    run_on,
-)
+from scae_jax.tasks._base import DataSource, Report, ScoringTime, apply
+from scae_jax.tasks._clustering import ClusteringRunConfig, ClusteringTask, Features, run_on
 from scae_jax.tasks._images import numbered
 from scae_jax.training._devices import Devices, ExampleMap, compiler_options
 from scae_jax.training._step import Batch, Metrics, Params, Step
 
 _HABIT_EXAMPLES, _AT_ONCE = 2000, 64
-_SOLVING_SECONDS, _SOLVER_COMPILING_SECONDS = 6e-4, 2  # The former for each image.
+_MOST_VIEWS = 500_000  # Of all the images that objects are fitted to.
+_SOLVING_SECONDS, _SOLVER_COMPILING_SECONDS = 5e-4, 5  # The former for each image.
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class WholeScaeRunConfig(ClusteringRunConfig):
     model: WholeScaeConfig = WholeScaeConfig()
-
-
-class _Solution(NamedTuple):
-    params: Params
-    solved: Params
-    wholes: Wholes
-    described: np.ndarray  # The training images that it was solved on, in their order.
 
 
 class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
     """Our object stage. Checkpoints hold the parts, and exported models the objects too."""
 
     config_class = WholeScaeRunConfig
+    method = "Our extension, not the paper's: the SCAE's parts, under objects of our own design."
     _cure_for_chance = (
         "These objects need one figure in each image, on a calmer ground. See in the report "
         "whether the ink is that figure, and if not, crop the images to it."
@@ -61,20 +55,23 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         super().__init__(config, source, devices)
         self.facts["clusters"] = self.clusters
         self._side = config.model.parts.resolution
-        self._read = self.map(self._cues)
-        self._last: _Solution | None = None  # Solving takes a while.
+        self._solver = Solver(config.model, self.clusters, config.seed, devices)
+        self._last: tuple[Params, Params] | None = None  # Parts, and all that was solved for them.
+        self._solution: Solution | None = None
 
     @classmethod
     def make_module(cls, config: WholeScaeRunConfig, facts: Mapping[str, Any]) -> nn.Module:
-        return WholeScae(facts["clusters"], config.model, **config.image_module_options)
+        options = config.image_module_options
+        return WholeScae(facts["clusters"], config.model, views=facts.get("views", 1), **options)
 
     @functools.cached_property
     def examples(self) -> Mapping[str, np.ndarray]:
         """Finding a figure takes as long as a step does, so it is done once for each image."""
 
         def drawings(habits: Habits, images: Array, indices: Array) -> Array:
-            figure = find_figure(self.fixed_inputs(images, indices), habits, self._side)
-            return jnp.round(255 * figure.drawing).astype(jnp.uint8)
+            inputs, upright = self.fixed_inputs(images, indices), all_views(1, False)
+            drawing = self.module.look(inputs, habits, upright)[1].drawing
+            return jnp.round(255 * drawing).astype(jnp.uint8)
 
         draw = ExampleMap(drawings, Devices(jax.local_devices()), _AT_ONCE)
         with jax.core.eval_context():  # The first to ask for them may be tracing.
@@ -83,11 +80,11 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
     def init(self, key: Array) -> Params:
         image = self.config.data.prepare(jnp.asarray(self.splits.train.images[0]), None)
         blank = jnp.zeros((1, *canvas_size(image.shape[:2], self._side)))
-        return self.module.init(key, blank, method="redraw")["params"]
+        return self.module.init(key, blank, method="autoencode")["params"]
 
     def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
-        drawing = batch["drawing"] / 255
-        parts, _, log_prob = self._redraw(params, drawing, step.keys)
+        drawing, variables = batch["drawing"] / 255, {"params": params}
+        parts, log_prob = self.module.apply(variables, drawing, step.keys, method="autoencode")
         return -log_prob.mean(), {
             "image_excess": image_excess(log_prob, drawing, self.config.model.parts.sigma).mean(),
             "parts_present": parts.presence.sum(axis=1).mean(),
@@ -97,42 +94,76 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         self, params: Params, images: Split, meanwhile: Callable[[], None] = lambda: None
     ) -> Params:
         is_whole, last = images is self.splits.train, self._last
-        if is_whole and last and jax.tree.all(jax.tree.map(np.array_equal, last.params, params)):
-            return last.solved
-        rows = sample_rows(len(images), max(self.config.model.objects.examples, self.clusters))
-        cues = run_on(self._read, (params, self._habits), images.take(rows))
-        solver = self._solver
+        if "objects" in params:
+            return params
+        if is_whole and last and jax.tree.all(jax.tree.map(np.array_equal, last[0], params)):
+            return last[1]
+        views = self._views
+        most = min(self.config.model.objects.examples, _MOST_VIEWS // len(views))
+        rows = sample_rows(len(images), max(most, self.clusters))
+        read = functools.partial(self._read, (params, self._habits, views))
+        reduced = self._solver.reduce(read, numbered(images.take(rows)), len(views))
         with concurrent.futures.ThreadPoolExecutor(1) as beside:  # Solving leaves a core idle.
-            beside.submit(meanwhile)
-            describer, wholes, described = solver(cues)
-        stages = {"figure": self._habits, "description": describer, "objects": wholes}
-        solved = {**params, **serialization.to_state_dict(stages)}
+            if len(views) == 1:  # Otherwise, solving decides how many there are.
+                beside.submit(meanwhile)
+            solution = self._solver(*reduced, views, bool(self._habits.narrowness.sum() > 1))
+        stages = {"figure": self._habits, "description": solution.describer}
+        solved = {**params, **serialization.to_state_dict(stages | {"objects": solution.wholes})}
         if is_whole:
-            self._last = _Solution(params, solved, wholes, described[np.argsort(rows)])
+            self._last = params, solved
+            self._solution = solution._replace(presences=solution.presences[np.argsort(rows)])
+            self.facts["views"] = len(solution.wholes.views)
         return solved
+
+    def apply(self, params: Params, images: Array, keys: Array | None = None) -> ScaeOutput:
+        return apply(self.module.clone(views=len(params["objects"]["views"])), params, images, keys)
 
     def report(self, params: Params, split: str | None = None) -> Report:
         def init(images: Array, indices: Array) -> Params:
             return self.module.init(jax.random.key(0), self.fixed_inputs(images, indices))["params"]
 
-        compile_scoring, one = super()._compile_scoring, numbered(self.splits.train.at_most(1))
+        train = self.splits.train
+        compile_scoring, one = super()._compile_scoring, numbered(train.at_most(1))
         self.splits.held_out(split)  # A wrong name must not wait for the solving.
-        self.solved(params, self.splits.train, lambda: compile_scoring(jax.eval_shape(init, *one)))
-        return super().report(params, split)
+        solved = self.solved(params, train, lambda: compile_scoring(jax.eval_shape(init, *one)))
+        report, last = super().report(params, split), self._solution
+        turns, mirrors = (bool(x.any()) for x in changes(solved["objects"]["views"]))
+        poses = ("at any angle" if turns else "upright") + ", and mirrored too" * mirrors
+        report.results["views"] = {"turns": turns, "mirrors": mirrors}
+        report = dataclasses.replace(report, summary=[*report.summary, f"Objects lie {poses}."])
+        is_asked = not self.splits.dataset.num_classes
+        return self._with_proposal(report, last) if is_asked and last else report
+
+    def _with_proposal(self, report: Report, solution: Solution) -> Report:
+        from scae_jax.plots import curves
+
+        cuts = self._solver.cuts(solution.links)
+        count = report.results["proposed_clusters"] = best_count(cuts)
+        advice = f" Try it with evaluate --clusters={count}." * (count != self.clusters)
+        report.results["verdict"].append(
+            f"The data suggests {count} clusters: they cut {cuts[count - 1]:.1%} of the links "
+            f"between neighbours, and one more cuts {cuts[count]:.1%}.{advice}"
+        )
+        figure = curves({"": {"Links cut": dict(enumerate(cuts.tolist(), 1))}}, "Clusters")
+        figure.axes[0].set_ylim(0, 1.1 * cuts.max() + 0.01)
+        figure.axes[0].axvline(count, linestyle=":")
+        figures = itertools.chain([("cluster_counts", figure)], report.figures)
+        return dataclasses.replace(report, figures=figures)
 
     def _compile_scoring(self, params: Params) -> None:
         habits = jax.eval_shape(lambda: Habits.neutral(self.splits.train.images.shape[3]))
-        self._read.compile_for((params, habits), *numbered(self.splits.train))
+        self._read.compile_for((params, habits, self._views), *numbered(self.splits.train))
 
     def _encode(self, params: Params, split: Split) -> Features:
         """Solving has described the training images, so they need no second pass."""
-        last, is_train = self._last, split is self.splits.train
-        if not (last and is_train and params is last.solved and len(last.described) == len(split)):
-            return super()._encode(params, split)
-        explain = ExampleMap(lambda x, rows: presences(x.explain(rows)[0]), self.devices, CHUNK)
-        return {"posterior": explain(last.wholes, last.described)}
+        last, found = self._last, self._solution
+        is_solved = last and params is last[1] and split is self.splits.train
+        if is_solved and found and len(found.presences) == len(split):
+            return {"posterior": found.presences}
+        return super()._encode(params, split)
 
     def scoring_time(self, seconds_per_example: float) -> ScoringTime:
+        seconds_per_example *= len(self._views)
         each, most = seconds_per_example + _SOLVING_SECONDS, self.config.model.objects.examples
         solving = (
             min(len(x), most) * each + _SOLVER_COMPILING_SECONDS
@@ -150,26 +181,37 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         return self.solved(params, self.splits.train)
 
     @functools.cached_property
-    def _solver(self) -> Callable[[Cues], tuple[Any, ...]]:
-        from scae_jax.extensions._wholes.solving import Solver
+    def _small_images(self) -> np.ndarray:
+        def small(_: Params, images: Array, indices: Array) -> Array:
+            side = int(self._side * self.config.model.measures.detail)
+            return shrink(self.fixed_inputs(images, indices), side)
 
-        return Solver(self.config.model.objects, self.clusters, self.config.seed, self.devices)
+        prepare = ExampleMap(small, Devices(jax.local_devices()), _AT_ONCE)
+        with jax.core.eval_context():
+            return np.asarray(run_on(prepare, {}, self.splits.train, _HABIT_EXAMPLES))
+
+    @functools.cached_property
+    def _views(self) -> np.ndarray:
+        """Those that may be needed. Solving drops the turns or the mirrors if they are not."""
+        objects = self.config.model.objects
+        fields = zip((objects.turns, objects.mirrors), survey(self._small_images), strict=True)
+        turns, mirrors = (is_seen if x == "auto" else x == "yes" for x, is_seen in fields)
+        return all_views(objects.angles if turns else 1, mirrors)
 
     @functools.cached_property
     def _habits(self) -> Habits:
-        def small(_: Params, images: Array, indices: Array) -> Array:
-            return shrink(self.fixed_inputs(images, indices), self._side * 5 // 4)
-
-        prepare = ExampleMap(small, Devices(jax.local_devices()), _AT_ONCE)
-        images = run_on(prepare, {}, self.splits.train, _HABIT_EXAMPLES)
         options = compiler_options(self.devices.platform)
-        fit = jax.jit(fit_habits, static_argnums=1, compiler_options=options)
-        habits: Habits = jax.device_get(fit(images, self._side))
-        return habits
+        fit = jax.jit(fit_habits, static_argnums=(1, 2), compiler_options=options)
+        measures = self.config.model.measures
+        habits: Habits = jax.device_get(fit(self._small_images, self._side, measures))
+        return habits.replace(turned=np.float32(changes(self._views)[0].any()))
 
-    def _redraw(self, params: Params, drawing: Array, keys: Array | None = None) -> Any:
-        return self.module.apply({"params": params}, drawing, keys, method="redraw")
+    @functools.cached_property
+    def _read(self) -> ExampleMap:
+        def cues(known: tuple[Params, Habits, Array], images: Array, indices: Array) -> Cues:
+            inputs = self.fixed_inputs(images, indices)
+            found = self.module.apply({"params": known[0]}, inputs, *known[1:], method="read")[3]
+            by_image: Cues = jax.tree.map(lambda x: x.reshape(len(images), -1, *x.shape[1:]), found)
+            return by_image
 
-    def _cues(self, known: tuple[Params, Habits], images: Array, indices: Array) -> Cues:
-        figure = find_figure(self.fixed_inputs(images, indices), known[1], self._side)
-        return read_cues(figure, self._redraw(known[0], figure.drawing)[0].pose)
+        return ExampleMap(cues, self.devices, max(1, self.config.batch_size // len(self._views)))
