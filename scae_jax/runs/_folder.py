@@ -222,7 +222,7 @@ class RunFolder:
     def _origin(self, task: Task[Any]) -> dict[str, str]:
         fields, kinds = _without_folders(task.config), task.devices.kinds
         about = {"Method": task.method or f"The task {task.config.task}."}
-        command = Record.read(self.path).command if self._record_path.exists() else None
+        command = record.command if (record := self.record()) else None
         if command and "config" in command:
             named = (x for x in (*command["named"], "data.path", "steps") if x in fields)
             flags = (shlex.quote(f"--config.{x}={fields[x]}") for x in named if fields[x] != "")

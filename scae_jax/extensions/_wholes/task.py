@@ -126,7 +126,7 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         compile_scoring, one = super()._compile_scoring, numbered(train.at_most(1))
         self.splits.held_out(split)  # A wrong name must not wait for the solving.
         solved = self.solved(params, train, lambda: compile_scoring(jax.eval_shape(init, *one)))
-        report, last = super().report(params, split), self._solution
+        report, last = super().report(solved, split), self._solution
         turns, mirrors = (bool(x.any()) for x in changes(solved["objects"]["views"]))
         poses = ("at any angle" if turns else "upright") + ", and mirrored too" * mirrors
         report.results["views"] = {"turns": turns, "mirrors": mirrors}
