@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from scae_jax._outputs import write_json
+from scae_jax._files.outputs import write_json
 from scae_jax.cli._command import output_file, positive_integer
 from scae_jax.cli._tables import format_table
 

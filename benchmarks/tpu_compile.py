@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks._child import in_a_child
 from benchmarks._results import failure, results_file
 from scae_jax import InputError
-from scae_jax._outputs import write_json
+from scae_jax._files.outputs import write_json
 from scae_jax.cli._command import make_parser, run_command
 from scae_jax.cli._tables import format_table
 

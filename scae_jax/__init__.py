@@ -3,8 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from scae_jax._errors import InputError
-
 if TYPE_CHECKING:
     from scae_jax import (
         configs,
@@ -16,6 +14,7 @@ if TYPE_CHECKING:
         ops,
         plots,
         runs,
+        settings,
         tasks,
         training,
     )
@@ -55,6 +54,7 @@ __all__ = [
     "ops",
     "plots",
     "runs",
+    "settings",
     "tasks",
     "train",
     "training",
@@ -70,6 +70,10 @@ _HOMES = {
     "load": "runs",
     "train": "runs",
 }
+
+
+class InputError(ValueError):
+    """A setting, file or folder is wrong. The message names the cause and the fix."""
 
 
 def __getattr__(name: str) -> Any:

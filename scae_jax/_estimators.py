@@ -25,8 +25,7 @@ from sklearn.utils.validation import (
 )
 from tqdm.auto import tqdm
 
-from scae_jax import configs
-from scae_jax._errors import InputError
+from scae_jax import InputError, configs
 from scae_jax.data._levels import Levels, stored_values
 from scae_jax.data._own import dataset_of
 from scae_jax.data._room import check_length

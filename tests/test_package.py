@@ -33,6 +33,8 @@ LAYERS = [
             "ops",
             "kernels",
             "geometry",
+            "settings",
+            "_files",
         )
     ),
 ]
@@ -56,15 +58,30 @@ def test_imports_point_one_way(layer):
         assert not [name for name in imports(path) if name.startswith(tuple(forbidden))], path
 
 
-def test_experiments_use_only_public_names():
-    def is_public(name):
-        owner = scae_jax
-        for part in name.split(".")[1:]:
-            if inspect.ismodule(owner) and part not in [*owner.__all__, "cli", "__path__"]:
-                return False
-            owner = getattr(owner, part)
-        return True
+def is_public(name):
+    owner = scae_jax
+    for part in name.split(".")[1:]:
+        if inspect.ismodule(owner) and part not in [
+            *getattr(owner, "__all__", ()),
+            "cli",
+            "__path__",
+        ]:
+            return False
+        owner = getattr(owner, part)
+    return True
 
+
+def test_extensions_and_the_rest_meet_only_in_public_names():
+    for path in (ROOT / "scae_jax").rglob("*.py"):
+        if "consistency" in path.name or "centred" in path.name:
+            continue
+        is_extension = path.is_relative_to(ROOT / "scae_jax/extensions")
+        ours = [name for name in imports(path) if name.startswith("scae_jax.")]
+        across = [x for x in ours if x.startswith("scae_jax.extensions") != is_extension]
+        assert [name for name in across if not is_public(name)] == [], path
+
+
+def test_experiments_use_only_public_names():
     importlib.import_module("scae_jax.cli")
     assert not is_public("scae_jax.runs._folder")
     for path in (ROOT / "experiments").rglob("*.py"):

@@ -3,8 +3,8 @@
 Importing this does not import JAX, so that --help answers at once.
 """
 
-from scae_jax._atomic import write_text
-from scae_jax._outputs import save_figure, write_json
+from scae_jax._files.atomic import write_text
+from scae_jax._files.outputs import save_figure, write_json
 from scae_jax.cli._command import make_parser, output_file, output_folder, run_command
 from scae_jax.cli._main import call, main
 from scae_jax.cli._overrides import load_config

@@ -19,9 +19,9 @@ from absl.flags import argparse_flags
 from absl.logging import converter
 
 from scae_jax import InputError
-from scae_jax._memory import keep_freed_memory
-from scae_jax._paths import followed, in_bucket, locate, make_folder
+from scae_jax._files.paths import followed, in_bucket, locate, make_folder
 from scae_jax.cli._replacing import Kind, check_can_replace
+from scae_jax.runs._memory import keep_freed_memory
 
 
 class _Parser(argparse_flags.ArgumentParser):

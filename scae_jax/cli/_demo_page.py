@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 import scae_jax
-from scae_jax._atomic import write_text
-from scae_jax._outputs import as_png
+from scae_jax._files.atomic import write_text
+from scae_jax._files.outputs import as_png
 from scae_jax.evaluation import matched_accuracy
 from scae_jax.runs._load import read_shipped
 from scae_jax.runs._report_page import report_page

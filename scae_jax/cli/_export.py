@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import scae_jax
-from scae_jax._paths import followed, locate
+from scae_jax._files.paths import followed, locate
 from scae_jax.cli._command import add_trust_flag, make_parser, output_file
 
 

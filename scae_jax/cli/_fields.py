@@ -7,9 +7,9 @@ import re
 import typing
 from collections.abc import Iterator
 
-from scae_jax._settings import Settings
 from scae_jax.cli._command import make_parser
 from scae_jax.cli._tables import format_table
+from scae_jax.settings import Settings
 
 _INTRODUCTION = """# Config fields
 

@@ -10,7 +10,7 @@ import itertools
 from pathlib import Path
 
 from scae_jax import InputError
-from scae_jax._atomic import write_text
+from scae_jax._files.atomic import write_text
 from scae_jax.cli._command import make_parser, output_file
 
 CONTACT_SHEET, _SHOWN = "contact_sheet.png", 4
@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> None:
     flags, overrides = parser.parse_known_args(arguments)
 
     # Imported late, so that --help answers at once.
-    from scae_jax._outputs import save_figure
+    from scae_jax._files.outputs import save_figure
     from scae_jax.cli._overrides import read_config
     from scae_jax.data._own.manifest import as_csv
     from scae_jax.plots._contact_sheet import contact_sheet

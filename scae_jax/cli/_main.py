@@ -7,7 +7,7 @@ import importlib.util
 import sys
 from pathlib import Path
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.cli._command import run_command
 
 _COMMANDS = {

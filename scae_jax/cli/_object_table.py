@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scae_jax._atomic import write_text
+from scae_jax._files.atomic import write_text
 from scae_jax.data._own.manifest import as_csv
 from scae_jax.data._resizing import Size
 from scae_jax.runs._object_model import ObjectModel

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from absl import flags
 from ml_collections import ConfigDict, config_flags
 
-from scae_jax._errors import InputError
-from scae_jax._settings import flatten, unknown_field
+from scae_jax import InputError
+from scae_jax.settings import flatten, unknown_field
 
 if TYPE_CHECKING:
     from scae_jax.runs._record import Command
@@ -29,15 +29,15 @@ def load_config(reference: str, overrides: Sequence[str] = ()) -> ConfigDict:
 
 def overridden(config: ConfigDict, overrides: Sequence[str]) -> ConfigDict:
     from scae_jax import configs
-    from scae_jax.runs._tasks import EXTENDED, TASKS
+    from scae_jax.runs._tasks import extension_of
 
     def fields(task: Any) -> dict[str, Any]:
         return flatten(configs.defaults(task).to_dict())
 
-    pairs, extended = list(_pairs(overrides)), f"{EXTENDED}{config.task}"
+    pairs, extended = list(_pairs(overrides)), extension_of(config.task)
     usual = fields(config.task)
     lacking = {_field_of(path) for path, _ in pairs} - usual.keys()
-    if extended in TASKS and lacking & fields(extended).keys():
+    if lacking & fields(extended).keys():
         config, usual = configs.for_task(config, extended), fields(extended)
     for path, text in pairs:
         _override(config, path, text, usual)

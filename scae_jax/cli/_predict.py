@@ -6,8 +6,8 @@ a pixel, and a PNG beside the CSV holds the map of classes; --output=map.png wri
 
 from pathlib import Path
 
-from scae_jax._errors import InputError
-from scae_jax._paths import followed, locate
+from scae_jax import InputError
+from scae_jax._files.paths import followed, locate
 from scae_jax.cli._command import add_trust_flag, make_parser, output_file
 
 _READING = {

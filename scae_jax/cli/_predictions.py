@@ -8,7 +8,7 @@ import numpy as np
 
 import scae_jax
 from scae_jax import InputError
-from scae_jax._atomic import replacing, write_text
+from scae_jax._files.atomic import replacing, write_text
 from scae_jax.cli._command import output_file
 from scae_jax.cli._object_table import write_objects
 from scae_jax.cli._scene_map import write_map

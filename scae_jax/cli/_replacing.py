@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Literal
 
-from scae_jax._errors import InputError
-from scae_jax._paths import in_bucket
+from scae_jax import InputError
+from scae_jax._files.paths import in_bucket
 
 Kind = Literal[
     "model", "ONNX model", "predictions", "details", "objects", "map", "figure", "demo", "results"

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from scae_jax._atomic import replacing
+from scae_jax._files.atomic import replacing
 
 _KEY, _VERSION = "scae-jax map", 1
 

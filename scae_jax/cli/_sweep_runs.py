@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from scae_jax._paths import locate
+from scae_jax._files.paths import locate
 from scae_jax.cli._overrides import command_of, read_config
 from scae_jax.cli._sweep_tables import COSTS, SCORES, check_outputs, present
 from scae_jax.configs._files import split_reference

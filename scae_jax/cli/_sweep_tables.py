@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from scae_jax._atomic import write_text
-from scae_jax._outputs import write_json
+from scae_jax._files.atomic import write_text
+from scae_jax._files.outputs import write_json
 from scae_jax.cli._command import output_file
 from scae_jax.cli._tables import format_table
 from scae_jax.data._own.manifest import as_csv

@@ -7,7 +7,7 @@ Set any field of the config as in --config.steps=1000 or --config.model.parts.co
 import dataclasses
 from pathlib import Path
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.cli._cluster import add_cluster_flags, join_cluster
 from scae_jax.cli._command import add_trust_flag, make_parser
 from scae_jax.cli._overrides import command_of, overridden, read_config

@@ -6,10 +6,10 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from scae_jax._errors import InputError
-from scae_jax._settings import flatten
+from scae_jax import InputError
 from scae_jax.configs._files import SHIPPED, read, split_reference
 from scae_jax.runs._tasks import parse_config, task_class
+from scae_jax.settings import flatten
 from scae_jax.tasks import ScaeTask
 
 __all__ = ["defaults", "get", "names"]
@@ -29,7 +29,8 @@ def get(name: str | os.PathLike[str], *, task: Any = None) -> ConfigDict:
     config = read(path, variant)
     if task is None:
         return _completed(config, defaults(config.get("task")))
-    if config.task == "whole_scae" and issubclass(task_class(defaults(task).task), ScaeTask):
+    own, wanted = (task_class(defaults(x).task) for x in (config.task, task))
+    if own.solves_stages and issubclass(wanted, ScaeTask):
         config = read(path, "plain")
     return for_task(config, task)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 SHIPPED = Path(__file__).parent
 

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.configs import defaults
 from scae_jax.configs._variants import Variant
 

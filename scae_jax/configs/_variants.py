@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 _WORDS = {
     "size": ("small",),

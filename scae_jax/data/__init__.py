@@ -4,15 +4,17 @@ import dataclasses
 import os
 from typing import Any
 
+from scae_jax.data._augmentation import PhotoAugmentation
 from scae_jax.data._config import CustomDataConfig
-from scae_jax.data._dataset import Dataset, Split
+from scae_jax.data._dataset import Dataset, Source, Split, sample_rows
 from scae_jax.data._levels import marked
 from scae_jax.data._named import is_named, load_named
 from scae_jax.data._own import load_own
+from scae_jax.data._preparation import DEVIATIONS
 from scae_jax.data._ranges import BYTES
 from scae_jax.data._summary import log_notes
 
-__all__ = ["Dataset", "Split", "load"]
+__all__ = ["DEVIATIONS", "Dataset", "PhotoAugmentation", "Source", "Split", "load", "sample_rows"]
 
 
 def load(

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
-from scae_jax._settings import CountOrZero, Fraction, NonNegative, Settings
 from scae_jax.data._distortion import UNDISTORTED, Distortion
+from scae_jax.settings import CountOrZero, Fraction, NonNegative, Settings
 
 _ERASED_SPAN = 0.7  # The middle share of each axis, in which an erased box has its centre.
 

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._dataset import Dataset, Split
 from scae_jax.data._files import Contents, damaged, find, obtain, official_files, read
 from scae_jax.data._records import labelled_split

@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
-from scae_jax._errors import InputError
-from scae_jax._settings import Between, Count, CountOrZero, Settings
+from scae_jax import InputError
 from scae_jax.data._layouts import Example, parse_shape
 from scae_jax.data._preparation import Preparation
 from scae_jax.data._ranges import parse_range
+from scae_jax.settings import Between, Count, CountOrZero, Settings
 
 NONE = "none"  # In a field that names a column: there is no such column, whatever it looks like.
 PATH_FIELDS = "path", "labels", "manifest"

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import Note
 from scae_jax.data._holding_out import copies_in, hold_out_groups, joined
@@ -26,6 +26,10 @@ class Source:
     name: str
     sha256: str  # Of its contents, after any gunzipping.
     official: bool | None  # None where there is no published checksum to compare with.
+
+    @classmethod
+    def of(cls, name: str, *arrays: np.ndarray) -> Self:
+        return cls(name, _storage.sha256(*arrays), None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +69,15 @@ class Split:
         if isinstance(images, Lazy):
             return dataclasses.replace(images, read=lambda keys: 255 - images.read(keys))
         return _storage.take(images, np.arange(len(self)), lambda levels: 255 - levels)
+
+    @property
+    def numbered(self) -> tuple[np.ndarray, np.ndarray]:
+        """The images, and the indices from which each one's fixed randomness is drawn."""
+        return self.images, np.arange(len(self), dtype=np.int32)
+
+    def map_images(self, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`convert(images)`, a few megabytes at a time. A large result lies in a temporary file."""
+        return _storage.take(self.images, np.arange(len(self)), convert)
 
     @property
     def is_labelled(self) -> np.ndarray:
@@ -120,6 +133,11 @@ class Split:
 
 
 def sample_rows(size: int, count: int) -> np.ndarray:
+    """The first `count` of a fixed random order of `size` rows, which `Split.at_most` takes.
+
+    >>> sample_rows(10, 3).tolist()
+    [2, 9, 6]
+    """
     return np.random.RandomState(1).permutation(size)[:count]
 
 

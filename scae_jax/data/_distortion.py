@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Float
 
-from scae_jax._settings import Fraction, NonNegative, Settings
+from scae_jax.settings import Fraction, NonNegative, Settings
 
 _KNOTS = 6  # Of the elastic field, along each axis.
 _THINNING = 0.6  # A full erosion would erase fine strokes.

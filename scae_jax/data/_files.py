@@ -12,7 +12,7 @@ from pathlib import Path
 
 import platformdirs
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._dataset import Source
 
 _log = logging.getLogger(__name__)

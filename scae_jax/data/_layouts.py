@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 Example = Literal["image", "signal", "bands", "features"]
 _MOST_COLOURS = 4

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._preparation import Preparation
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 
 def parse_no_data(text: str) -> tuple[float, ...]:

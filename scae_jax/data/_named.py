@@ -2,7 +2,7 @@
 
 import os
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._cifar import load_cifar10
 from scae_jax.data._config import CustomDataConfig
 from scae_jax.data._dataset import Dataset

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data import _storage
 from scae_jax.data._ink import white_on_black
 from scae_jax.data._layouts import Example, Layout, named

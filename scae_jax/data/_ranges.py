@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 Kind = Literal["bytes", "integers", "floats"]
 OVERSHOOT = 0.25  # Of a usual range, by interpolation or noise.

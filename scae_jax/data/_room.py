@@ -6,7 +6,7 @@ from pathlib import Path
 import jax
 import psutil
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._preparation import Preparation
 
 # What a step of em_signals.py needs for each sample of a signal, by XLA's count and a quarter more.

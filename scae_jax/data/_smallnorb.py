@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._dataset import Dataset, Split
 from scae_jax.data._files import Contents, damaged, obtain
 from scae_jax.data._records import array_after_header, labelled_split

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._lazy import sketched
 
 LARGEST_ARRAY_BYTES = 2**36

@@ -16,7 +16,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 from tqdm.auto import tqdm
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._dataset import Dataset, Source, Split

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.scipy.special import entr
 from jaxtyping import Array, Float, Int
 
@@ -25,8 +24,12 @@ _GROWING, _SETTLING, _COOLING = 6, 4, 150  # Rounds.
 _SHARPENING = 1.3  # At 1, settling would blur all groups into one.
 _NODES_PER_GROUP, _MOST_STARTS, _CONTESTS = 15, 16, 4
 _MOST_ANNEALED = 300  # Classes. The time of annealing grows with their cube.
-_CHEAP = 0.1  # A class that loses less than this share of its links counts as clean.
 _TINY = 1e-12
+
+
+class Division(NamedTuple):
+    members: Members
+    merit: Float[Array, ""]
 
 
 class Links(NamedTuple):
@@ -35,42 +38,28 @@ class Links(NamedTuple):
     near: Any  # [N, k]
     weights: Any  # [k]
 
+    def divide(self, key: Array, classes: int, most_groups: int = 200) -> Division:
+        """The best of a few contests. Each class has members, if there are enough nodes."""
+        groups = _group_count(self, classes, most_groups)
+        starts = min(_MOST_STARTS, 1 + 10 * _MOST_STARTS // classes) * (classes <= _MOST_ANNEALED)
 
-class Division(NamedTuple):
-    members: Members
-    merit: Float[Array, ""]
+        def contest(key: Array) -> Division:
+            small = _grown(self, key, groups)
+            shares = _between(self, small, groups)
+            even = jax.vmap(lambda x: _annealed(shares, x, classes))(jax.random.split(key, starts))
+            ways = jnp.concatenate([even, _merged(shares, classes)[0][None]])
+            merits = jax.vmap(lambda x: _merit(_joined(shares, x, classes)))(ways)
+            found = settle(self, ways[merits.argmax()][small], classes, _SETTLING)
+            return Division(found, _merit(_between(self, found, classes)))
 
+        results = jax.lax.map(contest, jax.random.split(key, min(max(starts, 1), _CONTESTS)))
+        return Division(*(x[results.merit.argmax()] for x in results))
 
-def divide(links: Links, key: Array, classes: int, most_groups: int = 200) -> Division:
-    """The best of a few contests. Each class has members, if there are enough nodes."""
-    groups = _group_count(links, classes, most_groups)
-    starts = min(_MOST_STARTS, 1 + 10 * _MOST_STARTS // classes) * (classes <= _MOST_ANNEALED)
-
-    def contest(key: Array) -> Division:
-        small = _grown(links, key, groups)
-        shares = _between(links, small, groups)
-        even = jax.vmap(lambda x: _annealed(shares, x, classes))(jax.random.split(key, starts))
-        ways = jnp.concatenate([even, _merged(shares, classes)[0][None]])
-        merits = jax.vmap(lambda x: _merit(_joined(shares, x, classes)))(ways)
-        found = settle(links, ways[merits.argmax()][small], classes, _SETTLING)
-        return Division(found, _merit(_between(links, found, classes)))
-
-    results = jax.lax.map(contest, jax.random.split(key, min(max(starts, 1), _CONTESTS)))
-    return Division(*(x[results.merit.argmax()] for x in results))
-
-
-def cuts(links: Links, key: Array, most: int) -> Float[Array, " most"]:
-    """For each number of classes from 1: the mean share of a class's links that leave it."""
-    groups = _group_count(links, most, 200)
-    shares = _between(links, _grown(links, key, groups), groups)
-    return _merged(shares, 1)[1][1 : most + 1]
-
-
-def best_count(cuts: np.ndarray) -> int:
-    """That after which the next few classes cut the most links, against the last few."""
-    costs, few = np.diff(cuts * np.arange(1, len(cuts) + 1)) + _CHEAP, min(4, len(cuts) - 2)
-    counts = range(2, len(cuts) - few + 1)
-    return max(counts, key=lambda n: costs[n - 1 :][:few].mean() / costs[: n - 1][-few:].mean())
+    def cuts(self, key: Array, most: int) -> Float[Array, " most"]:
+        """For each number of classes from 1: the mean share of a class's links that leave it."""
+        groups = _group_count(self, most, 200)
+        shares = _between(self, _grown(self, key, groups), groups)
+        return _merged(shares, 1)[1][1 : most + 1]
 
 
 def settle(links: Links, members: Members, count: int, rounds: int) -> Members:
@@ -85,12 +74,6 @@ def settle(links: Links, members: Members, count: int, rounds: int) -> Members:
     has_vanished = jnp.bincount(found, length=count) == 0
     keeps = (has_vanished & (jnp.bincount(members, length=count) > 0)).any()
     return jnp.where(keeps, members, found)
-
-
-def support(links: Links, members: Members, count: int) -> Float[Array, " N"]:
-    """The share of each node's links that stay within its class."""
-    ends = _spread(links, jax.nn.one_hot(members, count))
-    return ends[jnp.arange(len(members)), members] / ends.sum(axis=1)
 
 
 def _group_count(links: Links, classes: int, most: int) -> int:

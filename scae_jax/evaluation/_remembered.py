@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import scae_jax
-from scae_jax._cache import cached
+from scae_jax._files.cache import cached
 from scae_jax.data import Split, _storage
 from scae_jax.kernels.cpu.native.call import usable_cores
 

@@ -5,8 +5,8 @@ import numpy as np
 
 from scae_jax.evaluation._clustering import fit_centres, nearest_centre, quietly
 from scae_jax.evaluation._descriptors import hog, pixels
-from scae_jax.evaluation._graph import Links, divide
-from scae_jax.evaluation._turning import survey, turned_neighbours
+from scae_jax.evaluation._graph import Links
+from scae_jax.evaluation._turning import turned_neighbours, turns_and_mirrors
 
 NAMES = {
     "pixels": "k-means on pixels",
@@ -37,10 +37,10 @@ def rival_clusters(train: np.ndarray, scored: np.ndarray, count: int) -> dict[st
             if len(train) > max(count, _NEIGHBOURS):
                 voters = KNeighborsClassifier(_NEIGHBOURS).fit(fitted, _spectral(fitted, count))
                 found[f"{name}_spectral"] = voters.predict(held)
-    if len(train) > max(count, _NEIGHBOURS) and survey(train)[0]:
+    if len(train) > max(count, _NEIGHBOURS) and turns_and_mirrors(train)[0]:
         own, near = turned_neighbours(train, scored, _NEIGHBOURS + 1)
         links = Links(own[:, 1:], np.ones(_NEIGHBOURS, np.float32))
-        classes = jax.jit(divide, static_argnums=2)(links, jax.random.key(0), count).members
+        classes = jax.jit(Links.divide, static_argnums=2)(links, jax.random.key(0), count).members
         found["turned"] = stats.mode(np.asarray(classes)[near], axis=1).mode
     return found
 

@@ -13,8 +13,13 @@ _UPRIGHT = 0.45  # The share of neighbours within 30 degrees. At any angle, a fi
 _MIRRORED = 0.24, 0.33  # The share that are mirrored and upright; or mirrored, if things turn.
 
 
-def survey(images: np.ndarray) -> tuple[bool, bool]:
-    """Whether like images are often turned against each other, and whether often mirrored."""
+def turns_and_mirrors(images: np.ndarray) -> tuple[bool, bool]:
+    """Whether like images are often turned against each other, and whether often mirrored.
+
+    >>> from scae_jax import data
+    >>> turns_and_mirrors(data.load("digits").test.images)
+    (False, False)
+    """
     cells = _cells(images[:_SURVEYED])
     mirrored = np.roll(cells[:, ::-1, :, ::-1], (_ANGLES // 2 + 1, 1), (1, 3))  # Left to right.
     rows = _described(cells, np.concatenate([cells, mirrored]))

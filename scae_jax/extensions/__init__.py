@@ -15,6 +15,7 @@ from scae_jax.extensions._scae import ExtendedScae, ExtendedScaeConfig
 from scae_jax.extensions._scae_task import ExtendedScaeRunConfig, ExtendedScaeTask
 from scae_jax.extensions._search_task import ConstellationSearchRunConfig, ConstellationSearchTask
 from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig
+from scae_jax.extensions._wholes.objects import Wholes
 from scae_jax.extensions._wholes.task import WholeScaeRunConfig, WholeScaeTask
 
 __all__ = [
@@ -40,4 +41,5 @@ __all__ = [
     "WholeScaeConfig",
     "WholeScaeRunConfig",
     "WholeScaeTask",
+    "Wholes",
 ]

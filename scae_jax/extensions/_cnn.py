@@ -2,10 +2,10 @@
 
 from jaxtyping import Array
 
-from scae_jax._settings import NonNegative
 from scae_jax.extensions._local_contrast import even_contrast
 from scae_jax.models import Cnn, CnnConfig
-from scae_jax.models._layers import ExampleKeys
+from scae_jax.models.layers import ExampleKeys
+from scae_jax.settings import NonNegative
 from scae_jax.tasks import CnnRunConfig, CnnTask
 
 

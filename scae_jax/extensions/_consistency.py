@@ -8,12 +8,12 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from scae_jax._settings import Between, Count, CountOrZero, NonNegative, Positive, Settings
 from scae_jax.data._distortion import Distortion
-from scae_jax.evaluation._graph import Links, divide, settle, support
+from scae_jax.evaluation._graph import Links, _spread, settle
 from scae_jax.extensions._consistency_head import ConsistencyHead, contrastive_loss, membership_loss
-from scae_jax.extensions._neighbours import Neighbours
+from scae_jax.extensions._wholes.neighbours import Neighbours
 from scae_jax.models import Parts, ScaeOutput
+from scae_jax.settings import Between, Count, CountOrZero, NonNegative, Positive, Settings
 from scae_jax.tasks._base import apply
 from scae_jax.training._devices import Devices
 from scae_jax.training._step import Metrics, Params
@@ -44,6 +44,12 @@ def described(parts: Parts) -> Array:
     """What the head reads: the special features, or the poses of parts that have none."""
     has_features = parts.features.shape[-1] > 0
     return parts.features if has_features else parts.pose.reshape(*parts.presence.shape, 6)
+
+
+def support(links: Links, members: Array, count: int) -> Array:
+    """The share of each node's links that stay within its class."""
+    ends = _spread(links, jax.nn.one_hot(members, count))
+    return ends[jnp.arange(len(members)), members] / ends.sum(axis=1)
 
 
 class Consistency:
@@ -100,7 +106,7 @@ class Consistency:
         near = [nearest(normalize(x - x.mean(axis=0))[:, None])[0] for x in spaces]
         weights = np.array([1, config.pixels], "f4")[: len(near)].repeat(near[0].shape[1])
         links = Links(np.hstack(near), weights)
-        groups = jax.jit(divide, static_argnums=2)(links, jax.random.key(0), count).members
+        groups = jax.jit(Links.divide, static_argnums=2)(links, jax.random.key(0), count).members
         groups = settle(links, groups, count, config.settling)
         sure = np.asarray(support(links, groups, count)) >= config.least_support
         groups = np.asarray(groups)

@@ -15,8 +15,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from scae_jax._numerics import LOG_OF_ZERO
-from scae_jax.models._layers import dense, einsum
+from scae_jax.kernels.numerics import LOG_OF_ZERO
+from scae_jax.models.layers import dense, einsum
 
 _HIDDEN, _PROJECTED = 128, 32
 _TINY = 1e-6

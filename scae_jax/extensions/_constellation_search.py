@@ -10,8 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from scae_jax._numerics import LOG_OF_ZERO
-from scae_jax.ops._object_votes import SMALLEST_SCALE
+_IMPOSSIBLE, _SMALLEST_SCALE = -1e8, 0.01
 
 
 class Explanation(flax.struct.PyTreeNode):
@@ -48,7 +47,7 @@ class ConstellationSearch(nn.Module):
         for number in range(self.objects):
             possible = free[first] * free[second] > 0
             score, shares = _match(density, chance, free[:, None] * (1 - pair))
-            score = jnp.where(possible[None], score, LOG_OF_ZERO)
+            score = jnp.where(possible[None], score, _IMPOSSIBLE)
             mean = jax.nn.logsumexp(score) - jnp.log(self.shapes * jnp.maximum(possible.sum(), 1))
             gain += jnp.where(possible.any(), mean, 0)
 
@@ -70,7 +69,7 @@ def _vote_densities(
     (x, y), (run, rise) = ((starts + ends) / 2).T[:, None, None], (ends - starts).T[:, None, None]
     along, aside = corners[..., None]
     votes = x + along * run - aside * rise, y + along * rise + aside * run
-    variance = jnp.square(spread[..., None]) * (run * run + rise * rise) + SMALLEST_SCALE**2
+    variance = jnp.square(spread[..., None]) * (run * run + rise * rise) + _SMALLEST_SCALE**2
     distance = sum(
         jnp.square(found[None, None, :, None] - vote[:, :, None])
         for found, vote in zip(points.T, votes, strict=True)

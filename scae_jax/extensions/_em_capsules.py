@@ -6,16 +6,16 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax._settings import CountOrZero, DropoutRate, NonNegative
 from scae_jax.extensions._backbones.inputs import Inputs
 from scae_jax.extensions._local_contrast import even_contrast
 from scae_jax.extensions._pose_decoder import PoseDecoder
 from scae_jax.extensions._resampling import shrink, shrunk_size
 from scae_jax.extensions._residual import GroupNorm, ResidualConfig, ResidualStem
 from scae_jax.models import Capsules, EmCapsules, EmCapsulesConfig
-from scae_jax.models._layers import ConvRelu, ExampleKeys, drop_features, pad_same
+from scae_jax.models.layers import ConvRelu, ExampleKeys, drop_features, pad_same
+from scae_jax.settings import CountOrZero, DropoutRate, NonNegative
 
-_WINDOW = 3
+WINDOW = 3
 
 
 class ExtendedEmConfig(EmCapsulesConfig):
@@ -54,7 +54,7 @@ class ExtendedEmCapsules(EmCapsules):
         super().setup()
         config = self.config
         self.extra = [
-            ConvRelu(config.channels, _WINDOW, 1 if layer else 2, self.implementation, self.tf32)
+            ConvRelu(config.channels, WINDOW, 1 if layer else 2, self.implementation, self.tf32)
             for layer in range(config.extra_convolutions)
         ]
         self.norms = [GroupNorm(config.norm_groups) for _ in range(1 + len(self.extra))]
@@ -81,7 +81,7 @@ class ExtendedEmCapsules(EmCapsules):
         elif config.stem_kind == "residual":
             x = self.residual(x.astype(self.dtype))
         for conv, norm in zip(self.extra, self.norms[1:], strict=True):
-            x = norm(conv(pad_same(x, _WINDOW, conv.stride)))
+            x = norm(conv(pad_same(x, WINDOW, conv.stride)))
         return drop_features(x.astype(jnp.float32), keys, self.config.dropout)
 
     def decode(

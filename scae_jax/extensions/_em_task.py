@@ -11,22 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from scae_jax._errors import InputError
-from scae_jax._outputs import Figures
-from scae_jax._settings import NonNegative
-from scae_jax.data import Split
-from scae_jax.data._augmentation import PhotoAugmentation
-from scae_jax.data._dataset import sample_rows
+from scae_jax import InputError
+from scae_jax.data import PhotoAugmentation, Split, sample_rows
 from scae_jax.extensions._backbones.inputs import SIDE
 from scae_jax.extensions._backbones.module import Backbone
 from scae_jax.extensions._backbones.task import BackboneTask
 from scae_jax.extensions._em_capsules import ExtendedEmCapsules, ExtendedEmConfig
 from scae_jax.extensions._pose_decoder import decoder_target
-from scae_jax.models._classifier_losses import marks_of
-from scae_jax.tasks import EmCapsulesTask, EmRunConfig, Step
-from scae_jax.tasks._base import apply
-from scae_jax.tasks._em_capsules import EmLossConfig, activation_logits
-from scae_jax.training._step import Batch, Metrics, Params
+from scae_jax.settings import NonNegative
+from scae_jax.tasks import EmCapsulesTask, EmLossConfig, EmRunConfig, Figures, Step
+from scae_jax.training import Batch, Metrics, Params
 
 _POSE_EXAMPLES, _REDRAWN = 500, 12
 _KEPT_FOR_BACKBONE = 384  # A photograph's shorter side is then about the 256 that most ask for.
@@ -71,17 +65,18 @@ class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedE
     method = "Matrix capsules, with extensions of ours that the paper does not have."
     config_class, module_class = ExtendedEmRunConfig, ExtendedEmCapsules
 
-    def _capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:
+    def capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:
         # A subclass's own module need not take keys.
-        return apply(self.module, params, inputs, *([keys] if self.config.model.dropout else []))
+        given = [keys] if self.config.model.dropout else []
+        return self.module.apply({"params": params}, inputs, *given)
 
     def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         if not self.config.model.decoder:
             return super().loss(params, batch, step)
-        inputs, keys = self._training_inputs(batch, step)
-        pose, activation = self._capsules(params, inputs, keys)
-        loss, metrics = self._judged(activation_logits(activation), batch, step)
-        drawn = self._decode(params, pose, marks_of(batch["label"], activation))
+        inputs, keys = self.training_inputs(batch, step)
+        found = self.capsules(params, inputs, keys)
+        loss, metrics = self.judged(found.logits, batch, step)
+        drawn = self._decode(params, found.pose, self.labelling.marks(batch["label"], self.classes))
         error = jnp.square(drawn - decoder_target(inputs, self.config.model.resolution)).mean()
         return loss + self.config.loss.reconstruction * error, metrics | {"squared_error": error}
 
@@ -90,11 +85,11 @@ class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedE
         return self.module.apply({"params": params}, pose, shown, shape, method="decode")
 
     def _decoder_figures(self, params: Params, scored: Split) -> Figures:
-        from scae_jax.plots._images import pose_entries, reconstructions  # Predicting needs none.
+        from scae_jax.plots import pose_entries, reconstructions  # Predicting needs none.
 
         sample, resolution = scored.at_most(_POSE_EXAMPLES), self.config.model.resolution
-        marks = self._labelling.marks(np.asarray(sample.labels), self.classes)
-        poses_of = self.map(lambda p, x: apply(self.module, p, self.centred(x)).pose)
+        marks = self.labelling.marks(np.asarray(sample.labels), self.classes)
+        poses_of = self.map(lambda p, x: self.capsules(p, self.centred(x), None).pose)
         pose = poses_of(params, sample.images)
         decode = functools.partial(self.map(self._decode), params)
         shown = sample_rows(len(sample), _REDRAWN)

@@ -12,11 +12,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from scae_jax import ops
-from scae_jax._settings import CountOrZero, NonNegative
 from scae_jax.extensions._resampling import Images, averaged, resampled
-from scae_jax.models import Appearance, PartConfig, PartDecoder, PartEncoder, Parts
-from scae_jax.models._layers import ExampleKeys, einsum
-from scae_jax.models._serialization import register_node
+from scae_jax.models import Appearance, PartConfig, PartDecoder, PartEncoder, Parts, register_output
+from scae_jax.models.layers import ExampleKeys, einsum
+from scae_jax.settings import CountOrZero, NonNegative
 
 _CELLS = 8  # Along each side of the grid from which the background is read.
 _FIRST_SIGMA, SMALLEST_SIGMA = 0.3, 0.02
@@ -88,7 +87,7 @@ class PhotoAppearance(Appearance):
         return between_corners(corners - self.background[None, None, None], image_size)
 
 
-register_node(PhotoAppearance, "scae_jax.Appearance")  # Users' files hold this name.
+register_output(PhotoAppearance, "scae_jax.Appearance")  # Users' files hold this name.
 
 
 class PhotoPartDecoder(PartDecoder):

@@ -8,13 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax.extensions._backbones.task import BackboneTask
-from scae_jax.extensions._em_capsules import ExtendedEmCapsules
+from scae_jax.extensions._em_capsules import WINDOW, ExtendedEmCapsules
 from scae_jax.extensions._em_task import ExtendedEmRunConfig
 from scae_jax.extensions._residual import NormedConv
-from scae_jax.models._em_capsules import WINDOW
-from scae_jax.models._layers import ExampleKeys, dense
-from scae_jax.tasks._base import apply
-from scae_jax.training._step import Params
+from scae_jax.models.layers import ExampleKeys, dense
+from scae_jax.training import Params
 
 _SMALLEST_GROUP = 8
 
@@ -37,6 +35,7 @@ class Pooled(ExtendedEmCapsules):
 class PooledTask(BackboneTask[ExtendedEmRunConfig]):
     """It learns by cross-entropy, so the fields of routing, loss and decoder do nothing."""
 
+    kind = "pooled"
     config_class, heads = ExtendedEmRunConfig, ("logits",)
 
     @classmethod
@@ -44,4 +43,4 @@ class PooledTask(BackboneTask[ExtendedEmRunConfig]):
         return Pooled(len(facts["class_names"]), config.model, **config.capsule_options(facts))
 
     def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
-        return jnp.asarray(apply(self.module, params, inputs, keys))
+        return jnp.asarray(self.module.apply({"params": params}, inputs, keys))

@@ -6,7 +6,7 @@ import flax.linen as nn
 from jaxtyping import Array, Float
 
 from scae_jax.extensions._resampling import Images, shrink
-from scae_jax.models._layers import dense
+from scae_jax.models.layers import dense
 
 
 class PoseDecoder(nn.Module):

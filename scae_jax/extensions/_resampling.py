@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from PIL import Image
 
-from scae_jax.models._layers import einsum
+from scae_jax.models.layers import einsum
 
 Images = Float[Array, "B H W C"]
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from scae_jax._settings import Count, CountOrZero, Settings
 from scae_jax.extensions._resampling import averaged
-from scae_jax.models._layers import ConvRelu, einsum, pad_same
+from scae_jax.models.layers import ConvRelu, einsum, pad_same
+from scae_jax.settings import Count, CountOrZero, Settings
 
 Grid = Float[Array, "B H W C"]
 _LONGEST_FRAME, _FAINTEST_POWER = 256, 1e-3

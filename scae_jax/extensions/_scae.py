@@ -7,12 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from scae_jax._settings import CountOrZero
 from scae_jax.extensions import _photographs as photo
 from scae_jax.extensions._resampling import shrink
-from scae_jax.models import Appearance, ObjectEncoderConfig, Parts, Scae, ScaeConfig
-from scae_jax.models._layers import ExampleKeys
-from scae_jax.models._scae import image_excess
+from scae_jax.models import Appearance, ObjectEncoderConfig, Parts, Scae, ScaeConfig, image_excess
+from scae_jax.models.layers import ExampleKeys
+from scae_jax.settings import CountOrZero
 
 
 class ExtendedEncoderConfig(ObjectEncoderConfig):

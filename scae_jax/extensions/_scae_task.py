@@ -7,15 +7,13 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from scae_jax.data._dataset import sample_rows
+from scae_jax.data import sample_rows
 from scae_jax.extensions._consistency import UNGROUPED, Consistency, ConsistencyConfig, described
 from scae_jax.extensions._resampling import shrink
 from scae_jax.extensions._scae import ExtendedScae, ExtendedScaeConfig
 from scae_jax.models import ScaeOutput
 from scae_jax.tasks import ScaeRunConfig, ScaeTask, Step
-from scae_jax.tasks._images import numbered
-from scae_jax.training import Devices
-from scae_jax.training._step import Batch, Metrics, Params
+from scae_jax.training import Batch, Devices, Metrics, Params
 
 _HEAD = "consistency_head"  # Its place among the parameters. Only training needs it.
 _AT_CHANCE = (
@@ -43,7 +41,7 @@ class ExtendedScaeTask(ScaeTask[ExtendedScaeRunConfig]):
         super().__init__(config, source, devices)
         self._is_on = bool(config.consistency.contrast)
         if self._is_on:
-            self._cure_for_chance = _AT_CHANCE
+            self.cure_for_chance = _AT_CHANCE
         self._consistency = Consistency(config.consistency, self.clusters)
         self._describe = self.map(self._special_features)
 
@@ -87,7 +85,7 @@ class ExtendedScaeTask(ScaeTask[ExtendedScaeRunConfig]):
         rows = sample_rows(len(train), settings.group_examples)
         if len(rows) < 2:
             return state
-        sample = numbered(train.take(rows))
+        sample = train.take(rows).numbered
         features = self._describe(params, *sample)
         images = self._pixels({}, *sample) if settings.pixels else None
         regroup = self._consistency.regroup

@@ -7,13 +7,13 @@ import flax.linen as nn
 import jax
 from jaxtyping import Array
 
-from scae_jax._errors import InputError
-from scae_jax._settings import CountOrZero
+from scae_jax import InputError
 from scae_jax.extensions._constellation_search import ConstellationSearch
 from scae_jax.extensions._scae import ExtendedEncoderConfig
 from scae_jax.models import ConstellationAutoencoder, ConstellationConfig
+from scae_jax.settings import CountOrZero
 from scae_jax.tasks import ConstellationRunConfig, ConstellationTask, Step
-from scae_jax.training._step import Batch, Metrics, Params
+from scae_jax.training import Batch, Metrics, Params
 
 
 class _ModelConfig(ConstellationConfig):

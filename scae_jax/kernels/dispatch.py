@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import jax
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.kernels.cpu.native import header
 from scae_jax.kernels.cuda.runtime import interpreter
 from scae_jax.kernels.sharding import by_shares, partitioned

@@ -6,7 +6,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from scae_jax._shapes import check_shapes
+from scae_jax.kernels.shapes import check_shapes
 
 EPSILON = 1e-9  # Added to a parent's total assignment before dividing by it.
 

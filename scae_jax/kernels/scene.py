@@ -9,8 +9,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from scae_jax import geometry
-from scae_jax._numerics import safe_log
-from scae_jax._shapes import check_shapes
+from scae_jax.kernels.numerics import safe_log
+from scae_jax.kernels.shapes import check_shapes
 
 
 class Scene(flax.struct.PyTreeNode):

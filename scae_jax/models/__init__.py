@@ -1,5 +1,6 @@
 """Flax Linen modules, their settings and their losses."""
 
+from scae_jax.models import layers
 from scae_jax.models._authors_capsules import AuthorsCapsules, AuthorsCapsulesConfig
 from scae_jax.models._autoencoder_losses import (
     ConstellationLossConfig,
@@ -31,8 +32,8 @@ from scae_jax.models._part_autoencoder import (
     PartEncoder,
     Parts,
 )
-from scae_jax.models._scae import Scae, ScaeConfig, ScaeOutput
-from scae_jax.models._serialization import register_outputs as _register_outputs
+from scae_jax.models._scae import Scae, ScaeConfig, ScaeOutput, check_images, image_excess
+from scae_jax.models._serialization import register_ours, register_output
 from scae_jax.ops._object_votes import Objects
 
 __all__ = [
@@ -65,11 +66,15 @@ __all__ = [
     "ScaeConfig",
     "ScaeLossConfig",
     "ScaeOutput",
+    "check_images",
     "constellation_loss",
+    "image_excess",
+    "layers",
     "margin_loss",
+    "register_output",
     "scae_loss",
     "spread_loss",
     "spread_margin",
 ]
 
-_register_outputs()
+register_ours()

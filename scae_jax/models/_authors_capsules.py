@@ -17,14 +17,14 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from scae_jax._settings import Count, Positive, Settings
 from scae_jax.kernels.routing_problem import lambda_shares
 from scae_jax.kernels.sharding import by_shares
 from scae_jax.models._capsule_layers import Capsules, is_watched
-from scae_jax.models._layers import einsum, fan_in_normal, pad_to_at_least
+from scae_jax.models.layers import einsum, fan_in_normal, pad_to_at_least
 from scae_jax.ops import Routed, Votes, class_votes, conv_votes
 from scae_jax.ops._convolution import conv_relu
 from scae_jax.ops._em_steps import Fit, e_step
+from scae_jax.settings import Count, Positive, Settings
 
 _FIRST_WINDOW, _FIRST_STRIDE, _WINDOW, _STRIDES = 5, 2, 3, (2, 1)
 _FIELD, _FIELD_STRIDE = 17, 4  # Of the image, for one capsule of the last convolution.

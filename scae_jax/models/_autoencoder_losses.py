@@ -6,9 +6,9 @@ import optax
 from jaxtyping import Array
 
 from scae_jax import ops
-from scae_jax._settings import Count, NonNegative, Settings
 from scae_jax.models._constellation import ConstellationOutput
 from scae_jax.models._scae import ScaeOutput
+from scae_jax.settings import Count, NonNegative, Settings
 
 Terms = dict[str, Array]
 

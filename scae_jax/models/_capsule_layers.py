@@ -10,19 +10,25 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax import ops
-from scae_jax._settings import Count, OwnCode, Positive, Settings
 from scae_jax.kernels.routing_problem import lambda_shares, make_costs
-from scae_jax.models._layers import fan_in_normal
 from scae_jax.models._routers import Router
+from scae_jax.models.layers import fan_in_normal
 from scae_jax.ops._em_routing import solve
 from scae_jax.ops._em_steps import route as em_routed
 from scae_jax.ops._matmuls import shared_matmul
 from scae_jax.ops._pose_norm import normalize_poses
+from scae_jax.settings import Count, OwnCode, Positive, Settings
 
 
 class Capsules(NamedTuple):
     pose: Float[Array, "*batch n n"]
     activation: Float[Array, "*batch"]
+
+    @property
+    def logits(self) -> Float[Array, "*batch"]:
+        """Of the activations. They stay finite where those are saturated."""
+        on, tiny = self.activation, 1e-7
+        return jnp.log(on + tiny) - jnp.log(jnp.maximum(1 - on, tiny))
 
 
 class RoutingConfig(Settings):

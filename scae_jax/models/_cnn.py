@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from scae_jax._settings import Count, DropoutRate, Settings
-from scae_jax.models._layers import ConvRelu, ExampleKeys, dense, drop_features, pad_same
+from scae_jax.models.layers import ConvRelu, ExampleKeys, dense, drop_features, pad_same
+from scae_jax.settings import Count, DropoutRate, Settings
 
 
 class CnnConfig(Settings):

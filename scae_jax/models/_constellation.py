@@ -7,10 +7,10 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from scae_jax import ops
-from scae_jax._settings import Count, Settings
-from scae_jax.models._layers import ExampleKeys
 from scae_jax.models._object_decoder import DirectDecoder, ObjectConfig, ObjectDecoder, Objects
 from scae_jax.models._object_encoder import ObjectEncoder, ObjectEncoderConfig
+from scae_jax.models.layers import ExampleKeys
+from scae_jax.settings import Count, Settings
 
 
 class ConstellationConfig(Settings):

@@ -9,7 +9,6 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax import ops
-from scae_jax._settings import Between, Count, Layers, OwnCode, Settings
 from scae_jax.models._capsule_layers import (
     Capsules,
     ClassCapsules,
@@ -17,7 +16,8 @@ from scae_jax.models._capsule_layers import (
     PrimaryCapsules,
     RoutingConfig,
 )
-from scae_jax.models._layers import ConvRelu, ExampleKeys, pad_same, pad_to_at_least
+from scae_jax.models.layers import ConvRelu, ExampleKeys, pad_same, pad_to_at_least
+from scae_jax.settings import Between, Count, Layers, OwnCode, Settings
 
 WINDOW = 3
 

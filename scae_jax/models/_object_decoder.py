@@ -7,8 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from scae_jax._settings import Count, NonNegative, Settings
-from scae_jax.models._layers import CapsuleMlp, ExampleKeys, add_noise
+from scae_jax.models.layers import CapsuleMlp, ExampleKeys, add_noise
 from scae_jax.ops import MixtureResult
 from scae_jax.ops._object_votes import (
     Objects,
@@ -18,6 +17,7 @@ from scae_jax.ops._object_votes import (
     make_objects,
     output_widths,
 )
+from scae_jax.settings import Count, NonNegative, Settings
 
 
 class ObjectConfig(Settings):

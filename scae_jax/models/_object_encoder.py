@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from scae_jax._settings import Count, CountOrZero, Settings
-from scae_jax.models._layers import dense, einsum, fan_in_normal
+from scae_jax.models.layers import dense, einsum, fan_in_normal
 from scae_jax.ops._set_attention import attend_in_blocks, attention_bias
+from scae_jax.settings import Count, CountOrZero, Settings
 
 
 class ObjectEncoderConfig(Settings):

@@ -10,8 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax import geometry, ops
-from scae_jax._settings import Count, CountOrZero, NonNegative, Positive, Settings
-from scae_jax.models._layers import (
+from scae_jax.models.layers import (
     ConvRelu,
     ExampleKeys,
     add_noise,
@@ -21,6 +20,7 @@ from scae_jax.models._layers import (
     pad_to_at_least,
 )
 from scae_jax.ops._matmuls import grouped_matmul
+from scae_jax.settings import Count, CountOrZero, NonNegative, Positive, Settings
 
 _WINDOW = 3
 _COLOR_HIDDEN = 32

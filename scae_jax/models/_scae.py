@@ -11,9 +11,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax import ops
-from scae_jax._numerics import HALF_LOG_TWO_PI
-from scae_jax._settings import OwnCode, Settings
-from scae_jax.models._layers import ExampleKeys, fold_keys, stage
+from scae_jax.kernels.numerics import HALF_LOG_TWO_PI
 from scae_jax.models._object_decoder import ObjectConfig, ObjectDecoder
 from scae_jax.models._object_encoder import ObjectEncoder, ObjectEncoderConfig
 from scae_jax.models._part_autoencoder import (
@@ -23,7 +21,9 @@ from scae_jax.models._part_autoencoder import (
     PartEncoder,
     Parts,
 )
+from scae_jax.models.layers import ExampleKeys, fold_keys, stage
 from scae_jax.ops._object_votes import Objects
+from scae_jax.settings import OwnCode, Settings
 
 
 class ScaeConfig(Settings):
@@ -78,6 +78,10 @@ class ScaeOutput(flax.struct.PyTreeNode):
 
 
 def check_images(images: Array) -> None:
+    """Raises unless they are a batch of floats.
+
+    >>> check_images(jnp.zeros((1, 28, 28, 1)))
+    """
     if images.ndim != 4 or not jnp.issubdtype(images.dtype, jnp.floating):
         raise ValueError(
             "images must be floats in 0..1 of shape [B, H, W, C], "
@@ -86,6 +90,11 @@ def check_images(images: Array) -> None:
 
 
 def image_excess(log_prob: Float[Array, " B"], drawn: Array, least_sigma: float) -> Array:
+    """How far -log_prob is above that of a perfect reconstruction of the images `drawn`.
+
+    >>> image_excess(jnp.array([-1.0]), jnp.zeros((1, 1, 1, 1)), 1.0).round(2)
+    Array([0.08], dtype=float32)
+    """
     return -log_prob - math.prod(drawn.shape[1:]) * (math.log(least_sigma) + HALF_LOG_TWO_PI)
 
 

@@ -20,13 +20,19 @@ _NODES = {
 }
 
 
-def register_outputs() -> None:
+def register_ours() -> None:
     jax.export.register_namedtuple_serialization(Capsules, serialized_name="scae_jax.Capsules")
     for name, node in _NODES.items():
-        register_node(node, name)
+        register_output(node, name)
 
 
-def register_node(node: type, name: str) -> None:
+def register_output(node: type, name: str) -> None:
+    """Lets `jax.export` store a subclass of one of the outputs, under a name of its own.
+
+    >>> class Located(ScaeOutput):
+    ...     place: jax.Array
+    >>> register_output(Located, "my_package.Located")
+    """
     jax.export.register_pytree_node_serialization(
         node,
         serialized_name=name,

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax._numerics import full_precision
-from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cpu import convolution as cpu
 from scae_jax.kernels.dispatch import dispatch, warn_of_fallback
+from scae_jax.kernels.numerics import full_precision
+from scae_jax.kernels.shapes import check_shapes
 
 
 def _with_lax(x: Array, weights: Array, bias: Array, *, stride: int, tf32: bool) -> Array:

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cpu import routing as cpu
 from scae_jax.kernels.cuda import routing as gpu
 from scae_jax.kernels.dispatch import dispatch
 from scae_jax.kernels.routing_problem import Costs, make_costs
+from scae_jax.kernels.shapes import check_shapes
 from scae_jax.kernels.sharding import by_shares
 from scae_jax.kernels.tpu import routing as tpu
 from scae_jax.ops._em_steps import RoutingHistory, iterate, route

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax.scipy.special import xlogy
 from jaxtyping import Array, Float
 
-from scae_jax._numerics import HALF_LOG_TWO_PI
-from scae_jax._shapes import check_shapes
+from scae_jax.kernels.numerics import HALF_LOG_TWO_PI
 from scae_jax.kernels.routing_problem import Costs
+from scae_jax.kernels.shapes import check_shapes
 from scae_jax.kernels.sharding import by_shares
 from scae_jax.ops._votes import Routed, Votes
 

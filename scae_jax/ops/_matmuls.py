@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cpu.grouped_matmul import matmul
 from scae_jax.kernels.dispatch import dispatch
+from scae_jax.kernels.shapes import check_shapes
 
 
 def _plainly(a: Array, b: Array) -> Array:

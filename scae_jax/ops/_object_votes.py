@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from scae_jax import _pose_entries as entries
-from scae_jax._shapes import check_shapes
+from scae_jax.geometry import _entries as entries
 from scae_jax.kernels.cpu import objects as cpu
 from scae_jax.kernels.cuda import objects as gpu
 from scae_jax.kernels.dispatch import dispatch
 from scae_jax.kernels.passes import Arrays
+from scae_jax.kernels.shapes import check_shapes
 from scae_jax.ops._pose_mixtures import MixtureResult, mixture_result, vote_posterior, vote_scores
 
 SMALLEST_SCALE = 0.01  # Of a vote.

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax._numerics import HALF_LOG_TWO_PI, safe_log
-from scae_jax._shapes import check_shapes
+from scae_jax.kernels.numerics import HALF_LOG_TWO_PI, safe_log
+from scae_jax.kernels.shapes import check_shapes
 
 _OUTLIER_WEIGHT = 0.01
 _OUTLIER_DENSITY = 0.01

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax._numerics import digamma, unfused
-from scae_jax._shapes import check_shapes
+from scae_jax.kernels.numerics import digamma, unfused
+from scae_jax.kernels.shapes import check_shapes
 from scae_jax.ops._votes import Routed, Votes
 
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
-from scae_jax._numerics import LOG_OF_ZERO, safe_log
 from scae_jax.kernels.cuda.set_block import SetBlock
 from scae_jax.kernels.dispatch import usable
+from scae_jax.kernels.numerics import LOG_OF_ZERO, safe_log
 from scae_jax.kernels.sharding import by_shares, partitioned
 
 _FEW = 4  # The elements that are encoded, where the mask hides all but the most present.

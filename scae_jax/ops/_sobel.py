@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax._shapes import check_shapes
+from scae_jax.kernels.shapes import check_shapes
 
 
 def sobel_target(image: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax._numerics import LOG_OF_ZERO, safe_log
+from scae_jax.kernels.numerics import LOG_OF_ZERO, safe_log
 
 
 class Sparsity(flax.struct.PyTreeNode):

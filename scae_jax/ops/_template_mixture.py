@@ -12,11 +12,11 @@ from jax.scipy.stats import norm
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cpu import mixture as cpu
 from scae_jax.kernels.cuda import mixture as gpu
 from scae_jax.kernels.dispatch import dispatch
 from scae_jax.kernels.scene import EXAMPLE_AXES, Scene, make_scene, template_coordinates
+from scae_jax.kernels.shapes import check_shapes
 from scae_jax.kernels.sharding import by_shares
 from scae_jax.kernels.tpu import mixture as tpu
 from scae_jax.kernels.xla import mixture as xla

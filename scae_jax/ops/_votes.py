@@ -11,13 +11,13 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from scae_jax._numerics import unfused
-from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cpu import routing as cpu
 from scae_jax.kernels.cuda import routing as gpu
 from scae_jax.kernels.dispatch import dispatch
+from scae_jax.kernels.numerics import unfused
 from scae_jax.kernels.passes import Arrays
 from scae_jax.kernels.routing_problem import EPSILON, Voters
+from scae_jax.kernels.shapes import check_shapes
 from scae_jax.kernels.sharding import by_shares
 from scae_jax.kernels.xla import routing as xla
 from scae_jax.kernels.xla.routing_windows import Windows

@@ -2,7 +2,7 @@
 
 from scae_jax.plots._classifiers import bars, confusion, curves
 from scae_jax.plots._contact_sheet import contact_sheet
-from scae_jax.plots._images import reconstructions, templates
+from scae_jax.plots._images import pose_entries, reconstructions, templates
 from scae_jax.plots._learning import learning_curves
 from scae_jax.plots._presences import embedding, presence_by_class
 from scae_jax.plots._routing import vote_distances
@@ -15,6 +15,7 @@ __all__ = [
     "curves",
     "embedding",
     "learning_curves",
+    "pose_entries",
     "presence_by_class",
     "reconstructions",
     "segmentations",

@@ -27,7 +27,7 @@ def templates(colors: np.ndarray, alpha: np.ndarray | None) -> Figure:
     """
     panels = {"Templates": colors}
     if alpha is not None:
-        # Against a rival with logit 0, such as any part outside its template.
+        # Against a component with logit 0, such as any part outside its template.
         masked = colors / (1 + np.exp(-np.clip(alpha, -30, 30)))[..., None]
         panels["Templates times opacity"] = masked / masked.max(axis=(1, 2, 3), keepdims=True)
     columns = math.ceil(math.sqrt(len(colors) * 1.5))
@@ -52,7 +52,11 @@ def reconstructions(rows: Mapping[str, np.ndarray]) -> Figure:
 
 
 def pose_entries(pictures: np.ndarray) -> Figure:
-    """[n x n, changes, H, W, C] pictures in 0..1: a strip for each entry of a pose matrix."""
+    """[n x n, changes, H, W, C] pictures in 0..1: a strip for each entry of a pose matrix.
+
+    >>> pose_entries(np.ones((4, 7, 8, 8, 1)))
+    <Figure ...>
+    """
     side = math.isqrt(len(pictures))
     figure = Figure((3.3 * side, 0.3 + 0.8 * side), layout="constrained")
     figure.suptitle("Each entry of one pose, moved from 3 deviations below to 3 above")

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._levels import stored_values
 from scae_jax.data._missing import with_gaps

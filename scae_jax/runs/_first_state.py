@@ -6,13 +6,13 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from scae_jax._code import Code, Trust, listed
-from scae_jax._errors import InputError
-from scae_jax._settings import own_code
+from scae_jax import InputError
 from scae_jax.runs._load import load
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._record import fields_of
 from scae_jax.runs._tasks import kind_of
+from scae_jax.settings import own_code
+from scae_jax.settings._code import Code, Trust, listed
 from scae_jax.tasks import Task
 from scae_jax.training._step import Params, TrainState
 from scae_jax.training._trainer import initial_state

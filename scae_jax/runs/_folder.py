@@ -16,10 +16,9 @@ import filelock
 
 import scae_jax
 from scae_jax import InputError
-from scae_jax._atomic import write_bytes, write_text
-from scae_jax._code import Trust
-from scae_jax._outputs import save_figure, write_json
-from scae_jax._paths import followed, in_bucket, locate, make_folder
+from scae_jax._files.atomic import write_bytes, write_text
+from scae_jax._files.outputs import save_figure, write_json
+from scae_jax._files.paths import followed, in_bucket, locate, make_folder
 from scae_jax.data._own.manifest import as_csv
 from scae_jax.runs._metrics_log import read_rows
 from scae_jax.runs._migrations import migrate_checkpoint
@@ -37,6 +36,7 @@ from scae_jax.runs._record import (
     may_change,
 )
 from scae_jax.runs._report_page import report_page
+from scae_jax.settings._code import Trust
 from scae_jax.tasks._base import Report, RunConfig, Task
 from scae_jax.training._checkpoints import Checkpoints
 from scae_jax.training._step import Params

@@ -14,9 +14,9 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
-from scae_jax._atomic import write_bytes
-from scae_jax._errors import InputError
-from scae_jax._paths import locate
+from scae_jax import InputError
+from scae_jax._files.atomic import write_bytes
+from scae_jax._files.paths import locate
 from scae_jax.data import _storage
 from scae_jax.data._levels import Levels, stored_values
 from scae_jax.data._preparation import Preparation
@@ -86,7 +86,7 @@ class ImageModel(Model, abc.ABC):
     def export_onnx(self, path: str | os.PathLike[str]) -> None:
         """Writes an ONNX model, once it agrees with this one in onnxruntime."""
         try:
-            from scae_jax._onnx import to_onnx
+            from scae_jax.runs._onnx import to_onnx
         except ModuleNotFoundError as error:
             raise InputError(
                 f"Writing ONNX needs {error.name}. Install the onnx extra: "

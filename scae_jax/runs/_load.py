@@ -5,21 +5,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-from scae_jax._code import Trust
-from scae_jax._errors import InputError
-from scae_jax._paths import locate
-from scae_jax.extensions import WholeScaeTask
-from scae_jax.runs._classifier_model import ClassifierModel
+from scae_jax import InputError
+from scae_jax._files.paths import locate
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._model import Model
 from scae_jax.runs._model_file import StoredModel, portable
-from scae_jax.runs._object_model import ObjectModel
 from scae_jax.runs._record import MODEL, RECORD, Record
 from scae_jax.runs._run import open_run
-from scae_jax.runs._scae_model import ScaeModel
 from scae_jax.runs._tasks import TASKS, task_class
-from scae_jax.tasks import ClassifierTask
-from scae_jax.tasks._clustering import ClusteringTask
+from scae_jax.settings._code import Code, Trust
 
 _logger = logging.getLogger(__name__)
 
@@ -50,10 +44,8 @@ def load(name_or_path: str | os.PathLike[str], *, trust: Trust = ()) -> Any:
 
 
 def make_model(stored: StoredModel) -> Model:
-    task = task_class(stored.config.task)
-    if issubclass(task, ClusteringTask):
-        return (ObjectModel if issubclass(task, WholeScaeTask) else ScaeModel)(stored)
-    return ClassifierModel(stored) if issubclass(task, ClassifierTask) else Model(stored)
+    model: Model = Code.of(task_class(stored.config.task).model_class).target(stored)
+    return model
 
 
 def read_shipped(name: str) -> StoredModel:
@@ -76,8 +68,8 @@ def _of_run(folder: Path, trust: Trust) -> StoredModel:
     try:
         run = open_run(folder, trust=trust)
     except InputError as error:
-        is_whole = config.task in TASKS.keys() - {"whole_scae"} and "backbone" not in record.facts
-        if not (latest and is_whole):
+        is_all_learned = config.task in TASKS and not TASKS[config.task].solves_stages
+        if not (latest and is_all_learned) or "backbone" in record.facts:
             raise
         _logger.warning("The checkpoint alone is opened, without its data. %s", error)
         step, params = RunFolder(folder).checkpoints.latest_params()

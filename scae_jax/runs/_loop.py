@@ -9,12 +9,12 @@ from typing import Any
 import jax
 
 from scae_jax import InputError
-from scae_jax._memory import release_freed_memory
-from scae_jax._paths import copy_files
+from scae_jax._files.paths import copy_files
 from scae_jax.kernels.cpu.native.call import usable_cores
 from scae_jax.runs._background import Background
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._journal import Journal, open_journal
+from scae_jax.runs._memory import release_freed_memory
 from scae_jax.runs._signals import on_signals
 from scae_jax.tasks._base import Task
 from scae_jax.training import _hosts as hosts

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from scae_jax import InputError
-from scae_jax._atomic import write_bytes
-from scae_jax._paths import children, in_bucket, make_folder
+from scae_jax._files.atomic import write_bytes
+from scae_jax._files.paths import children, in_bucket, make_folder
 
 _EVENTS = "events.out.tfevents."
 

@@ -8,7 +8,7 @@ import numpy as np
 from scae_jax.data._layouts import Layout, parse_shape
 from scae_jax.data._preparation import Polarity, Preparation
 from scae_jax.data._ranges import BYTES, Range
-from scae_jax.runs._tasks import EXTENDED, TASKS
+from scae_jax.runs._tasks import extension_of
 from scae_jax.training._checkpoints import Arrays
 
 _OF_EM = [
@@ -63,7 +63,7 @@ def migrate_config(config: dict[str, Any], version: int) -> None:
     is_used = any(sections[name][name.rpartition(".")[2]] != usual for name, usual in own.items())
     is_used |= model.get("parts", {}).get("sigma") == 0
     if is_used:
-        config["task"] = EXTENDED + task if EXTENDED + task in TASKS else task
+        config["task"] = extension_of(task)
         return
     for name in own:
         del sections[name][name.rpartition(".")[2]]

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from scae_jax._errors import InputError
-from scae_jax._paths import locate
+from scae_jax import InputError
+from scae_jax._files.paths import locate
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._tasks import task_class
 from scae_jax.training._step import Params

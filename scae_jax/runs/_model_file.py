@@ -13,14 +13,14 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 import scae_jax
-from scae_jax._atomic import replacing
-from scae_jax._code import Trust, among
-from scae_jax._errors import InputError
-from scae_jax._paths import explaining_bucket, in_bucket
+from scae_jax import InputError
+from scae_jax._files.atomic import replacing
+from scae_jax._files.paths import explaining_bucket, in_bucket
 from scae_jax.data._config import PATH_FIELDS, CustomDataConfig
 from scae_jax.data._own.array_files import open_arrays
 from scae_jax.runs._migrations import migrate_config, migrate_facts, migrate_params
 from scae_jax.runs._tasks import parse_config
+from scae_jax.settings._code import Trust, among
 from scae_jax.tasks._base import Task
 from scae_jax.training._step import Params
 

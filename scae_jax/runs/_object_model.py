@@ -10,12 +10,12 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._affine import seen_in, upright
 from scae_jax.data._levels import stored_values
 from scae_jax.data._resizing import Size
-from scae_jax.extensions._wholes.objects import Wholes
-from scae_jax.extensions._wholes.views import canvas_size
+from scae_jax.extensions import Wholes
+from scae_jax.models import Parts
 from scae_jax.runs._scae_model import ScaeModel
 from scae_jax.training._step import Params
 
@@ -126,11 +126,9 @@ class ObjectModel(ScaeModel):
 
     def _drawn(self, params: Params, rows: Array) -> Array:
         """Each part's row holds its pose, its presence and its special features."""
-        side, blank = self._stored.config.model.parts.resolution, jnp.zeros((1, *self.image_shape))
-        size = canvas_size(self._inputs(blank).shape[1:3], side)
-        looks: Any = self._module.apply({"params": params}, rows[..., 7:], method="dress")
-        poses = rows[..., :6].reshape(*rows.shape[:2], 2, 3)
-        return jnp.asarray(looks.render(size, poses, rows[..., 6]).mean)
+        size = self._inputs(jnp.zeros((1, *self.image_shape))).shape[1:3]
+        parts = Parts(rows[..., :6].reshape(*rows.shape[:2], 2, 3), rows[..., 6], rows[..., 7:])
+        return jnp.asarray(self._module.apply({"params": params}, parts, size, method="draw"))
 
     def _detected(self, levels: np.ndarray, sizes: Sequence[Size]) -> Iterator[tuple[Any, ...]]:
         """The rows of `Detections`, for inputs that had these sizes."""

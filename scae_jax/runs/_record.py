@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import scae_jax
-from scae_jax._code import Code, Trust, among, unopened
-from scae_jax._errors import InputError
-from scae_jax._settings import flatten
+from scae_jax import InputError
 from scae_jax.data import Dataset
 from scae_jax.data._config import PATH_FIELDS
 from scae_jax.data._holding_out import copies_in
 from scae_jax.runs._migrations import migrate_config, migrate_facts
 from scae_jax.runs._tasks import TASKS, kind_of, parse_config
+from scae_jax.settings import flatten
+from scae_jax.settings._code import Code, Trust, among, unopened
 from scae_jax.tasks import RunConfig, Task
 
 FORMAT_VERSION = 4

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from scae_jax._settings import flatten
 from scae_jax.data import Split
+from scae_jax.settings import flatten
 from scae_jax.tasks._base import Group
 
 _LARGEST_MEMBER = 104

@@ -8,15 +8,15 @@ from typing import Any
 from flax.traverse_util import unflatten_dict
 from ml_collections import ConfigDict
 
-from scae_jax._code import Trust
-from scae_jax._errors import InputError
-from scae_jax._paths import make_folder
+from scae_jax import InputError
+from scae_jax._files.paths import make_folder
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._metrics_log import read_rows
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._record import MODEL, Record
 from scae_jax.runs._source import Folder, source_for
 from scae_jax.runs._tasks import make_task
+from scae_jax.settings._code import Trust
 from scae_jax.tasks import Task
 from scae_jax.training import Devices
 from scae_jax.training._progress import showing_progress

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from scae_jax._errors import InputError
-from scae_jax._paths import in_bucket
+from scae_jax import InputError
+from scae_jax._files.paths import in_bucket
 from scae_jax.data import Dataset, _storage
 from scae_jax.data._dataset import Source
 from scae_jax.data._lazy import Lazy
@@ -17,7 +17,7 @@ from scae_jax.data._own import dataset_of, load_own
 from scae_jax.data._preparation import EDITION, Preparation
 from scae_jax.data._room import check_length
 from scae_jax.runs._record import MANIFEST, Record
-from scae_jax.runs._tasks import kind_of
+from scae_jax.runs._tasks import task_class
 from scae_jax.tasks import RunConfig
 from scae_jax.tasks._base import DataSource
 from scae_jax.tasks._images import ImageDataConfig, describe, load_images
@@ -33,7 +33,7 @@ def source_for(
     """A task that takes no images gets `data` as it is. A run with a `record` gets what it had."""
     settings = getattr(config, "data", None)
     if not isinstance(settings, ImageDataConfig):
-        if data is not None and kind_of(config.task) == "constellation":
+        if data is not None and task_class(config.task).kind == "constellation":
             raise InputError("Constellations are drawn as training goes, so leave out data.")
         return data_dir if data is None else data
     try:

@@ -7,9 +7,8 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
-from scae_jax import extensions, tasks
-from scae_jax._code import Code, Find
-from scae_jax._errors import InputError
+from scae_jax import InputError, extensions, tasks
+from scae_jax.settings._code import Code, Find
 from scae_jax.tasks import RunConfig, Task
 from scae_jax.tasks._base import DataSource
 from scae_jax.training import Devices
@@ -27,7 +26,6 @@ TASKS: dict[str, type[Task[Any]]] = {
     "extended_cnn": extensions.ExtendedCnnTask,
     "pooled": extensions.PooledTask,
 }
-EXTENDED = "extended_"  # Before a paper's task, it names the one that adds our fields to it.
 
 AnyConfig: TypeAlias = ConfigDict | Mapping[str, Any] | RunConfig
 
@@ -39,8 +37,14 @@ def task_class(name: str) -> type[Task[Any]]:
 
 
 def kind_of(name: str) -> str:
-    """The paper's task that does the same job."""
-    return name.removeprefix("whole_").removeprefix(EXTENDED)
+    """Of one of our tasks. Any other, whose code may not be at hand, is a kind of its own."""
+    return TASKS[name].kind if name in TASKS else name
+
+
+def extension_of(name: str) -> str:
+    """Our subclass of this task, which adds fields to it; or else the task itself."""
+    others = (x for x in TASKS if name in TASKS and TASKS[name] in TASKS[x].__mro__[1:])
+    return next(others, name)
 
 
 def parse_config(config: AnyConfig, find: Find = Code.of) -> RunConfig:

@@ -10,16 +10,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from scae_jax._code import Trust, among, listed
-from scae_jax._errors import InputError
-from scae_jax._memory import release_freed_memory
-from scae_jax._settings import own_code
+from scae_jax import InputError
 from scae_jax.data._files import resolve_data_dir
 from scae_jax.kernels.dispatch import check_can_run
 from scae_jax.runs._first_state import first_state
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._load import make_model
 from scae_jax.runs._loop import Goal, train_from
+from scae_jax.runs._memory import release_freed_memory
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._outlook import score_reached
 from scae_jax.runs._record import PATHS, Command, fields_of
@@ -28,6 +26,8 @@ from scae_jax.runs._signals import Stopped
 from scae_jax.runs._source import Folder, source_for
 from scae_jax.runs._tasks import AnyConfig, make_task, parse_config
 from scae_jax.runs._trial import choose_implementation
+from scae_jax.settings import own_code
+from scae_jax.settings._code import Trust, among, listed
 from scae_jax.tasks import RunConfig, Task
 from scae_jax.training import Devices
 from scae_jax.training import _hosts as hosts

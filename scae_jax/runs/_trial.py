@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.kernels.dispatch import why_not
 from scae_jax.runs._signals import on_signals, stop
 from scae_jax.runs._trial_memory import Choice, Memory

@@ -14,8 +14,8 @@ import jax
 import platformdirs
 
 import scae_jax
-from scae_jax._atomic import write_text
-from scae_jax._settings import flatten
+from scae_jax._files.atomic import write_text
+from scae_jax.settings import flatten
 from scae_jax.tasks._base import Task
 from scae_jax.training._trainer import TrainingConfig
 

@@ -6,7 +6,6 @@ from typing import Any
 import flax.linen as nn
 from jaxtyping import Array
 
-from scae_jax._settings import NonNegative, Settings
 from scae_jax.models import (
     AuthorsCapsules,
     AuthorsCapsulesConfig,
@@ -15,6 +14,7 @@ from scae_jax.models import (
     spread_margin,
 )
 from scae_jax.models._authors_capsules import weight_penalty
+from scae_jax.settings import NonNegative, Settings
 from scae_jax.tasks._classifier import ClassifierRunConfig
 from scae_jax.tasks._em_capsules import CapsulesTask
 from scae_jax.training._step import Batch, Metrics, Params, Step
@@ -31,7 +31,7 @@ class AuthorsRunConfig(ClassifierRunConfig):
 
 
 class AuthorsCapsulesTask(CapsulesTask[AuthorsRunConfig]):
-    config_class = AuthorsRunConfig
+    config_class, kind = AuthorsRunConfig, "em_authors"
 
     @classmethod
     def make_module(cls, config: AuthorsRunConfig, facts: Mapping[str, Any]) -> nn.Module:

@@ -104,6 +104,10 @@ class Task(abc.ABC, Generic[Config]):
     """
 
     config_class: ClassVar[type[RunConfig]] = RunConfig
+    # The class of what `train` and `load` return, or its import path.
+    model_class: ClassVar[str | type] = "scae_jax:Model"
+    kind: ClassVar[str] = ""  # Tasks of one kind do the same job, so their scores compare.
+    solves_stages: ClassVar[bool] = False  # Whether `exported` needs the data, to fit more stages.
     unit: str = "examples"
     method: ClassVar[str] = ""  # For the report: what it is, and whose.
     heads: ClassVar[tuple[str, ...]] = ()  # Stages that `init_from` renews for other classes.

@@ -11,9 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from scae_jax._errors import InputError
-from scae_jax._outputs import Figures
-from scae_jax._settings import Count, CountOrZero, Fraction, Settings
+from scae_jax import InputError
+from scae_jax._files.outputs import Figures
 from scae_jax.data import Split
 from scae_jax.data._affine import random_affine
 from scae_jax.data._augmentation import PhotoAugmentation
@@ -22,10 +21,11 @@ from scae_jax.data._smallnorb import is_familiar
 from scae_jax.evaluation._by_class import balanced_scores, class_scores, class_weights
 from scae_jax.evaluation._classifier_rivals import RIVALS, Rival
 from scae_jax.evaluation._remembered import Scores, remembered
+from scae_jax.settings import Count, CountOrZero, Fraction, Settings
 from scae_jax.tasks import _classifier_words as words
 from scae_jax.tasks import _verdicts
 from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task, apply
-from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of, numbered
+from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._labelling import labelling_of
 from scae_jax.tasks._layer_table import layer_table
 from scae_jax.training._devices import Devices
@@ -73,13 +73,14 @@ class ClassifierTask(Task[Config]):
 
     config_class: ClassVar[type[RunConfig]] = ClassifierRunConfig
     unit, heads = "images", ("output",)
+    model_class: ClassVar[str | type] = "scae_jax:ClassifierModel"
 
     def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
         super().__init__(config, source, devices)
         self.splits = ImageSplits(config.data, source, several_labels=True)
         self.dataset = self.splits.dataset
         self.sources, self.facts = self.dataset.sources, self.splits.facts
-        self._labelling = labelling_of(self.facts)
+        self.labelling = labelling_of(self.facts)
         self.classes = self.splits.dataset.num_classes
         if self.classes < 2:
             raise InputError(
@@ -88,7 +89,8 @@ class ClassifierTask(Task[Config]):
                 "folder or list the labels in a CSV; or cluster with configs/custom.py."
             )
         self.splits.train = self.familiar(self.splits.train.labelled())
-        self._data, self.unit = config.data, self.dataset.unit
+        self.feeding = config.data  # How the splits' examples become the module's inputs.
+        self.unit = self.dataset.unit
         self._score_views = self.map(self._view_scores)
 
     def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
@@ -97,10 +99,10 @@ class ClassifierTask(Task[Config]):
 
     def scores(self, logits: Array) -> Array:
         """Each class's score in 0..1, which several crops average."""
-        return self._labelling.probabilities(logits)
+        return self.labelling.probabilities(logits)
 
     def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
-        return jnp.asarray(self._labelling.cross_entropy(logits, labels))
+        return jnp.asarray(self.labelling.cross_entropy(logits, labels))
 
     @property
     def examples(self) -> Mapping[str, np.ndarray]:
@@ -114,17 +116,19 @@ class ClassifierTask(Task[Config]):
 
     def centred(self, images: Array | np.ndarray) -> Array:
         """The model's inputs for images in 0..255."""
-        return jax.vmap(lambda image: self._data.prepare(image, None))(jnp.asarray(images))
+        return jax.vmap(lambda image: self.feeding.prepare(image, None))(jnp.asarray(images))
 
     def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
-        return self._judged(self.logits(params, *self._training_inputs(batch, step)), batch, step)
+        return self.judged(self.logits(params, *self.training_inputs(batch, step)), batch, step)
 
-    def _training_inputs(self, batch: Batch, step: Step) -> tuple[Array, Array]:
+    def training_inputs(self, batch: Batch, step: Step) -> tuple[Array, Array]:
+        """The augmented inputs, and the keys for the module."""
         data_keys, model_keys = jax.vmap(jax.random.split, out_axes=1)(step.keys)
-        return jax.vmap(self._data.prepare)(batch["image"], data_keys), model_keys
+        return jax.vmap(self.feeding.prepare)(batch["image"], data_keys), model_keys
 
-    def _judged(self, logits: Array, batch: Batch, step: Step) -> tuple[Array, Metrics]:
-        is_right = self._labelling.is_right(self._labelling.probabilities(logits), batch["label"])
+    def judged(self, logits: Array, batch: Batch, step: Step) -> tuple[Array, Metrics]:
+        """What `loss` returns for these logits."""
+        is_right = self.labelling.is_right(self.labelling.probabilities(logits), batch["label"])
         losses = self.example_losses(logits, batch["label"], step.number)
         if not self.splits.dataset.is_multi_label:
             labels = np.asarray(self.splits.train.labels)
@@ -143,7 +147,7 @@ class ClassifierTask(Task[Config]):
 
     def error(self, params: Params, split: Split) -> float:
         scores = self._scores(params, split, [(0, 0)])
-        return float(np.mean(~self._labelling.is_right(scores, split.labels)))
+        return float(np.mean(~self.labelling.is_right(scores, split.labels)))
 
     @functools.cached_property
     def _watched(self) -> Split:
@@ -169,13 +173,13 @@ class ClassifierTask(Task[Config]):
         if "eval/error" not in row or row["step"] < self.config.steps / 4:
             return {}
         labels = np.asarray(self._watched.labels)
-        accuracy, chance = 1 - row["eval/error"], self._labelling.chance(labels)
+        accuracy, chance = 1 - row["eval/error"], self.labelling.chance(labels)
         return _verdicts.at_chance(accuracy, chance, len(labels), _AT_CHANCE)
 
     def report(self, params: Params, split: str | None = None) -> Report:
         split, scored = self.scored(split)
         scores = self._scores(params, scored, [(0, 0)])
-        labelling, labels = self._labelling, np.asarray(scored.labels)
+        labelling, labels = self.labelling, np.asarray(scored.labels)
         wrong = ~labelling.is_right(scores, labels)
         errors = {"error": wrong.mean()}
         data, crops = self.config.data, self.config.evaluation.crops_per_side
@@ -185,7 +189,7 @@ class ClassifierTask(Task[Config]):
             averaged = self._scores(params, scored, list(itertools.product(steps, steps)))
             errors["multi_crop_error"] = np.mean(~labelling.is_right(averaged, labels))
         if self.config.evaluation.affine:
-            moved = self.map(self._affine_scores)(params, *numbered(scored))
+            moved = self.map(self._affine_scores)(params, *scored.numbered)
             errors["affine_error"] = np.mean(~labelling.is_right(moved, labels))
         if data.viewpoints != "all":
             familiar = is_familiar(scored, data.viewpoints)
@@ -200,7 +204,7 @@ class ClassifierTask(Task[Config]):
         results["classes"] = class_scores(labels, predictions, names)
         chance = {"accuracy": labelling.chance(labels)}
         results["baselines"] = {"chance": chance} | self._rivals(scored)
-        known = RIVALS[self._data.example]
+        known = RIVALS[self.feeding.example]
         rivals = {
             known[name].title if name in known else name: x["accuracy"]
             for name, x in results["baselines"].items()
@@ -225,7 +229,7 @@ class ClassifierTask(Task[Config]):
 
         def cure() -> str:
             fit = 1 - self.error(params, self.splits.train.at_most(_FIT_EXAMPLES))
-            return words.next_step(accuracy, fit, self._data.example)
+            return words.next_step(accuracy, fit, self.feeding.example)
 
         return [
             _verdicts.against(accuracy, rivals, len(scored), "The predictions", self.unit, cure),
@@ -244,7 +248,7 @@ class ClassifierTask(Task[Config]):
 
     def figures(self, params: Params, scored: Split, predictions: np.ndarray) -> Figures:
         labels = np.asarray(scored.labels)
-        yield from self._labelling.figures(labels, predictions, self.splits.class_names)
+        yield from self.labelling.figures(labels, predictions, self.splits.class_names)
 
     def _rivals(self, scored: Split) -> Scores:
         limit = min(self.config.evaluation.max_examples or _RIVAL_EXAMPLES, _RIVAL_EXAMPLES)
@@ -253,20 +257,20 @@ class ClassifierTask(Task[Config]):
         def of(rival: Rival) -> dict[str, float]:
             known = train.images, np.asarray(train.labels)
             scores = rival.scores(*known, scored.images, self.classes)
-            accuracy = float(self._labelling.is_right(scores, labels).mean())
-            return {"accuracy": accuracy} | balanced_scores(labels, self._labelling.decide(scores))
+            accuracy = float(self.labelling.is_right(scores, labels).mean())
+            return {"accuracy": accuracy} | balanced_scores(labels, self.labelling.decide(scores))
 
         def fit() -> Scores:
-            return {name: of(rival) for name, rival in RIVALS[self._data.example].items()}
+            return {name: of(rival) for name, rival in RIVALS[self.feeding.example].items()}
 
-        return remembered(fit, (self._data.example, self.classes, self.facts), train, scored)
+        return remembered(fit, (self.feeding.example, self.classes, self.facts), train, scored)
 
     def _mistakes(self, scored: Split, scores: np.ndarray) -> Figures:
         """Those in which a wrong class most outscores a true one."""
         from scae_jax.plots._classifiers import mistakes
         from scae_jax.plots._names import legible
 
-        labelling, names = self._labelling, np.array(legible(self.splits.class_names), str)
+        labelling, names = self.labelling, np.array(legible(self.splits.class_names), str)
         true, chosen = (
             labelling.marks(np.asarray(x), self.classes)
             for x in (scored.labels, labelling.decide(scores))
@@ -278,7 +282,7 @@ class ClassifierTask(Task[Config]):
             yield "mistakes", mistakes(scored.shown[rows], list(zip(*said, strict=True)))
 
     def _view_scores(self, params: Params, images: Array, shifts: Array) -> Array:
-        return self.scores(self.logits(params, jax.vmap(self._data.view)(images, shifts)))
+        return self.scores(self.logits(params, jax.vmap(self.feeding.view)(images, shifts)))
 
     def _affine_scores(self, params: Params, images: Array, rows: Array) -> Array:
         data = self.config.data

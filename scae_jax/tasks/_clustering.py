@@ -9,9 +9,8 @@ import numpy as np
 import scipy
 from jaxtyping import Array
 
-from scae_jax._errors import InputError
-from scae_jax._outputs import Figures
-from scae_jax._settings import CountOrZero, Settings
+from scae_jax import InputError
+from scae_jax._files.outputs import Figures
 from scae_jax.data import Split
 from scae_jax.data._affine import random_affine
 from scae_jax.data._dataset import sample_rows
@@ -21,9 +20,10 @@ from scae_jax.evaluation._clustering import cluster_scores, fit_centres, nearest
 from scae_jax.evaluation._objects import objects_per_image
 from scae_jax.evaluation._remembered import Scores, remembered
 from scae_jax.models import Appearance, ScaeOutput
+from scae_jax.settings import CountOrZero, Settings
 from scae_jax.tasks import _cluster_words, _verdicts
 from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task, apply
-from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of, numbered
+from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._scae_figures import Seen, cluster_figures, compile_drawing, part_figures
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Params, example_keys
@@ -56,9 +56,10 @@ Config = TypeVar("Config", bound=ClusteringRunConfig)
 class ClusteringTask(Task[Config]):
     """For a module that returns a `ScaeOutput`. Labels, if there are any, only score it."""
 
-    unit = "images"
-    _kinds: ClassVar[tuple[str, ...]] = ("posterior",)  # Of presences.
-    _cure_for_chance: str
+    kind, unit = "scae", "images"
+    model_class: ClassVar[str | type] = "scae_jax:ScaeModel"
+    presence_kinds: ClassVar[tuple[str, ...]] = ("posterior",)
+    cure_for_chance = ""  # Advice, for when the clusters are no better than chance.
 
     def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
         super().__init__(config, source, devices)
@@ -80,7 +81,7 @@ class ClusteringTask(Task[Config]):
         self._pixels = ExampleMap(lambda _, *rows: self.fixed_inputs(*rows), alone, 500)
 
     @functools.cached_property
-    def _watched(self) -> list[Split]:
+    def watched(self) -> list[Split]:
         """What `monitor` fits on, and what it scores."""
         limit = self.config.evaluation.max_examples
         return [split.at_most(limit) for split in self.splits.for_monitoring()]
@@ -96,7 +97,7 @@ class ClusteringTask(Task[Config]):
     def centres(self, params: Params) -> np.ndarray:
         train = self.splits.train
         params, limit = self.solved(params, train), self.config.evaluation.max_examples
-        return self.centres_of(self._encode(params, train.at_most(limit))[self._headline])
+        return self.centres_of(self.encode(params, train.at_most(limit))[self._headline])
 
     def apply(self, params: Params, images: Array, keys: Array | None = None) -> ScaeOutput:
         return apply(self.module, params, images, keys)
@@ -116,30 +117,31 @@ class ClusteringTask(Task[Config]):
         limit, train = self.config.evaluation.max_examples, self.splits.train
         if (scored := self.splits.held_out(None)[1]).labels is not None:
             yield lambda: self._baselines(train.at_most(limit), scored.at_most(limit))
-        yield lambda: self._compile_scoring(params)
+        yield lambda: self.compile_scoring(params)
 
-    def _compile_scoring(self, params: Params) -> None:
-        _, seen, look = self._observe.compile_for(params, *numbered(self.splits.train))
+    def compile_scoring(self, params: Params) -> None:
+        """The warm-up of scoring, for parameters like these."""
+        _, seen, look = self._observe.compile_for(params, *self.splits.train.numbered)
         compile_drawing(look, seen)
 
     def scoring_time(self, seconds_per_example: float) -> ScoringTime:
         limit = self.config.evaluation.max_examples
         splits = self.splits.train, self.splits.held_out(None)[1]
         scored = sum(min(len(x), limit or len(x)) for x in splits)
-        fitting = _FITTING_SECONDS * len(self._kinds)
+        fitting = _FITTING_SECONDS * len(self.presence_kinds)
         return ScoringTime(
-            sum(map(len, self._watched)) * seconds_per_example + fitting,
+            sum(map(len, self.watched)) * seconds_per_example + fitting,
             scored * seconds_per_example + fitting + _DRAWING_SECONDS,
         )
 
     def monitor(self, params: Params) -> dict[str, float]:
-        fitted, scored = self._watched
+        fitted, scored = self.watched
         params = self.solved(params, fitted)
         seen, look = self._see(params, scored.at_most(_RENDERED))
         results = {"squared_error": seen.squared_error(look)}
         if scored.is_labelled.any():
-            features = [self._encode(params, split) for split in (fitted, scored)]
-            for kind in self._kinds:
+            features = [self.encode(params, split) for split in (fitted, scored)]
+            for kind in self.presence_kinds:
                 scores = self._score(fitted, features[0][kind], scored, features[1][kind])
                 results |= {f"{name}_{kind}": scores[name] for name in ("lin_match", "lin_pred")}
         return results
@@ -148,17 +150,17 @@ class ClusteringTask(Task[Config]):
         score = row.get(f"eval/lin_match_{self._headline}")
         if score is None or row["step"] < self.config.steps / 4:
             return {}
-        labels = np.asarray(self._watched[1].labels)
+        labels = np.asarray(self.watched[1].labels)
         chance = chance_accuracy(labels, self.clusters)
-        return _verdicts.at_chance(score, chance, len(labels), self._cure_for_chance)
+        return _verdicts.at_chance(score, chance, len(labels), self.cure_for_chance)
 
     def report(self, params: Params, split: str | None = None) -> Report:
         split, scored = self.splits.held_out(split)
         limit, headline = self.config.evaluation.max_examples, self._headline
         params = self.solved(params, self.splits.train)
         train, scored = self.splits.train.at_most(limit), scored.at_most(limit)
-        train_features = self._encode(params, train)
-        features = train_features if scored is train else self._encode(params, scored)
+        train_features = self.encode(params, train)
+        features = train_features if scored is train else self.encode(params, scored)
         centres = self.centres_of(train_features[headline])
         drawn = sample_rows(len(scored), Seen.most(scored.images, _OBJECT_EXAMPLES))
         seen, look = self._see(params, scored.take(drawn))
@@ -175,7 +177,7 @@ class ClusteringTask(Task[Config]):
         if scored.labels is not None:
             results |= self._all_scores(train, train_features, scored, features)
             if self.config.evaluation.affine:
-                moved = run_on(self._encode_affine, params, scored)[headline]
+                moved = self._encode_affine(params, *scored.numbered)[headline]
                 results["affine"] = self._score(train, train_features[headline], scored, moved)
             known = _rivals.NAMES.keys() & results["baselines"].keys()
             rivals = {_rivals.NAMES[x]: results["baselines"][x]["lin_match"] for x in sorted(known)}
@@ -207,13 +209,14 @@ class ClusteringTask(Task[Config]):
         output = self.apply(params, inputs)
         return self._presences_of(output), Seen.of(inputs, output), output.appearance
 
-    def _encode(self, params: Params, split: Split) -> Features:
-        return dict(self._observe(params, *numbered(split), keep=lambda x: x[0]))
+    def encode(self, params: Params, split: Split) -> Features:
+        """The presences of each kind, as [N, K]."""
+        return dict(self._observe(params, *split.numbered, keep=lambda x: x[0]))
 
     def _see(self, params: Params, split: Split) -> tuple[Seen, Appearance]:
-        seen = self._observe(params, *numbered(split), keep=lambda x: x[1])
-        given = self._pixels({}, *numbered(Split(split.shown)))  # Not their negatives.
-        return seen.replace(input=given), self._observe.once(params, *numbered(split))[2]
+        seen = self._observe(params, *split.numbered, keep=lambda x: x[1])
+        given = self._pixels({}, *Split(split.shown).numbered)  # Not their negatives.
+        return seen.replace(input=given), self._observe.once(params, *split.numbered)[2]
 
     def _affine_presences(self, params: Params, images: Array, indices: Array) -> dict[str, Array]:
         centred = jax.vmap(lambda image: self.config.data.prepare(image, None))(images)
@@ -221,7 +224,7 @@ class ClusteringTask(Task[Config]):
         return self._presences_of(self.apply(params, moved))
 
     def _presences_of(self, output: ScaeOutput) -> dict[str, Array]:
-        return {kind: getattr(output, f"{kind}_presence") for kind in self._kinds}
+        return {kind: getattr(output, f"{kind}_presence") for kind in self.presence_kinds}
 
     def _score(
         self, train: Split, train_features: np.ndarray, scored: Split, features: np.ndarray
@@ -242,12 +245,13 @@ class ClusteringTask(Task[Config]):
         if self.config.evaluation.untrained_baseline:
             untrained = jax.device_get(jax.jit(self.init)(jax.random.key(self.config.seed)))
             untrained = self.solved(untrained, train.take(np.arange(len(train))))  # Not kept.
-            fitted, held = (self._encode(untrained, x) for x in (train, scored))
+            fitted, held = (self.encode(untrained, x) for x in (train, scored))
             baselines["untrained"] = self._score(
                 train, fitted[self._headline], scored, held[self._headline]
             )
         scores = {
-            x: self._score(train, train_features[x], scored, features[x]) for x in self._kinds
+            x: self._score(train, train_features[x], scored, features[x])
+            for x in self.presence_kinds
         }
         return scores[self._headline] | {"by_presence": scores, "baselines": baselines}
 
@@ -255,7 +259,7 @@ class ClusteringTask(Task[Config]):
         samples = [split.at_most(_RIVAL_EXAMPLES) for split in (train, scored)]
 
         def fit() -> Scores:
-            fitted, held = (run_on(self._pixels, {}, sample) for sample in samples)
+            fitted, held = (self._pixels({}, *sample.numbered) for sample in samples)
             return {
                 name: cluster_scores(found, np.asarray(samples[1].labels), self.clusters)
                 for name, found in _rivals.rival_clusters(fitted, held, self.clusters).items()
@@ -271,7 +275,7 @@ class ClusteringTask(Task[Config]):
         down, right = (round(side / 16) for side in sample.images.shape[1:3])
         padded = np.pad(sample.images, [(0, 0), (down, 0), (right, 0), (0, 0)], mode="edge")
         views = sample, Split(padded[:, : padded.shape[1] - down, : padded.shape[2] - right])
-        ours = [self._encode(params, x)[self._headline] for x in views]
+        ours = [self.encode(params, x)[self._headline] for x in views]
         pixels = [x.images.reshape(len(x), -1).astype(np.float32) for x in views]
 
         def agreement(features: list[np.ndarray], centres: np.ndarray) -> float:
@@ -292,7 +296,3 @@ class ClusteringTask(Task[Config]):
             yield "presence_by_class", presence_by_class(features, scored.labels, names)
         clusters = nearest_centre(headline, centres)[0]
         yield from cluster_figures(headline, clusters, len(centres), scored.labels, names)
-
-
-def run_on(function: ExampleMap, params: Params, split: Split, limit: int = 0) -> Any:
-    return function(params, *numbered(split.at_most(limit)))

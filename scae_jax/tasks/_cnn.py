@@ -20,6 +20,7 @@ Config = TypeVar("Config", bound=CnnRunConfig)
 
 
 class CnnTask(ClassifierTask[Config]):
+    kind = "cnn"
     config_class: ClassVar[type[RunConfig]] = CnnRunConfig
     module_class: ClassVar[type[Cnn]] = Cnn
 

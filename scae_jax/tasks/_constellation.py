@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Array
 
 from scae_jax import evaluation
-from scae_jax._settings import Count, Settings
 from scae_jax.data._constellations import Constellations, draw_constellation
 from scae_jax.models import (
     ConstellationAutoencoder,
@@ -18,6 +17,7 @@ from scae_jax.models import (
     ConstellationLossConfig,
     constellation_loss,
 )
+from scae_jax.settings import Count, Settings
 from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
@@ -48,6 +48,7 @@ Config = TypeVar("Config", bound=ConstellationRunConfig)
 class ConstellationTask(Task[Config]):
     """Points that are drawn afresh at every step, and grouped without labels."""
 
+    kind = "constellation"
     config_class: ClassVar[type[RunConfig]] = ConstellationRunConfig
 
     def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from scae_jax._errors import InputError
-from scae_jax._settings import Fraction, Settings
+from scae_jax import InputError
+from scae_jax.settings import Fraction, Settings
 
 
 class CurriculumConfig(Settings):

@@ -7,20 +7,24 @@ from typing import Any, ClassVar, Literal, TypeVar
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from scae_jax._outputs import Figures
-from scae_jax._settings import Settings
+from scae_jax._files.outputs import Figures
 from scae_jax.data import Split
-from scae_jax.models import EmCapsules, EmCapsulesConfig, margin_loss, spread_loss, spread_margin
+from scae_jax.models import (
+    Capsules,
+    EmCapsules,
+    EmCapsulesConfig,
+    margin_loss,
+    spread_loss,
+    spread_margin,
+)
+from scae_jax.settings import Settings
 from scae_jax.tasks import _routing_report as routing
 from scae_jax.tasks._base import Report, RunConfig, apply
 from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask, Config
 from scae_jax.training._step import Params
-
-_TINY = 1e-7  # Keeps the logit of a saturated activation finite.
 
 
 class EmLossConfig(Settings):
@@ -40,17 +44,13 @@ class EmRunConfig(ClassifierRunConfig):
         return self.image_module_options | {"starts_off": starts_off, "axes": axes}
 
 
-def activation_logits(activation: Array) -> Array:
-    return jnp.log(activation + _TINY) - jnp.log(jnp.maximum(1 - activation, _TINY))
-
-
 class CapsulesTask(ClassifierTask[Config]):
     """For a model that ends in one capsule per class."""
 
     def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
-        return activation_logits(self._capsules(params, inputs, keys).activation)
+        return self.capsules(params, inputs, keys).logits
 
-    def _capsules(self, params: Params, inputs: Array, keys: Array | None) -> Any:
+    def capsules(self, params: Params, inputs: Array, keys: Array | None) -> Capsules:
         return apply(self.module, params, inputs)
 
     def scores(self, logits: Array) -> Array:
@@ -84,6 +84,7 @@ EmConfig = TypeVar("EmConfig", bound=EmRunConfig)
 
 
 class EmCapsulesTask(CapsulesTask[EmConfig]):
+    kind = "em_capsules"
     method = "Matrix capsules (Hinton et al., 2018), with this run's sizes and routing."
     config_class: ClassVar[type[RunConfig]] = EmRunConfig
     module_class: ClassVar[type[EmCapsules]] = EmCapsules
@@ -110,7 +111,7 @@ class EmCapsulesTask(CapsulesTask[EmConfig]):
         explained = explain({"params": params}, self.centred(scored.images[:1]))
         votes, weights, history = jax.device_get(explained)
         distances = np.linalg.norm(votes - history.pose[:, 0, None], axis=-1)
-        marks = self._labelling.marks(np.asarray(scored.labels)[:1], self.classes)
+        marks = self.labelling.marks(np.asarray(scored.labels)[:1], self.classes)
         label = np.flatnonzero(marks).tolist()
         weights = history.assignments[:, 0] * weights[..., None]
         names = self.splits.dataset.class_names

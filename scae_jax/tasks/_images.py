@@ -6,9 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
-from scae_jax import data
-from scae_jax._errors import InputError
-from scae_jax._settings import Between, CountOrZero
+from scae_jax import InputError, data
 from scae_jax.data._augmentation import Augmentation
 from scae_jax.data._config import CustomDataConfig
 from scae_jax.data._fitting import preparation_of_levels
@@ -17,6 +15,7 @@ from scae_jax.data._named import load_named
 from scae_jax.data._own import load_own
 from scae_jax.data._patches import divide_apart, overlap
 from scae_jax.data._summary import summarise
+from scae_jax.settings import Between, CountOrZero
 from scae_jax.tasks._base import DataSource, Group
 from scae_jax.tasks._labelling import labels_per_image
 
@@ -180,11 +179,6 @@ class ImageSplits:
             return sample, sample
         fitted, scored = (sample.take(np.arange(first, len(sample), 2)) for first in (0, 1))
         return fitted, (self.watched or scored).labelled().at_most(_MONITOR_EXAMPLES)
-
-
-def numbered(split: data.Split) -> tuple[np.ndarray, np.ndarray]:
-    """Its images, and the indices from which each one's fixed randomness is drawn."""
-    return split.images, np.arange(len(split), dtype=np.int32)
 
 
 def groups_of(

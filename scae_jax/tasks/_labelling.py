@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from scae_jax._outputs import Figures
+from scae_jax._files.outputs import Figures
 from scae_jax.evaluation._chance import chance_accuracy
 
 Names = Sequence[object]
@@ -30,8 +30,8 @@ class OneLabel:
     def confidence(self, scores: np.ndarray) -> np.ndarray:
         return np.asarray(scores.max(axis=-1))
 
-    def marks(self, labels: np.ndarray, classes: int) -> np.ndarray:
-        return np.asarray(labels[:, None] == np.arange(classes))
+    def marks(self, labels: Any, classes: int) -> Any:
+        return labels[:, None] == np.arange(classes)[None]
 
     def is_right(self, scores: Any, labels: Any) -> Any:
         return self.decide(scores) == labels
@@ -73,7 +73,7 @@ class SeveralLabels(OneLabel):
         """That of the least sure mark."""
         return np.asarray(np.where(self.decide(scores), scores, 1 - scores).min(axis=-1))
 
-    def marks(self, labels: np.ndarray, classes: int) -> np.ndarray:
+    def marks(self, labels: Any, classes: int) -> Any:
         return labels
 
     def is_right(self, scores: Any, labels: Any) -> Any:

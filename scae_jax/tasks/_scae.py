@@ -44,8 +44,8 @@ class ScaeTask(ClusteringTask[Config]):
     method = "The paper's SCAE (Kosiorek et al., 2019), with this run's sizes and loss weights."
     config_class: ClassVar[type[RunConfig]] = ScaeRunConfig
     module_class: ClassVar[type[Scae]] = Scae
-    _kinds = "prior", "posterior"
-    _cure_for_chance = (
+    presence_kinds = "prior", "posterior"
+    cure_for_chance = (
         "The objects follow something other than the classes. Those of configs/custom.py, which "
         "are our extension, find them more often."
     )

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from scae_jax import geometry
-from scae_jax._outputs import Figures
+from scae_jax._files.outputs import Figures
 from scae_jax.data import Split
 from scae_jax.data._affine import upright
 from scae_jax.evaluation._clustering import matched_order

@@ -2,6 +2,6 @@
 
 from scae_jax.training._devices import Devices, ExampleMap
 from scae_jax.training._optimizers import OptimizerConfig
-from scae_jax.training._step import Step
+from scae_jax.training._step import Batch, Metrics, Params, Step
 
-__all__ = ["Devices", "ExampleMap", "OptimizerConfig", "Step"]
+__all__ = ["Batch", "Devices", "ExampleMap", "Metrics", "OptimizerConfig", "Params", "Step"]

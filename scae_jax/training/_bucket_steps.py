@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from scae_jax._paths import children, copy_files, files_under
+from scae_jax._files.paths import children, copy_files, files_under
 from scae_jax.training import _orbax
 
 UNFINISHED = ".unfinished"  # A bucket cannot rename, so this file hides a step while it changes.

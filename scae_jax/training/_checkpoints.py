@@ -12,8 +12,8 @@ import jax
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
-from scae_jax._errors import InputError
-from scae_jax._paths import children, copy_files, in_bucket
+from scae_jax import InputError
+from scae_jax._files.paths import children, copy_files, in_bucket
 from scae_jax.training import _bucket_steps, _orbax
 from scae_jax.training._step import TrainState
 

@@ -1,5 +1,6 @@
 """Maps work over devices. Nothing else knows how arrays are placed."""
 
+import functools
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.training import _hosts
 from scae_jax.training._progress import bar_of_pass
 from scae_jax.training._step import AXIS
@@ -29,6 +30,8 @@ def compiler_options(platform: str, **more: Any) -> dict[str, Any]:
 
 class Devices:
     """The devices of all hosts. A mapped array has one slice for each."""
+
+    axis_name = AXIS  # For collectives, in a function that `map` runs.
 
     def __init__(self, devices: Sequence[Any] | None = None) -> None:
         self._devices = sorted(devices or jax.devices(), key=lambda device: device.process_index)
@@ -84,6 +87,11 @@ class Devices:
             compiler_options=compiler_options(self.platform, **options),
         )
 
+    def jit(self, function: Callable[..., Any], **settings: Any) -> Any:
+        """For one device. `settings` are constant keyword arguments."""
+        options = compiler_options(self.platform)
+        return jax.jit(functools.partial(function, **settings), compiler_options=options)
+
     def compile(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Maps a step, which gives up its first argument, and compiles it for these."""
         # A CPU's step is in our kernels, so XLA's hundreds of small loops need little polish.
@@ -125,6 +133,10 @@ class Devices:
         """A host copy of every host's slices."""
         own = self.own(array)
         return np.concatenate(_hosts.gather(own)) if self.hosts > 1 else own
+
+    def agreed(self, tree: Any) -> Any:
+        """One host's arrays on all of them, since hosts may round differently."""
+        return _hosts.from_lead(tree) if self.hosts > 1 else tree
 
     def first(self, tree: Any) -> Any:
         """A host copy of the first device's slice."""

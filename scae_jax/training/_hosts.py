@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 Result = TypeVar("Result")
 

@@ -8,7 +8,7 @@ import jax
 import optax
 from jaxtyping import Array
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 _UPDATE_RMS = 0.3  # In units of the rate. It is about Adam's, so that one rate suits both.
 

@@ -8,7 +8,7 @@ import jax
 import optax
 from jaxtyping import Array
 
-from scae_jax._settings import Count, CountOrZero, Fraction, Names, NonNegative, Positive, Settings
+from scae_jax.settings import Count, CountOrZero, Fraction, Names, NonNegative, Positive, Settings
 from scae_jax.training._muon import muon
 
 Rates = Callable[[Any], Any]

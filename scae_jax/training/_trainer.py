@@ -12,8 +12,8 @@ import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 
-from scae_jax._errors import InputError
-from scae_jax._settings import Between, Count, CountOrZero, Names, Settings
+from scae_jax import InputError
+from scae_jax.settings import Between, Count, CountOrZero, Names, Settings
 from scae_jax.training import _hosts
 from scae_jax.training._devices import Devices, compiler_options
 from scae_jax.training._feed import Feed, prefetch

@@ -34,5 +34,5 @@ def test_every_public_function_has_an_example():
     assert not [
         name
         for name, x in functions.items()
-        if callable(x) and not inspect.isclass(x) and ">>> " not in (x.__doc__ or "")
+        if inspect.isfunction(inspect.unwrap(x)) and ">>> " not in (x.__doc__ or "")
     ]

@@ -9,11 +9,11 @@ import types
 import numpy as np
 import pytest
 
-from scae_jax._settings import flatten
 from scae_jax.cli import _fields
 from scae_jax.cli._main import _COMMANDS
 from scae_jax.configs import defaults
 from scae_jax.runs._tasks import TASKS
+from scae_jax.settings import flatten
 from tests.helpers import ROOT, read_config
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -6,13 +6,13 @@ import pytest
 from sklearn.datasets import make_moons
 
 from scae_jax.evaluation import matched_accuracy
-from scae_jax.evaluation._graph import Links, best_count, cuts, divide, settle, support
-from scae_jax.extensions._neighbours import Neighbours
+from scae_jax.evaluation._graph import Links, settle
+from scae_jax.extensions._wholes.neighbours import Neighbours
+from scae_jax.extensions._wholes.solving import best_count
 from scae_jax.training import Devices
-from tests.helpers import assert_close
 
 KEY = jax.random.key(0)
-divided = jax.jit(divide, static_argnums=2)
+divided = jax.jit(Links.divide, static_argnums=2)
 
 
 def linked(points, count=10):
@@ -60,7 +60,7 @@ def test_without_gaps_the_classes_are_even():
 @pytest.mark.parametrize("count", [3, 7])
 def test_the_number_of_blobs_is_proposed(count):
     links = linked(blobs([840 // count] * count, 0.3)[0])
-    assert best_count(np.asarray(jax.jit(cuts, static_argnums=2)(links, KEY, 20))) == count
+    assert best_count(np.asarray(jax.jit(Links.cuts, static_argnums=2)(links, KEY, 20))) == count
 
 
 @pytest.mark.slow
@@ -76,8 +76,3 @@ def test_settling_moves_a_border_into_the_gap():
     links, misplaced = linked(points), (np.arange(60) >= 27).astype(int)
     np.testing.assert_array_equal(settle(links, misplaced, 2, 0), misplaced)
     np.testing.assert_array_equal(settle(links, misplaced, 2, 50), np.arange(60) >= 30)
-
-
-def test_support_is_the_share_of_links_within_a_class():
-    links = Links(np.array([[1, 2], [0, 0], [2, 2]]), np.array([3.0, 1.0]))
-    assert_close(support(links, np.array([0, 0, 1]), 2), np.array([7 / 8, 1, 8 / 9]))

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from scae_jax.models._layers import drop_features
+from scae_jax.models.layers import drop_features
 from scae_jax.training import Step
 from tests.helpers import assert_close, random_variables, task_of, tiny_config
 

@@ -14,7 +14,7 @@ import scae_jax
 from experiments import evaluate, paper_objects, train
 from scae_jax import InputError, ScaeClusterer, geometry
 from scae_jax.evaluation import matched_accuracy
-from scae_jax.evaluation._graph import Links, divide
+from scae_jax.evaluation._graph import Links
 from scae_jax.extensions import WholeScae
 from scae_jax.extensions._wholes.description import in_own_frame
 from scae_jax.extensions._wholes.figure import Habits, find_figure, fit_habits
@@ -174,7 +174,7 @@ def test_the_model_and_its_fitting_lower_for_a_tpu():
     fit = functools.partial(fitted, count=3, deformations=2)
     programs = {
         module.apply: (jax.eval_shape(module.init, jax.random.key(0), INK), INK),
-        functools.partial(divide, classes=3): (links, jax.random.key(0)),
+        functools.partial(Links.divide, classes=3): (links, jax.random.key(0)),
         functools.partial(align, count=3): (rows.reshape(CHUNK, 2, 3), member, rows[:, :2]),
         fit: (rows, member, rows.reshape(-1, 1, 2, 3)),
     }

@@ -7,8 +7,8 @@ from scipy import special
 
 from scae_jax import models
 from scae_jax.models import ObjectEncoder, PartEncoder
-from scae_jax.models._layers import CapsuleMlp
 from scae_jax.models._object_encoder import AttentionPooling
+from scae_jax.models.layers import CapsuleMlp
 from tests.helpers import (
     assert_close,
     assert_finite,

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from scae_jax._shapes import check_shapes
+from scae_jax.kernels.shapes import check_shapes
 
 
 def test_sizes_are_returned_by_name():

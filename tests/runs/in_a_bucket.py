@@ -14,7 +14,7 @@ import pytest
 import scae_jax
 from experiments import evaluate, export, sweep, train
 from scae_jax import InputError
-from scae_jax._paths import locate
+from scae_jax._files.paths import locate
 from tests import offline
 from tests import run_files as runs
 from tests.helpers import tiny_arguments

@@ -80,7 +80,7 @@ def test_what_is_compiled_early_is_what_scoring_runs(kind):
         for job in task.warm_ups(params):
             job()
     with compilations() as late:
-        (task.error if kind == "cnn" else task._encode)(params, examples)
+        (task.error if kind == "cnn" else task.encode)(params, examples)
     assert (bool(early), late) == (True, [])
 
 
@@ -99,9 +99,9 @@ def test_our_objects_are_compiled_beside_their_solving_and_describe_each_image_o
     assert [thread is threading.main_thread() for thread in threads] == [False]
 
     solved, train = task.exported(params), task.splits.train
-    anew = task._encode(solved, train.take(np.arange(len(train))))
+    anew = task.encode(solved, train.take(np.arange(len(train))))
     monkeypatch.setattr(task, "_observe", None)
-    assert_close(task._encode(solved, train), anew, 1e-3)
+    assert_close(task.encode(solved, train), anew, 1e-3)
 
 
 def test_quick_scores_keep_to_max_examples(monkeypatch):

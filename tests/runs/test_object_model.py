@@ -11,7 +11,7 @@ import scae_jax
 from experiments._derived_sets import turned
 from scae_jax import InputError, cli
 from scae_jax.cli._predict import main as predict
-from scae_jax.evaluation._turning import survey
+from scae_jax.evaluation._turning import turns_and_mirrors
 from tests import run_files as runs
 
 DIGITS = turned(scae_jax.data.load("digits").test.at_most(120), 0)
@@ -123,9 +123,11 @@ def test_predict_writes_each_object_in_the_pixels_of_its_file(model):
 
 def test_only_turned_images_seem_to_need_the_search():
     digits = scae_jax.data.load("digits").test.at_most(600)
-    assert survey(digits.images) == (False, False)
-    assert survey(turned(digits, 0).images) == (True, False)
-    assert survey(np.concatenate([digits.images[:300], digits.images[300:, :, ::-1]])) == (
+    assert turns_and_mirrors(digits.images) == (False, False)
+    assert turns_and_mirrors(turned(digits, 0).images) == (True, False)
+    assert turns_and_mirrors(
+        np.concatenate([digits.images[:300], digits.images[300:, :, ::-1]])
+    ) == (
         False,
         True,
     )

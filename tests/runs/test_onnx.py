@@ -15,9 +15,9 @@ import pytest
 import scae_jax
 from experiments import dynamic_routing, export
 from scae_jax import InputError
-from scae_jax._onnx import primitives, to_onnx
 from scae_jax.runs._load import make_model
 from scae_jax.runs._model_file import StoredModel
+from scae_jax.runs._onnx import primitives, to_onnx
 from scae_jax.runs._tasks import task_class
 from tests.helpers import ROOT, assert_close, random_variables, tiny_config
 
@@ -125,7 +125,7 @@ def test_a_wrong_translation_is_caught(monkeypatch):
 def test_a_missing_extra_and_a_model_of_points_are_explained(monkeypatch):
     with pytest.raises(InputError, match="Only models of images"):
         export.main([f"--model={STORED / 'constellation'}", "--output=model.onnx"])
-    monkeypatch.delitem(sys.modules, "scae_jax._onnx")
+    monkeypatch.delitem(sys.modules, "scae_jax.runs._onnx")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(InputError, match=r"needs onnxruntime\. Install the onnx extra"):
         scae_jax.load(STORED / "cnn").export_onnx("model.onnx")

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import routing as benchmark
 from experiments import dynamic_routing
 from scae_jax import InputError, models, ops
-from scae_jax._settings import flatten
+from scae_jax.settings import flatten
 from tests.helpers import ROOT, assert_close, assert_finite, random_variables, tiny_config
 from tests.tasks import own
 

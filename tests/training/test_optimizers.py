@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from scae_jax import InputError
-from scae_jax._settings import flatten
+from scae_jax.settings import flatten
 from scae_jax.training import OptimizerConfig
 from scae_jax.training._optimizers import make_optimizer, make_schedule
 from tests.helpers import assert_close, task_of, tiny_config

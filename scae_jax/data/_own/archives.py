@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._config import NONE, Reading
 from scae_jax.data._layouts import parse_shape
 from scae_jax.data._own.columns import LABELS, Column, read_columns

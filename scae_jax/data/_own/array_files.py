@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 import scipy
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data import _storage
 from scae_jax.data._own.names import take_split
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._config import NONE, Reading
 from scae_jax.data._own import labels
 from scae_jax.data._own.decoding import is_example

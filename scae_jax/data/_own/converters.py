@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 _TO_ARRAYS = "python -c \"import {0}, numpy; numpy.savez('data.npz', {1})\""
 _CONVERTERS = {

@@ -5,7 +5,7 @@ import dataclasses
 import re
 from pathlib import Path
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._config import NONE, Reading
 from scae_jax.data._own.converters import refuse_convertible
 from scae_jax.data._own.decoding import is_bare_picture, is_picture

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._config import Reading
 from scae_jax.data._own.manifest import Entry
 from scae_jax.data._own.names import (

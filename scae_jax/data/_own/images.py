@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import Reading
 from scae_jax.data._layouts import Layout, given_layout, layout_for, parse_shape, usual_layout

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import NONE, Reading
 from scae_jax.data._own.manifest import Entry, Labels

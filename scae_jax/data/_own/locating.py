@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._config import Reading
 from scae_jax.data._own.decoding import is_example
 from scae_jax.data._own.folders import place_of

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._config import Reading
 from scae_jax.data._own.names import SPLITS, plain, some, splits_of
 from scae_jax.data._own.tables import Table

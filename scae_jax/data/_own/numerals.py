@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data import _storage
 from scae_jax.data._own.labels import MISSING
 from scae_jax.data._own.tables import Table

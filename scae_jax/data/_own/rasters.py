@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._missing import parse_no_data
 from scae_jax.data._own.array_files import ARRAYS, open_arrays
 from scae_jax.data._own.decoding import decode, is_picture, no_data_of, size_of

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import scipy
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._missing import with_gaps
 from scae_jax.data._preparation import DEVIATIONS, Preparation
 from scae_jax.data._resizing import Pixels, Size

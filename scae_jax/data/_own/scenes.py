@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import NONE, Reading
 from scae_jax.data._holding_out import hold_out

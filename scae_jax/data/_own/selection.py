@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pathspec
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._config import Reading
 from scae_jax.data._own.names import counted, fold, some
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._config import Reading
 from scae_jax.data._own import manifest
 from scae_jax.data._own.archives import list_arrays

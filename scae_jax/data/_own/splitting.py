@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._config import Reading
 from scae_jax.data._holding_out import hold_out, hold_out_groups, joined
 from scae_jax.data._own.manifest import Entry

@@ -8,7 +8,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import Reading
 from scae_jax.data._dataset import sample_rows

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._own.columns import Column
 from scae_jax.data._own.labels import is_missing
 from scae_jax.data._own.tables import Table

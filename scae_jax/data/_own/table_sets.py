@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data._config import Reading
 from scae_jax.data._own.columns import FILES, INDICES, Column, column_of, named, read_columns
 from scae_jax.data._own.decoding import is_example

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 TABLES = ".csv", ".tsv", ".jsonl", ".txt", ".lst", ".list", ".tab", ".arff"
 _LARGEST_BYTES, _SAMPLE_LINES = 2**30, 100

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.data import _storage
 from scae_jax.data._config import Reading
 from scae_jax.data._own.columns import column_of, read_columns

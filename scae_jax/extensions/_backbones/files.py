@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 from scae_jax.extensions._backbones.hub import WEIGHTS, downloaded
 from scae_jax.extensions._backbones.inputs import Inputs, read_inputs
 

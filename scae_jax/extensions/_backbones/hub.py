@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 WEIGHTS = "model.safetensors"
 _LOG_IN = "give a valid token with `hf auth login` or in HF_TOKEN"

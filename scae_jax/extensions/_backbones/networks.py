@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array
 
 from scae_jax.extensions._resampling import resampled
-from scae_jax.models._layers import einsum
+from scae_jax.models.layers import einsum
 
 Weights = Mapping[str, Any]  # Each layer has a "kernel" and a "bias".
 

@@ -4,24 +4,20 @@ import dataclasses
 import functools
 import json
 import logging
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 from tqdm.auto import tqdm
 
-from scae_jax._errors import InputError
-from scae_jax.data import Split, _storage
-from scae_jax.data._dataset import Source
-from scae_jax.data._preparation import DEVIATIONS
+from scae_jax import InputError
+from scae_jax.data import DEVIATIONS, Source, Split
 from scae_jax.extensions._backbones.files import read_backbone
 from scae_jax.extensions._backbones.inputs import Inputs
 from scae_jax.extensions._backbones.module import features
-from scae_jax.tasks._base import DataSource
-from scae_jax.tasks._classifier import ClassifierTask, Config
-from scae_jax.training._devices import Devices, ExampleMap
-from scae_jax.training._step import Params
+from scae_jax.tasks import ClassifierRunConfig, ClassifierTask
+from scae_jax.training import Devices, ExampleMap, Params
 
 _logger = logging.getLogger(__name__)
 
@@ -30,11 +26,13 @@ _BATCH_SIZE = 8
 _LARGEST_SAMPLE = 10_000
 _latest: dict[str, dict[str, np.ndarray]] = {}  # A sweep's runs share the features of their data.
 
+Config = TypeVar("Config", bound=ClassifierRunConfig)
+
 
 class BackboneTask(ClassifierTask[Config]):
     """With `model.backbone`, its splits hold features, and only the stored model takes images."""
 
-    def __init__(self, config: Config, source: DataSource, devices: Devices) -> None:
+    def __init__(self, config: Config, source: Any, devices: Devices) -> None:
         super().__init__(config, source, devices)
         self._backbone: dict[str, np.ndarray] = {}
         if (model := config.model).backbone:  # type: ignore[attr-defined]
@@ -49,24 +47,21 @@ class BackboneTask(ClassifierTask[Config]):
         if about.get("crop"):
             _logger.info(_CROPS, name)
         preparation = np.frombuffer(json.dumps(about | {"commit": ""}).encode(), np.uint8)
-        checksum = _storage.sha256(*jax.tree.leaves(weights), *[preparation] * (inputs != "fixed"))
-        self.sources += (Source("backbone", checksum, None),)
+        arrays = *jax.tree.leaves(weights), *[preparation] * (inputs != "fixed")
+        self.sources += (Source.of("backbone", *arrays),)
         run = ExampleMap(lambda p, x: features(p, about, x / 255), self.devices, _BATCH_SIZE)
         for other in _latest.keys() - {whole := " ".join(x.sha256 for x in self.sources)}:
             del _latest[other]
         known = _latest.setdefault(whole, {})
 
         def of(split: Split) -> np.ndarray:
-            if (key := _storage.sha256(split.images)) not in known:
-                chunks = list(_storage.chunks(split.images))
-                batches = (
-                    run(weights, split.images[x])
-                    for x in tqdm(chunks, "Features", leave=False, disable=None)
-                )
-                shape = jax.eval_shape(
-                    lambda x: features(weights, about, x / 255), split.images[:1]
-                ).shape
-                known[key] = _storage.collect(batches, (len(split), *shape[1:]), np.float32)
+            def counted(images: np.ndarray) -> Any:
+                bar.update(min(len(images), len(split) - bar.n))
+                return run(weights, images)
+
+            if (key := Source.of("", split.images).sha256) not in known:
+                with tqdm(desc="Features", total=len(split), leave=False, disable=None) as bar:
+                    known[key] = split.map_images(counted)
             return known[key]
 
         sample = of(self.splits.train)[:: 1 + len(self.splits.train) // _LARGEST_SAMPLE]
@@ -74,12 +69,12 @@ class BackboneTask(ClassifierTask[Config]):
         deviation += 0.1 * deviation.mean() + 1e-9  # A feature that is nearly dead stays faint.
 
         def standing_in(split: Split) -> Split:
-            rows, gain = np.arange(len(split)), 255 / DEVIATIONS / deviation
-            levels = _storage.take(of(split), rows, lambda x: 127.5 + (x - mean) * gain)
+            gain = 255 / DEVIATIONS / deviation
+            levels = Split(of(split)).map_images(lambda x: 127.5 + (x - mean) * gain)
             return dataclasses.replace(split, images=levels, pictures=split.images)
 
         self.splits.change(standing_in)
-        self._data = dataclasses.replace(type(self._data)(), example="features")
+        self.feeding = dataclasses.replace(type(self.feeding)(), example="features")
         self._backbone = flatten_dict(weights, sep=".") | {"mean": mean, "deviation": deviation}
         self.facts["backbone"] = about | {"shapes": {k: x.shape for k, x in self._backbone.items()}}
 

@@ -1,6 +1,6 @@
 """The numbers by which a foreground is found and described. A stored model keeps its own."""
 
-from scae_jax._settings import Count, NonNegative, Positive, Settings
+from scae_jax.settings import Count, NonNegative, Positive, Settings
 
 Two = tuple[Positive, Positive]
 Three = tuple[Positive, Positive, Positive]

@@ -21,9 +21,7 @@ from flax import serialization
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from scae_jax import geometry, ops
-from scae_jax._errors import InputError
-from scae_jax._settings import Between, Count, CountOrZero, Names, NonNegative, OwnCode, Settings
+from scae_jax import InputError, geometry, ops
 from scae_jax.extensions._photographs import PhotoPartConfig, PhotoPartDecoder, PhotoPartEncoder
 from scae_jax.extensions._resampling import Images, averaged
 from scae_jax.extensions._wholes.algebra import dot
@@ -32,11 +30,17 @@ from scae_jax.extensions._wholes.figure import Figure, Habits, find_figure
 from scae_jax.extensions._wholes.measures import Measures
 from scae_jax.extensions._wholes.objects import CHUNK, Wholes, fit_wholes
 from scae_jax.extensions._wholes.views import Canvas, Views, all_views, canvas_size, look
-from scae_jax.kernels.sharding import by_shares
-from scae_jax.models import Appearance, Objects, Parts
-from scae_jax.models._layers import ExampleKeys, stage
-from scae_jax.models._scae import ScaeOutput, check_images, image_excess
-from scae_jax.models._serialization import register_node
+from scae_jax.models import (
+    Appearance,
+    Objects,
+    Parts,
+    ScaeOutput,
+    check_images,
+    image_excess,
+    register_output,
+)
+from scae_jax.models.layers import ExampleKeys, by_shares, stage
+from scae_jax.settings import Between, Count, CountOrZero, Names, NonNegative, OwnCode, Settings
 
 _CUES = "poses", "textures", "outline", "middle", "grain"
 
@@ -90,7 +94,7 @@ class WholeOutput(ScaeOutput):
     mask: Float[Array, "B h w"]  # Of the foreground, in 0..1.
 
 
-register_node(WholeOutput, "scae_jax.WholeOutput")
+register_output(WholeOutput, "scae_jax.WholeOutput")
 
 
 class WholeScae(nn.Module):
@@ -187,6 +191,11 @@ class WholeScae(nn.Module):
     def dress(self, features: Float[Array, "B M F"]) -> Appearance:
         looks: Appearance = self._stage("part_decoder", PhotoPartDecoder)(features, 1)
         return looks
+
+    def draw(self, parts: Parts, image_size: tuple[int, ...]) -> Images:
+        """The ink of these parts, on the canvas that images of this size have."""
+        size = canvas_size(image_size, self.config.parts.resolution)
+        return self.dress(parts.features).render(size, parts.pose, parts.presence).mean
 
     def redraw(self, drawing: Float[Array, "B h w"], parts: Parts) -> tuple[Appearance, Array]:
         looks = self.dress(parts.features)

@@ -14,16 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from scae_jax.evaluation._graph import Links, cuts, divide
-from scae_jax.extensions._neighbours import Neighbours
+from scae_jax.evaluation import Links
 from scae_jax.extensions._wholes.algebra import dot
 from scae_jax.extensions._wholes.description import Describer, Projection, Reduced
 from scae_jax.extensions._wholes.model import WholeScaeConfig, presences
+from scae_jax.extensions._wholes.neighbours import Neighbours
 from scae_jax.extensions._wholes.objects import CHUNK, Wholes, align, fit_wholes
 from scae_jax.extensions._wholes.views import changes
-from scae_jax.training import _hosts
-from scae_jax.training._devices import Devices, ExampleMap, compiler_options
-from scae_jax.training._step import AXIS
+from scae_jax.training import Devices, ExampleMap
 
 # The cues' weights, for things that differ in their whole shape or in what lies within it. Among
 # clutter only the second is tried, since the first would cluster the clutter.
@@ -40,6 +38,7 @@ _LOOKS, _BULK = 1.5, 3.0  # The weight of a tint; and the factor for the whole's
 _DECISIVE = 0.4  # The merit by which colours must lead shapes, as most data has several.
 _STRAYS, _BEYOND = 0.01, 1.5  # No object is this far below the worst share, as from the median.
 _MOST_PROPOSED = 30
+_CHEAP = 0.1  # A class that loses less than this share of its links counts as clean.
 
 
 class Solution(NamedTuple):
@@ -62,13 +61,13 @@ class Solver:
         self._near = Neighbours(devices, objects.neighbours, among=_FAR)
         self._describe = ExampleMap(jax.vmap(Describer.__call__, (None, 0, 0, 0)), devices, CHUNK)
         self._explain = ExampleMap(Wholes.explain, devices, CHUNK)
-        self._fit_cues = self._jit(Describer.fit, names=objects.cues, measures=config.measures)
+        self._fit_cues = devices.jit(Describer.fit, names=objects.cues, measures=config.measures)
         self._reduce = devices.map(jax.vmap(Describer.reduce, (None, 0)))
-        self._presences = self._jit(presences, measures=config.measures)
-        self._divide = self._jit(divide, classes=clusters, most_groups=objects.rigid)
-        self._align, self._learn = self._jit(align, count=clusters), self._jit(_learned)
+        self._presences = devices.jit(presences, measures=config.measures)
+        self._divide = devices.jit(Links.divide, classes=clusters, most_groups=objects.rigid)
+        self._align, self._learn = devices.jit(align, count=clusters), devices.jit(_learned)
         sizes: dict[str, Any] = {"count": clusters, "deformations": objects.deformations}
-        self._fit = devices.map(functools.partial(fit_wholes, **sizes, axis_name=AXIS))
+        self._fit = devices.map(functools.partial(fit_wholes, **sizes, axis_name=devices.axis_name))
 
     def reduce(self, read: Callable[..., Any], images: Any, views: int) -> tuple[Any, Any, Any]:
         """The first arguments of a call. `read` maps the arrays of `images` to their `Cues`."""
@@ -87,9 +86,10 @@ class Solver:
         described = self._described(describer, reduced)
         links = self._links(described[:, kept])
         member = np.asarray(self._divide(links, self._key).members)
-        describer, kept, member = self._agreed((jax.device_get(describer), np.unique(kept), member))
+        agreed = self._devices.agreed
+        describer, kept, member = agreed((jax.device_get(describer), np.unique(kept), member))
         described, views, rows = described[:, kept], views[kept], np.arange(len(member))
-        view = self._agreed(np.asarray(self._align(described, member, heights[:, kept])))
+        view = agreed(np.asarray(self._align(described, member, heights[:, kept])))
         parts = (x[rows, kept[view]] for x in (reduced.layout, reduced.looks))
         shared = self._shared(described[rows, view], member, view, *parts)
         wholes = self._devices.first(self._fit(*shared, self._devices.replicate(views)))
@@ -101,7 +101,7 @@ class Solver:
     def cuts(self, links: Links) -> np.ndarray:
         """For each number of classes from 1, the mean share of a class's links that leave it."""
         most = min(_MOST_PROPOSED, max(3, len(links.near) // 10))
-        return np.asarray(self._jit(cuts, most=most)(links, self._key))
+        return np.asarray(self._devices.jit(Links.cuts, most=most)(links, self._key))
 
     def _chosen(self, describer: Describer, tried: Any, views: Any, emphases: Any) -> _Choice:
         config, bulk = self._config, tried.bulk[:, 0]
@@ -116,7 +116,7 @@ class Solver:
 
         def merit(describer: Describer, kept: np.ndarray, colour: float) -> float:
             links = self._links(self._described(_coloured(describer, colour), tried)[:, kept])
-            return float(self._agreed(self._divide(links, self._key).merit))
+            return float(self._devices.agreed(self._divide(links, self._key).merit))
 
         choices = [(learned(x, np.arange(len(views))), x) for x in emphases]
         best, emphasis = max(choices, key=lambda x: x[0].merit)
@@ -141,14 +141,6 @@ class Solver:
         far = _FAR_WEIGHT * (3 * np.array(_FAR) * self._clusters <= len(near))  # Within a class.
         return Links(near, np.concatenate([np.ones(near.shape[1] - len(far)), far], dtype="f4"))
 
-    def _jit(self, function: Callable[..., Any], **settings: Any) -> Any:
-        options = compiler_options(self._devices.platform)
-        return jax.jit(functools.partial(function, **settings), compiler_options=options)
-
-    def _agreed(self, found: Any) -> Any:
-        """Hosts may round differently."""
-        return _hosts.from_lead(found) if self._devices.hosts > 1 else found
-
     def _shared(self, *arrays: np.ndarray) -> Any:
         """Among the devices, filled up with rows of -1."""
         devices = self._devices
@@ -158,6 +150,13 @@ class Solver:
         )
         shares = [x.reshape(len(devices), -1, *x.shape[1:])[devices.share] for x in filled]
         return devices.scatter(shares)
+
+
+def best_count(cuts: np.ndarray) -> int:
+    """That after which the next few classes cut the most links, against the last few."""
+    costs, few = np.diff(cuts * np.arange(1, len(cuts) + 1)) + _CHEAP, min(4, len(cuts) - 2)
+    counts = range(2, len(cuts) - few + 1)
+    return max(counts, key=lambda n: costs[n - 1 :][:few].mean() / costs[: n - 1][-few:].mean())
 
 
 def _coloured(describer: Describer, weight: float) -> Describer:

@@ -14,23 +14,22 @@ import numpy as np
 from flax import serialization
 from jaxtyping import Array
 
-from scae_jax.data import Split
-from scae_jax.data._dataset import sample_rows
-from scae_jax.evaluation._graph import best_count
-from scae_jax.evaluation._turning import survey
+from scae_jax.data import Split, sample_rows
+from scae_jax.evaluation import turns_and_mirrors
 from scae_jax.extensions._resampling import shrink
 from scae_jax.extensions._wholes.description import Cues
 from scae_jax.extensions._wholes.figure import Habits, fit_habits
 from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig
-from scae_jax.extensions._wholes.solving import Solution, Solver
+from scae_jax.extensions._wholes.solving import Solution, Solver, best_count
 from scae_jax.extensions._wholes.views import all_views, canvas_size, changes
-from scae_jax.models import ScaeOutput
-from scae_jax.models._scae import image_excess
-from scae_jax.tasks._base import DataSource, Report, ScoringTime, apply
-from scae_jax.tasks._clustering import ClusteringRunConfig, ClusteringTask, Features, run_on
-from scae_jax.tasks._images import numbered
-from scae_jax.training._devices import Devices, ExampleMap, compiler_options
-from scae_jax.training._step import Batch, Metrics, Params, Step
+from scae_jax.models import ScaeOutput, image_excess
+from scae_jax.tasks import (
+    ClusteringRunConfig,
+    ClusteringTask,
+    Report,
+    ScoringTime,
+)
+from scae_jax.training import Batch, Devices, ExampleMap, Metrics, Params, Step
 
 _HABIT_EXAMPLES, _AT_ONCE = 2000, 64
 _MOST_VIEWS = 500_000  # Of all the images that objects are fitted to.
@@ -44,14 +43,14 @@ class WholeScaeRunConfig(ClusteringRunConfig):
 class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
     """Our object stage. Checkpoints hold the parts, and exported models the objects too."""
 
-    config_class = WholeScaeRunConfig
+    config_class, model_class, solves_stages = WholeScaeRunConfig, "scae_jax:ObjectModel", True
     method = "Our extension, not the paper's: the SCAE's parts, under objects of our own design."
-    _cure_for_chance = (
+    cure_for_chance = (
         "These objects need one figure in each image, on a calmer ground. See in the report "
         "whether the ink is that figure, and if not, crop the images to it."
     )
 
-    def __init__(self, config: WholeScaeRunConfig, source: DataSource, devices: Devices) -> None:
+    def __init__(self, config: WholeScaeRunConfig, source: Any, devices: Devices) -> None:
         super().__init__(config, source, devices)
         self.facts["clusters"] = self.clusters
         self._side = config.model.parts.resolution
@@ -75,7 +74,7 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
 
         draw = ExampleMap(drawings, Devices(jax.local_devices()), _AT_ONCE)
         with jax.core.eval_context():  # The first to ask for them may be tracing.
-            return {"drawing": run_on(draw, self._habits, self.splits.train)}
+            return {"drawing": draw(self._habits, *self.splits.train.numbered)}
 
     def init(self, key: Array) -> Params:
         image = self.config.data.prepare(jnp.asarray(self.splits.train.images[0]), None)
@@ -102,7 +101,7 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         most = min(self.config.model.objects.examples, _MOST_VIEWS // len(views))
         rows = sample_rows(len(images), max(most, self.clusters))
         read = functools.partial(self._read, (params, self._habits, views))
-        reduced = self._solver.reduce(read, numbered(images.take(rows)), len(views))
+        reduced = self._solver.reduce(read, images.take(rows).numbered, len(views))
         with concurrent.futures.ThreadPoolExecutor(1) as beside:  # Solving leaves a core idle.
             if len(views) == 1:  # Otherwise, solving decides how many there are.
                 beside.submit(meanwhile)
@@ -116,14 +115,15 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         return solved
 
     def apply(self, params: Params, images: Array, keys: Array | None = None) -> ScaeOutput:
-        return apply(self.module.clone(views=len(params["objects"]["views"])), params, images, keys)
+        module = self.module.clone(views=len(params["objects"]["views"]))
+        return module.apply({"params": params}, images, keys)
 
     def report(self, params: Params, split: str | None = None) -> Report:
         def init(images: Array, indices: Array) -> Params:
             return self.module.init(jax.random.key(0), self.fixed_inputs(images, indices))["params"]
 
         train = self.splits.train
-        compile_scoring, one = super()._compile_scoring, numbered(train.at_most(1))
+        compile_scoring, one = super().compile_scoring, train.at_most(1).numbered
         self.splits.held_out(split)  # A wrong name must not wait for the solving.
         solved = self.solved(params, train, lambda: compile_scoring(jax.eval_shape(init, *one)))
         report, last = super().report(solved, split), self._solution
@@ -150,24 +150,24 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         figures = itertools.chain([("cluster_counts", figure)], report.figures)
         return dataclasses.replace(report, figures=figures)
 
-    def _compile_scoring(self, params: Params) -> None:
+    def compile_scoring(self, params: Params) -> None:
         habits = jax.eval_shape(lambda: Habits.neutral(self.splits.train.images.shape[3]))
-        self._read.compile_for((params, habits, self._views), *numbered(self.splits.train))
+        self._read.compile_for((params, habits, self._views), *self.splits.train.numbered)
 
-    def _encode(self, params: Params, split: Split) -> Features:
+    def encode(self, params: Params, split: Split) -> dict[str, np.ndarray]:
         """Solving has described the training images, so they need no second pass."""
         last, found = self._last, self._solution
         is_solved = last and params is last[1] and split is self.splits.train
         if is_solved and found and len(found.presences) == len(split):
             return {"posterior": found.presences}
-        return super()._encode(params, split)
+        return super().encode(params, split)
 
     def scoring_time(self, seconds_per_example: float) -> ScoringTime:
         seconds_per_example *= len(self._views)
         each, most = seconds_per_example + _SOLVING_SECONDS, self.config.model.objects.examples
         solving = (
             min(len(x), most) * each + _SOLVER_COMPILING_SECONDS
-            for x in (self._watched[0], self.splits.train)
+            for x in (self.watched[0], self.splits.train)
         )
         return ScoringTime(*np.add(super().scoring_time(seconds_per_example), list(solving)))
 
@@ -188,22 +188,20 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
 
         prepare = ExampleMap(small, Devices(jax.local_devices()), _AT_ONCE)
         with jax.core.eval_context():
-            return np.asarray(run_on(prepare, {}, self.splits.train, _HABIT_EXAMPLES))
+            return np.asarray(prepare({}, *self.splits.train.at_most(_HABIT_EXAMPLES).numbered))
 
     @functools.cached_property
     def _views(self) -> np.ndarray:
         """Those that may be needed. Solving drops the turns or the mirrors if they are not."""
-        objects = self.config.model.objects
-        fields = zip((objects.turns, objects.mirrors), survey(self._small_images), strict=True)
+        objects, seen = self.config.model.objects, turns_and_mirrors(self._small_images)
+        fields = zip((objects.turns, objects.mirrors), seen, strict=True)
         turns, mirrors = (is_seen if x == "auto" else x == "yes" for x, is_seen in fields)
         return all_views(objects.angles if turns else 1, mirrors)
 
     @functools.cached_property
     def _habits(self) -> Habits:
-        options = compiler_options(self.devices.platform)
-        fit = jax.jit(fit_habits, static_argnums=(1, 2), compiler_options=options)
-        measures = self.config.model.measures
-        habits: Habits = jax.device_get(fit(self._small_images, self._side, measures))
+        fit = self.devices.jit(fit_habits, side=self._side, measures=self.config.model.measures)
+        habits: Habits = jax.device_get(fit(self._small_images))
         return habits.replace(turned=np.float32(changes(self._views)[0].any()))
 
     @functools.cached_property

@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from scae_jax import geometry
-from scae_jax.data._resizing import Size
 from scae_jax.extensions._resampling import shrunk_size
 from scae_jax.extensions._wholes.figure import Figure, Habits, Plane, blurred, centres, windows
 from scae_jax.extensions._wholes.measures import Measures
 
+Size = tuple[int, int]
 Views = Float[Array, "V 2 3"]
 
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax._numerics import HALF_LOG_TWO_PI
+from scae_jax.kernels.numerics import HALF_LOG_TWO_PI
 from scae_jax.kernels.scene import Scene, template_coordinates
 
 

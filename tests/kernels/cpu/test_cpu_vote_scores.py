@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from jax.scipy.stats import norm
 
-from scae_jax import _pose_entries as entries
-from scae_jax._numerics import safe_log
+from scae_jax.geometry import _entries as entries
 from scae_jax.kernels.cpu import objects as cpu
+from scae_jax.kernels.numerics import safe_log
 from tests.helpers import assert_close
 
 

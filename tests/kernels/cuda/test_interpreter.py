@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 
-from scae_jax._cache import cached
+from scae_jax._files.cache import cached
 from scae_jax.kernels.cuda import mixture as gpu
 from scae_jax.kernels.cuda.runtime import call
 from scae_jax.kernels.cuda.runtime.program import Kernel

@@ -4,11 +4,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from scae_jax._numerics import HALF_LOG_TWO_PI
 from scae_jax.kernels.cpu.mixture import kernels
 from scae_jax.kernels.cpu.mixture.parts import RUN
 from scae_jax.kernels.cpu.native.call import floats, integers, kernel_call, reduction_tasks
 from scae_jax.kernels.cpu.native.language import LANES
+from scae_jax.kernels.numerics import HALF_LOG_TWO_PI
 from scae_jax.kernels.passes import Arrays, Specs, through_kernels
 from scae_jax.kernels.scene import Scene, pixel_centres
 

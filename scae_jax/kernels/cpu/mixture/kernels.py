@@ -7,7 +7,6 @@ Everywhere else it is black with weight `presence`, and all such parts count as 
 
 import dataclasses
 
-from scae_jax._numerics import LOG_OF_ZERO
 from scae_jax.kernels.cpu.mixture.parts import VALUE, Part
 from scae_jax.kernels.cpu.native import functions as fn
 from scae_jax.kernels.cpu.native.call import Refs, share
@@ -21,6 +20,7 @@ from scae_jax.kernels.cpu.native.language import (
     loop,
     where,
 )
+from scae_jax.kernels.numerics import LOG_OF_ZERO
 
 # Bounds exp(-log_sum) on tiles that every part covers, where it multiplies a weight of 0.
 _LARGEST_EXPONENT = 60.0

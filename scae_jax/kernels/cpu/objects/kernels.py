@@ -7,7 +7,6 @@ of its votes' logits and scales.
 import math
 from collections.abc import Sequence
 
-from scae_jax._numerics import HALF_LOG_TWO_PI, LOG_OF_ZERO
 from scae_jax.kernels.cpu.native import functions as fn
 from scae_jax.kernels.cpu.native.call import Refs
 from scae_jax.kernels.cpu.native.language import (
@@ -19,6 +18,7 @@ from scae_jax.kernels.cpu.native.language import (
     loop,
     where,
 )
+from scae_jax.kernels.numerics import HALF_LOG_TWO_PI, LOG_OF_ZERO
 
 _SMALLEST_SCALE = 0.01
 _NEGLIGIBLE = 1e-16  # As in `safe_log`.

@@ -5,12 +5,12 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax._numerics import HALF_LOG_TWO_PI
-from scae_jax._shapes import check_shapes
 from scae_jax.kernels.cuda.runtime.call import cuda_call, divide_up
 from scae_jax.kernels.cuda.runtime.program import THREADS, Kernel
+from scae_jax.kernels.numerics import HALF_LOG_TWO_PI
 from scae_jax.kernels.passes import Arrays, Specs, through_kernels
 from scae_jax.kernels.scene import Scene, pixel_centres
+from scae_jax.kernels.shapes import check_shapes
 
 _FORWARD, _BACKWARD = (
     Kernel.read(__package__, name, "parts.cuh") for name in ("mixture_forward", "mixture_backward")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jax
 
-from scae_jax._cache import cached
+from scae_jax._files.cache import cached
 from scae_jax.kernels.cpu.native import header, runtime
 from scae_jax.kernels.cuda.runtime.driver import Addresses
 

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from scae_jax._cache import cached
+from scae_jax._files.cache import cached
 from scae_jax.kernels.cpu.native.runtime import digest
 
 _OPTIONS = ("--std=c++17", "--ftz=true", "--generate-line-info", "--ptxas-options=-v")

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from scae_jax._onnx import indexing
-from scae_jax._onnx.graph import Graph, Node, Value, integers, unsupported
+from scae_jax.runs._onnx import indexing
+from scae_jax.runs._onnx.graph import Graph, Node, Value, integers, unsupported
 
 _SAME = {name: name.title() for name in ("abs", "add", "and", "ceil", "cos", "div", "erf", "exp")}
 _SAME |= {name: name.title() for name in ("floor", "log", "max", "min", "mul", "neg", "not", "or")}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from scae_jax._atomic import write_bytes
+from scae_jax._files.atomic import write_bytes
 
 
 def cached(kind: str, name: str, build: Callable[[], bytes]) -> Path:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from scae_jax._paths import explaining_bucket, followed, in_bucket
+from scae_jax._files.paths import explaining_bucket, followed, in_bucket
 
 
 @contextlib.contextmanager

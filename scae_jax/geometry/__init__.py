@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax import _pose_entries as entries
+from scae_jax.geometry import _entries as entries
 
 __all__ = ["compose", "invert", "pose_from_params"]
 

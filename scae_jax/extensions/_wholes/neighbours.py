@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from scae_jax.models._layers import einsum
-from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.models.layers import einsum
+from scae_jax.training import Devices, ExampleMap
 
 _ROWS = 256
 

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from scae_jax._numerics import safe_log
-from scae_jax.extensions._photographs import PhotoAppearance
+from scae_jax.extensions import PhotoAppearance
+from scae_jax.kernels.numerics import safe_log
 from scae_jax.models._scae import ScaeOutput
 
 BACKGROUND = -1
@@ -29,7 +29,7 @@ def owners(output: ScaeOutput, sigma: float) -> tuple[Int[Array, "B H W"], Int[A
     empty = behind if look.transparent else jnp.maximum(behind, fit(jnp.zeros(())))
     is_inside = (drawn.warped > 0).any(axis=-1)
     scores = jnp.where(is_inside & (fits > empty), safe_log(weights) + fits, -jnp.inf)
-    rival = safe_log(1 - weights.sum(axis=1, keepdims=True)) + behind
-    part = jnp.concatenate([rival, scores], axis=1).argmax(axis=1) - 1
+    unowned = safe_log(1 - weights.sum(axis=1, keepdims=True)) + behind
+    part = jnp.concatenate([unowned, scores], axis=1).argmax(axis=1) - 1
     objects = jnp.take_along_axis(output.mixture.winner[:, None], part.clip(0), axis=2)
     return part, jnp.where(part == BACKGROUND, BACKGROUND, objects)

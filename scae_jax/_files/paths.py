@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 
 def locate(name: str | os.PathLike[str]) -> Path:
@@ -22,7 +22,7 @@ def locate(name: str | os.PathLike[str]) -> Path:
     if not re.match(r"gs://[^/]", text):
         raise InputError(f"Cannot use {text}. Name a path on this machine, or gs://BUCKET/...")
 
-    from scae_jax._bucket_path import BucketPath  # Late, so that --help answers at once.
+    from scae_jax._files.bucket_path import BucketPath  # Late, so that --help answers at once.
 
     path = cast(Path, BucketPath(text))
     with explaining_bucket(path):

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from scae_jax._numerics import digamma
-from scae_jax._onnx.graph import Graph, Node, Value, evaluate
-from scae_jax._onnx.primitives import translate_primitive
+from scae_jax.kernels.numerics import digamma
+from scae_jax.runs._onnx.graph import Graph, Node, Value, evaluate
+from scae_jax.runs._onnx.primitives import translate_primitive
 
 # Each only wraps the program in this parameter.
 _CALLS = {

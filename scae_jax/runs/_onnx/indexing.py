@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from scae_jax._onnx.graph import Graph, Node, Value, evaluate, integers, unsupported
+from scae_jax.runs._onnx.graph import Graph, Node, Value, evaluate, integers, unsupported
 
 # Which operands hold entries. The others hold indices.
 _HOLDERS: dict[str, tuple[int, ...]] = {

@@ -10,12 +10,26 @@ import typing
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, NoReturn, Self
 
-from scae_jax._code import Code, Find
-from scae_jax._errors import InputError
+from scae_jax import InputError
+from scae_jax.settings._code import Code, Find
+
+__all__ = [
+    "Between",
+    "Count",
+    "CountOrZero",
+    "DropoutRate",
+    "Names",
+    "NonNegative",
+    "OwnCode",
+    "Positive",
+    "Settings",
+]
 
 
 @dataclasses.dataclass(frozen=True)
 class Between:
+    """The range of a field, as in `Annotated[float, Between(0, 1)]`."""
+
     low: float
     high: float = math.inf
 

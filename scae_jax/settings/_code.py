@@ -6,7 +6,7 @@ import pkgutil
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 Trust = Iterable[Any] | str | Callable[..., Any]  # Classes, functions, or their import paths.
 

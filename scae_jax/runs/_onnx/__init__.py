@@ -13,9 +13,9 @@ from jaxtyping import Array
 from onnx import helper
 
 import scae_jax
-from scae_jax._errors import InputError
-from scae_jax._onnx.graph import Graph, Node, element_type
-from scae_jax._onnx.jaxprs import translate
+from scae_jax import InputError
+from scae_jax.runs._onnx.graph import Graph, Node, element_type
+from scae_jax.runs._onnx.jaxprs import translate
 
 _OPSET, _IR_VERSION = 18, 8
 _TOLERANCE = 1e-3  # Of an output's largest entry.

@@ -1,4 +1,4 @@
-"""Layers and conventions that several models share."""
+"""Layers and conventions that our models share, for yours to use too."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,10 +9,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Key
 
-from scae_jax._code import Code
-from scae_jax._numerics import full_precision
+from scae_jax.kernels.numerics import full_precision
+from scae_jax.kernels.sharding import by_shares
 from scae_jax.ops._convolution import conv_relu
 from scae_jax.ops._matmuls import grouped_matmul
+from scae_jax.settings._code import Code
+
+__all__ = [
+    "ConvRelu",
+    "ExampleKeys",
+    "by_shares",
+    "dense",
+    "drop_features",
+    "einsum",
+    "pad_same",
+    "stage",
+]
 
 # One key per example, so that noise is the same however a batch is split over devices.
 ExampleKeys = Key[Array, " B"]

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from scae_jax._errors import InputError
+from scae_jax import InputError
 
 
 @dataclasses.dataclass(frozen=True)
