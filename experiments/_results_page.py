@@ -1,8 +1,9 @@
-"""The table and the pictures of docs/results.md."""
+"""The tables and the curves of docs/recorded-runs.md."""
 
 import itertools
 import json
 import re
+import shlex
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,40 +37,32 @@ _DATA = {
     "discs": "Discs that differ in brightness, colour, size or a mark",
 }
 _SCORES = {"lin_match": "LIN-MATCH", "error": "error", "segmentation_error": "segmentation error"}
-_BESIDE = {
+_OTHER_SCORES = {
     "lin_pred": "LIN-PRED",
-    "multi_crop_error": "several crops",
+    "multi_crop_error": "Error over several crops",
     "affine.lin_match": "affNIST stand-in",
     "nmi": "NMI",
     "ari": "ARI",
-    "baselines.pixels.lin_match": "k-means on pixels",
-    "baselines.hog.lin_match": "k-means on HOG",
-    "baselines.pixels_spectral.lin_match": "spectral clustering on pixels",
-    "baselines.hog_spectral.lin_match": "spectral clustering on HOG",
-    "baselines.turned.lin_match": "neighbours at their best angle",
-    "baselines.pixels.accuracy": "accuracy of a linear model on pixels",
-    "baselines.hog.accuracy": "on HOG",
-    "baselines.samples.accuracy": "accuracy of an SVM on the samples",
-    "baselines.spectrum.accuracy": "on the spectrum",
-    "baselines.mean_spectrum.accuracy": "accuracy of an SVM on the mean spectrum",
-    "baselines.features.accuracy": "accuracy of a linear model on the same features",
-    "balanced_accuracy": "our balanced accuracy",
-    "baselines.samples.balanced_accuracy": "that of the SVM on the samples",
+    "balanced_accuracy": "Balanced accuracy",
     "f1": "F1",
-    "baselines.untrained.lin_match": "untrained",
-    "baselines.one_object.segmentation_error": "one object",
-    "pixel_variance_explained": "pixel variance explained",
+    "pixel_variance_explained": "Pixel variance explained",
 }
-_HEADINGS = (
-    "Role",
-    "Config",
-    "Version",
-    "Steps",
-    "Minutes",
-    "Mean, %",
-    "Seeds: each, %",
-    "Beside it, %",
-)
+_BASELINES = {
+    "pixels.lin_match": "k-means on pixels",
+    "hog.lin_match": "k-means on HOG",
+    "pixels_spectral.lin_match": "spectral clustering on pixels",
+    "hog_spectral.lin_match": "spectral clustering on HOG",
+    "turned.lin_match": "neighbours at their best angle",
+    "untrained.lin_match": "the untrained model",
+    "pixels.accuracy": "a linear model on pixels",
+    "hog.accuracy": "a linear model on HOG",
+    "features.accuracy": "a linear model on the same features",
+    "spectrum.accuracy": "an SVM on the spectrum",
+    "mean_spectrum.accuracy": "an SVM on the mean spectrum",
+    "samples.accuracy": "an SVM on the samples",
+    "samples.balanced_accuracy": "balanced accuracy of that SVM",
+    "one_object.segmentation_error": "one object for all points",
+}
 _SAMPLES = ("templates",)
 _COLUMNS = 3
 
@@ -78,7 +71,7 @@ Recipe = Sequence[RunRecord]  # Its runs differ only in their seeds.
 
 class ResultsPage:
     def __init__(self, docs: Path) -> None:
-        self._page, self._pictures = docs / "results.md", docs / "pictures"
+        self._page, self._pictures = docs / "recorded-runs.md", docs / "pictures"
         self._scores = docs.parent / "scae_jax/runs/shipped/scores.json"  # Runs quote them.
         self.records_folder = docs / "records"
         self._text = self._page.read_text(encoding="utf-8") if self._page.is_file() else ""
@@ -97,7 +90,7 @@ class ResultsPage:
             write_text(self._scores, "[\n" + ",\n".join(rows) + "\n]\n")
         output_folder(self._pictures)
         save_figure(self._pictures / "curves.png", _curves(benchmarks))
-        print(f"Rewrote the table in {self._page}.")
+        print(f"Rewrote the tables in {self._page}.")
 
     def draw_samples(self) -> None:
         digits = scae_jax.data.load("digits").test
@@ -135,38 +128,57 @@ def _summary(runs: Recipe) -> dict[str, object]:
 
 
 def _table(title: str, recipes: Sequence[Recipe]) -> str:
-    rows = [_HEADINGS, ["---"] * len(_HEADINGS), *map(_cells, recipes)]
-    return f"\n### {title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    cells = [{"Row": str(n), **_cells(runs)} for n, runs in enumerate(recipes, 1)]
+    headings = [name for name in cells[0] if any(row[name] for row in cells)]
+    rows = [headings, ["---"] * len(headings), *([row[x] for x in headings] for row in cells)]
+    flags = [f"`{shlex.join(runs[0].overrides)}`" * bool(runs[0].overrides) for runs in recipes]
+    notes = _notes("Flags", flags) + _notes("Baselines", list(map(_baselines, recipes)))
+    table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return f"\n## {title}\n\n{table}" + f"\n{notes}" * bool(notes)
 
 
-def _cells(runs: Recipe) -> list[str]:
+def _notes(subject: str, texts: Sequence[str]) -> str:
+    """Each different text once, with the rows that it belongs to."""
+    notes = ""
+    for text in filter(None, dict.fromkeys(texts)):
+        rows = [str(n) for n, own in enumerate(texts, 1) if own == text]
+        which = f" of row{'s' * (len(rows) > 1)} {', '.join(rows)}" * (len(rows) < len(texts))
+        notes += f"- {subject}{which}: {text}\n"
+    return notes
+
+
+def _mean(runs: Recipe, name: str) -> float | None:
+    values = [flatten_dict(run.results, sep=".").get(name) for run in runs]
+    return None if None in values else statistics.mean(values)
+
+
+def _cells(runs: Recipe) -> dict[str, str]:
     first, scores = runs[0], [run.results[run.headline] for run in runs]
-    results = [flatten_dict(run.results, sep=".") for run in runs]
-    shared = {
-        name: statistics.mean(result[name] for result in results)
-        for name in (*_BESIDE, "objects_per_image")
-        if all(result.get(name) is not None for result in results)
+    splits = ", ".join(sorted({run.results["split"] for run in runs} - {"test"}))
+    seeds = (f"{run.seed}: {_percent(x)}" for run, x in zip(runs, scores, strict=True))
+    cells = {
+        "Role": first.role,
+        "Config": f"`{_short(first.config)}`",
+        "Mean": f"**{_percent(statistics.mean(scores))}**" + f" ({splits})" * bool(splits),
+        "By seed": ", ".join(seeds),
+        "Steps": f"{first.results['step']:,}",
+        "Minutes": str(round(statistics.mean(run.minutes for run in runs)) or "under 1"),
+        "Version": ", ".join(sorted({run.version for run in runs})),
     }
-    beside = [  # Votes that are worse than the mean pose explain a negative share.
-        f"{_BESIDE[name]} {_percent(x) if x >= 0 else 'none'}"
-        for name, x in shared.items()
-        if name in _BESIDE
-    ]
-    if shared.get("objects_per_image", 1) != 1:
-        beside.append(f"{shared['objects_per_image']:.1f} objects an image")
-    splits = sorted({run.results["split"] for run in runs} - {"test"})
-    spread = [f"{_percent(min(scores))} to {_percent(max(scores))}"] * (len(runs) > 1)
-    remarks = ", ".join(spread + splits)
-    return [
-        first.role,
-        f"`{_short(first.recipe)}`",
-        ", ".join(sorted({run.version for run in runs})),
-        f"{first.results['step']:,}",
-        str(round(statistics.mean(run.minutes for run in runs)) or "under 1"),
-        f"**{_percent(statistics.mean(scores))}**" + f" ({remarks})" * bool(remarks),
-        ", ".join(f"{run.seed}: {_percent(x)}" for run, x in zip(runs, scores, strict=True)),
-        "; ".join(beside),
-    ]
+    for name, heading in _OTHER_SCORES.items():
+        mean = _mean(runs, name)  # A drawing that is worse than the mean image explains under 0.
+        cells[heading] = "" if mean is None else _percent(mean) if mean >= 0 else "none"
+    objects = _mean(runs, "objects_per_image")
+    return cells | {"Objects per image": "" if objects in (None, 1) else f"{objects:.1f}"}
+
+
+def _baselines(runs: Recipe) -> str:
+    """An accuracy is given as an error, as the classifiers' own scores are."""
+    return "; ".join(
+        f"{words} {_percent(1 - mean if name.endswith('.accuracy') else mean)}"
+        for name, words in _BASELINES.items()
+        if (mean := _mean(runs, f"baselines.{name}")) is not None
+    )
 
 
 def _percent(share: float) -> str:
@@ -179,8 +191,8 @@ def _short(recipe: str) -> str:
 
 def _label(run: RunRecord, recipes: Sequence[Recipe]) -> str:
     """Its config, and the flags that tell it from the other recipes of that config."""
-    rivals = [runs[0].overrides for runs in recipes if runs[0].config == run.config]
-    own = [flag for flag in run.overrides if not all(flag in flags for flags in rivals)]
+    siblings = [runs[0].overrides for runs in recipes if runs[0].config == run.config]
+    own = [flag for flag in run.overrides if not all(flag in flags for flags in siblings)]
     return " ".join([_short(run.config), *(flag.removeprefix("--config.") for flag in own)])
 
 

@@ -1,4 +1,4 @@
-"""Makes the results table and its pictures from the run records kept in a checkout.
+"""Makes the tables and the curves of docs/recorded-runs.md from the records in a checkout.
 
 With --add, it first keeps a record of a finished run: its command, its scores and its curve.
 """
@@ -10,7 +10,7 @@ from scae_jax.cli import make_parser, run_command
 
 def main(arguments: list[str]) -> None:
     parser = make_parser("experiments.results", __doc__)
-    parser.add_argument("--docs", type=Path, default=Path("docs"), help="holds results.md")
+    parser.add_argument("--docs", type=Path, default=Path("docs"), help="holds recorded-runs.md")
     parser.add_argument("--add", nargs="+", default=[], metavar="WORKDIR", help="finished runs")
     parser.add_argument("--config", help="the config file that those runs were trained from")
     parser.add_argument("--role", choices=["paper", "extension", "control"], help="of those runs")

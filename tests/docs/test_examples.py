@@ -16,11 +16,14 @@ from scae_jax.runs._tasks import TASKS
 from scae_jax.settings import flatten
 from tests.helpers import ROOT, read_config
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    """Of a tutorial, only those that its own test does not run."""
+    before = "<!-- not run -->\n" * (page.parent.name == "tutorials")
+    text = page.read_text(encoding="utf-8")
+    return re.findall(rf"{before}```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def commands():

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -13,6 +14,7 @@ from scae_jax import InputError
 from scae_jax.runs._record import Record
 from tests.helpers import ROOT, read_config
 
+PAGE = Path("docs/recorded-runs.md")
 RUN = ROOT / "tests/stored/version_1/constellation"
 ADD = ["--add", str(RUN), "--config=configs/constellation.py", "--role=paper"]
 
@@ -20,8 +22,8 @@ ADD = ["--add", str(RUN), "--config=configs/constellation.py", "--role=paper"]
 @pytest.fixture
 def page():
     Path("docs").mkdir()
-    Path("docs/results.md").write_text("Before\n<!-- table -->\nstale\n<!-- end -->\nAfter\n")
-    return Path("docs/results.md")
+    PAGE.write_text("Before\n<!-- table -->\nstale\n<!-- end -->\nAfter\n")
+    return PAGE
 
 
 def test_a_record_names_the_command_that_makes_its_run(page):
@@ -45,8 +47,21 @@ def test_the_table_has_every_seed_with_the_paper_first(page):
     lines = page.read_text().splitlines()
     assert (lines[0], lines[-1], "stale" in lines) == ("Before", "After", False)
     paper, control = (line for line in lines if ".py" in line)
-    assert "**25.0** (10.0 to 40.0) | 0: 10.0, 1: 40.0" in paper
+    assert "**25.0** | 0: 10.0, 1: 40.0" in paper
     assert "**90.0** | 0: 90.0" in control
+
+
+def test_flags_and_baselines_stand_once_below_their_table(page):
+    record = RunRecord.of(str(RUN), "configs/constellation.py", "paper")
+    scores = record.results | {"baselines": {"hog": {"accuracy": 0.75}}}
+    for config, flags in ("a.py", []), ("b.py", ["--config.steps=9"]):
+        changes = {"config": config, "overrides": flags, "results": scores}
+        dataclasses.replace(record, **changes).write(Path("docs/records"))
+    results.main([])
+    assert [line for line in page.read_text().splitlines() if line.startswith("- ")] == [
+        "- Flags of row 2: `--config.steps=9`",
+        "- Baselines: a linear model on HOG 25.0",
+    ]
 
 
 def test_curves_of_one_config_are_told_apart_by_their_flags():
@@ -78,6 +93,22 @@ def test_the_documented_table_is_that_of_the_kept_records():
     (scores := Path("scae_jax/runs/shipped/scores.json")).parent.mkdir(parents=True)
     results.main([])
     assert scores.read_bytes() == (ROOT / scores).read_bytes()
-    assert Path("docs/results.md").read_text("utf-8") == (ROOT / "docs/results.md").read_text(
-        "utf-8"
+    assert PAGE.read_text("utf-8") == (ROOT / PAGE).read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/results.md"])
+def test_a_row_that_links_to_recorded_runs_has_their_figures(name):
+    """Published scores are in italics."""
+    sections = re.findall(
+        r"^## (.*?)\n(.*?)(?=^## |\Z)", (ROOT / PAGE).read_text("utf-8"), re.S | re.M
     )
+    recorded = {
+        re.sub(r"[^\w -]", "", title).lower().replace(" ", "-"): re.findall(r"\d+\.\d+", text)
+        for title, text in sections
+    }
+    text = (ROOT / name).read_text("utf-8")
+    rows = re.findall(r"^\| \[[^]]*\]\(\S*recorded-runs.md#(\S+)\)(.*)", text, re.M)
+    assert rows
+    for section, cells in rows:
+        figures = re.findall(r"\d+\.\d+", re.sub(r" _.*?_ ", "", cells))
+        assert set(figures) <= set(recorded[section]), section
