@@ -26,10 +26,6 @@ RIVALS = [*IMPLEMENTATIONS[1:], *ON_HARDWARE]  # Of the reference.
 
 _BRIEF = "steps=6 batch_size=8 log_every=2 eval_every=0 checkpoint_every=0"
 _DIGITS = "data.name=digits data.canvas=0 data.max_shift=2 evaluation.max_examples=50"
-CONSISTENT = (
-    "consistency.contrast=1 consistency.group_every=3 consistency.group_examples=60 "
-    "consistency.pixels=1 consistency.settling=2 consistency.least_support=0.4 clusters=3"
-)
 TINY = {
     "scae": (
         "configs/mnist.py:paper",

@@ -73,8 +73,6 @@ def is_public(name):
 
 def test_extensions_and_the_rest_meet_only_in_public_names():
     for path in (ROOT / "scae_jax").rglob("*.py"):
-        if "consistency" in path.name or "centred" in path.name:
-            continue
         is_extension = path.is_relative_to(ROOT / "scae_jax/extensions")
         ours = [name for name in imports(path) if name.startswith("scae_jax.")]
         across = [x for x in ours if x.startswith("scae_jax.extensions") != is_extension]

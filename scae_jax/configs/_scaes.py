@@ -17,7 +17,7 @@ def scae(variant: Variant) -> ConfigDict:
         raise InputError(
             f"{variant.control!r} goes with our objects, as in :ours_{variant.control}."
         )
-    return small_scae("scae") if variant.method == "plain" else defaults("scae")
+    return small_scae() if variant.method == "plain" else defaults("scae")
 
 
 def _with_our_objects(control: str) -> ConfigDict:
@@ -33,8 +33,8 @@ def _with_our_objects(control: str) -> ConfigDict:
     return config
 
 
-def small_scae(task: str) -> ConfigDict:
-    config = defaults(task)
+def small_scae() -> ConfigDict:
+    config = defaults("scae")
     config.update(steps=5000, batch_size=64, eval_every=1000)
     config.optimizer.update(name="adam", learning_rate=2e-3, schedule="cosine", warmup_steps=100)
     config.optimizer.template_boost = 10.0

@@ -11,7 +11,7 @@ from scae_jax.configs._scaes import small_scae
 
 
 def get_config() -> ConfigDict:
-    config = small_scae("scae")
+    config = small_scae()
     config.data.update(name="mnist", canvas=40, max_shift=6, validation_size=10_000)
     config.evaluation.update(presence="prior", untrained_baseline=True, affine=True)
     config.update(steps=15_000, eval_every=3000)

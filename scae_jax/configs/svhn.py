@@ -4,8 +4,8 @@
     python -m experiments.train --config=configs/svhn.py:paper      # the model as the paper has it
     python -m experiments.train --config=configs/svhn.py:authors    # as the authors' code has it
 
-Our recipe uses no contrast and no distortions. It departs from the paper in these ways:
-- The parts draw the ink of a figure, which is inferred for each image, and not its Sobel edges.
+Our recipe departs from the paper in these ways:
+- The parts draw the ink of a foreground, which is inferred for each image, and not its Sobel edges.
 - There are 16 small parts, which start spread over the image. Muon trains their encoder.
 - There is no Set Transformer and no sparsity loss. Each image has one object, whose class comes
   from a graph of nearest neighbours.

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
-from scae_jax.data._distortion import UNDISTORTED, Distortion
+from scae_jax.data._distortion import Distortion
 from scae_jax.settings import CountOrZero, Fraction, NonNegative, Settings
 
 _ERASED_SPAN = 0.7  # The middle share of each axis, in which an erased box has its centre.
@@ -64,7 +64,7 @@ class PhotoAugmentation(Augmentation):
     spared: Fraction = 0.0
     # Spared examples are not shifted either, so that place can be learned too.
     spared_stay: bool = False
-    distortion: Distortion = UNDISTORTED  # Of each training image, before all of the above.
+    distortion: Distortion = Distortion()  # Of each training image, before all of the above.
 
     def prepare(self, image: Shaped[Array, "H W C"], key: Array | None) -> Float[Array, "h w C"]:
         if key is None:
@@ -77,7 +77,7 @@ class PhotoAugmentation(Augmentation):
         return jnp.where(is_spared, kept, changed)
 
     def _changed(self, image: Array, key: Array) -> Array:
-        if self.distortion != UNDISTORTED:
+        if self.distortion != Distortion():
             image = 255 * self.distortion.apply(image / 255, jax.random.fold_in(key, 2))
         if self.gamma:
             draw = jax.random.uniform(jax.random.fold_in(key, 4), minval=-1, maxval=1)

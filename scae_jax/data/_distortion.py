@@ -14,15 +14,15 @@ Image = Float[Array, "H W C"]
 
 
 class Distortion(Settings):
-    """Each field is the largest change, either way. The defaults suit handwriting."""
+    """Each field is the largest change, either way."""
 
-    rotation: NonNegative = 17.0  # The most degrees of rotation, either way.
-    scale: NonNegative = 0.2  # The logarithm of the largest change in size.
-    aspect: NonNegative = 0.2  # The logarithm of the largest change in width alone.
-    shear: NonNegative = 0.3  # The steepest slant.
-    shift: NonNegative = 2.0  # The most pixels of movement.
-    elastic: NonNegative = 1.0  # The deviation of a smooth displacement, in pixels.
-    thickness: Fraction = 0.8  # The most that light strokes thicken or thin, in pixels.
+    rotation: NonNegative = 0.0  # The most degrees of rotation, either way.
+    scale: NonNegative = 0.0  # The logarithm of the largest change in size.
+    aspect: NonNegative = 0.0  # The logarithm of the largest change in width alone.
+    shear: NonNegative = 0.0  # The steepest slant.
+    shift: NonNegative = 0.0  # The most pixels of movement.
+    elastic: NonNegative = 0.0  # The deviation of a smooth displacement, in pixels.
+    thickness: Fraction = 0.0  # The most that light strokes thicken or thin, in pixels.
     margins: Fraction = 0.0  # Paints over up to this share of the way from each side to the middle.
     blur: NonNegative = 0.0  # The largest deviation of a Gaussian blur, in pixels.
     # From 0 to 1, how far the channels mix, and contrast and brightness change.
@@ -95,11 +95,6 @@ class Distortion(Settings):
             image += self.color * (mixed - image)
             image += self.color * (starker * (image - image.mean()) / 2 + lighter / 5)
         return jnp.where(jnp.abs(flip) < self.invert, 1 - image, image).clip(0, 1)
-
-
-UNDISTORTED = Distortion(
-    rotation=0.0, scale=0.0, aspect=0.0, shear=0.0, shift=0.0, elastic=0.0, thickness=0.0
-)
 
 
 def sample(image: Image, source: Float[Array, "2 h w"]) -> Float[Array, "h w C"]:

@@ -6,20 +6,22 @@ from scae_jax.extensions._cnn import (
     ExtendedCnnRunConfig,
     ExtendedCnnTask,
 )
-from scae_jax.extensions._consistency import ConsistencyConfig
 from scae_jax.extensions._em_capsules import ExtendedEmCapsules, ExtendedEmConfig
 from scae_jax.extensions._em_task import ExtendedEmRunConfig, ExtendedEmTask
 from scae_jax.extensions._photographs import PhotoAppearance, PhotoPartConfig
 from scae_jax.extensions._pooled import PooledTask
-from scae_jax.extensions._scae import ExtendedScae, ExtendedScaeConfig
-from scae_jax.extensions._scae_task import ExtendedScaeRunConfig, ExtendedScaeTask
+from scae_jax.extensions._scae import (
+    ExtendedScae,
+    ExtendedScaeConfig,
+    ExtendedScaeRunConfig,
+    ExtendedScaeTask,
+)
 from scae_jax.extensions._search_task import ConstellationSearchRunConfig, ConstellationSearchTask
 from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig
 from scae_jax.extensions._wholes.objects import Wholes
 from scae_jax.extensions._wholes.task import WholeScaeRunConfig, WholeScaeTask
 
 __all__ = [
-    "ConsistencyConfig",
     "ConstellationSearchRunConfig",
     "ConstellationSearchTask",
     "ExtendedCnn",

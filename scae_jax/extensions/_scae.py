@@ -12,6 +12,8 @@ from scae_jax.extensions._resampling import shrink
 from scae_jax.models import Appearance, ObjectEncoderConfig, Parts, Scae, ScaeConfig, image_excess
 from scae_jax.models.layers import ExampleKeys
 from scae_jax.settings import CountOrZero
+from scae_jax.tasks import ScaeRunConfig, ScaeTask
+from scae_jax.training import Metrics
 
 
 class ExtendedEncoderConfig(ObjectEncoderConfig):
@@ -57,3 +59,19 @@ class ExtendedScae(Scae):
     @nn.nowrap
     def find_objects(self, parts: Array, presence: Array) -> Any:
         return super().find_objects(*self.config.encoder.shown(parts, presence))
+
+
+class ExtendedScaeRunConfig(ScaeRunConfig):
+    model: ExtendedScaeConfig = ExtendedScaeConfig()
+
+
+class ExtendedScaeTask(ScaeTask[ExtendedScaeRunConfig]):
+    """With its own fields at their defaults, this is the paper's task."""
+
+    method = "The paper's SCAE, with extensions of ours that the paper does not have."
+    config_class, module_class = ExtendedScaeRunConfig, ExtendedScae
+
+    def loss_of_output(self, output: Any, *rest: Any) -> tuple[Array, Metrics]:
+        loss, terms = super().loss_of_output(output, *rest)
+        sigma = output.appearance.sigma
+        return loss, terms if sigma is None else terms | {"sigma": sigma}

@@ -21,7 +21,6 @@ from scae_jax._files.outputs import save_figure, write_json
 from scae_jax._files.paths import followed, in_bucket, locate, make_folder
 from scae_jax.data._own.manifest import as_csv
 from scae_jax.runs._metrics_log import read_rows
-from scae_jax.runs._migrations import migrate_checkpoint
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._record import (
     CHECKPOINTS,
@@ -49,7 +48,7 @@ _OUTPUTS = CHECKPOINTS, MODEL, "report.html", "metrics.jsonl", *_RESULTS, "figur
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = locate(path)
-        self.checkpoints = Checkpoints(self.path / CHECKPOINTS, migrate_checkpoint)
+        self.checkpoints = Checkpoints(self.path / CHECKPOINTS)
         self._record_path = self.path / RECORD
 
     def progress(self) -> int:
@@ -84,6 +83,12 @@ class RunFolder:
                     f"{self.path} has {taken[0]} but no config.json. Use another --workdir."
                 )
             return
+        if "consistency" in record.facts:
+            raise InputError(
+                f"{self.path} was trained with the consistency loss, which scae-jax 0.3.0 was the "
+                "last to have. Resume it with that, or train configs/custom.py in another "
+                "--workdir. Its model still opens here, and evaluate still scores it."
+            )
         before, now = record.fields, fields_of(config)
         compared = ["task"] if before["task"] != now["task"] else [x for x in now if x in before]
         changes = [
@@ -114,6 +119,10 @@ class RunFolder:
             asked = fields_of(config)
             return record.config(trust).with_fields({name: asked[name] for name in command.named})
         return config
+
+    def latest_params(self, like: Params = None) -> tuple[int, Params]:
+        """The step and the parameters. Some older runs also hold a head that only training had."""
+        return self.checkpoints.latest_params(like, without="consistency_head")
 
     def record(self) -> Record | None:
         return Record.read(self.path) if self._record_path.exists() else None

@@ -9,14 +9,12 @@ from scae_jax.data._layouts import Layout, parse_shape
 from scae_jax.data._preparation import Polarity, Preparation
 from scae_jax.data._ranges import BYTES, Range
 from scae_jax.runs._tasks import extension_of
-from scae_jax.training._checkpoints import Arrays
 
 _OF_EM = [
     f"model.{x}" for x in ("extra_convolutions", "norm_groups", "dropout", "resolution", "decoder")
 ]
 # The fields that have moved to our extensions, with the values that turned them off.
 _OURS: dict[str, Any] = {
-    "consistency.contrast": 0,
     "search_shapes": 0,
     "model.encoder.most_present": 0,
     "model.parts.background": "flat",
@@ -34,8 +32,12 @@ _FIRST_MEASURES = {
 }
 
 
-def migrate_config(config: dict[str, Any], version: int) -> None:
+def migrate_config(config: dict[str, Any], facts: dict[str, Any], version: int) -> None:
     """Before version 4, every backbone saw 224x224. Before 3, the papers' tasks had our fields."""
+    _migrate_facts(facts, config, version)
+    if "least_support" in config.get("consistency", ()):  # A loss, which shaped only the training.
+        loss = config.pop("consistency")
+        facts |= {"consistency": loss} if loss.get("contrast") else {}
     if version < 4 and "spare" in config.get("model", {}).get("objects", ()):
         del config["model"]["objects"]["spare"]
         config["model"]["objects"].update(turns="no", mirrors="no")
@@ -48,9 +50,6 @@ def migrate_config(config: dict[str, Any], version: int) -> None:
         config["data"].pop("rules", None)
     if "viewpoints" in config.get("data", ()):  # A classifier's, whose classes counted alike.
         config["data"].setdefault("balance", 0.0)
-    consistency = config.get("consistency", {})
-    if (groupings := consistency.pop("groupings", 0)) and not consistency["group_every"]:
-        consistency["group_every"] = -(-config["steps"] // (groupings + 1))
     model, task = config.get("model", {}), config["task"]
     encoder = model.get("encoder", {})
     is_masked = encoder.get("presence") == "released" and encoder.get("kind") != "mlp"
@@ -61,14 +60,12 @@ def migrate_config(config: dict[str, Any], version: int) -> None:
     own = {name: x for name, x in _OURS.items() if name.rpartition(".")[2] in sections[name]}
     own = {name: x for name, x in own.items() if "routing" in model or name not in _OF_EM}
     is_used = any(sections[name][name.rpartition(".")[2]] != usual for name, usual in own.items())
-    is_used |= model.get("parts", {}).get("sigma") == 0
+    is_used |= model.get("parts", {}).get("sigma") == 0 or "consistency" in facts
     if is_used:
         config["task"] = extension_of(task)
         return
     for name in own:
         del sections[name][name.rpartition(".")[2]]
-    if "contrast" not in consistency and "least_support" in consistency:
-        del config["consistency"]
     if "routing" in model:
         config["loss"].pop("reconstruction", None)
 
@@ -79,7 +76,7 @@ def _section(config: dict[str, Any], name: str) -> dict[str, Any]:
     return config
 
 
-def migrate_facts(facts: dict[str, Any], config: dict[str, Any], version: int) -> None:
+def _migrate_facts(facts: dict[str, Any], config: dict[str, Any], version: int) -> None:
     """Before version 3, a model of images kept only hints of how they had been prepared."""
     if version > 2 or "inverted" not in facts:
         return
@@ -117,18 +114,3 @@ def migrate_params(params: dict[str, Any], config: dict[str, Any], version: int)
     objects["looks"] = np.tile(first, (*objects["layout"].shape[:2], 1))
     objects["layout"] = np.insert(objects["layout"], [objects["layout"].shape[1]], upright, axis=1)
     objects["bends"] = np.pad(objects["bends"], [(0, 0), (0, 0), (0, 1), (0, 0), (0, 0)])
-
-
-def migrate_checkpoint(arrays: Arrays, version: int) -> Arrays:
-    """Version 1 kept each image's group as floats among the parameters."""
-    if version > 1 or (groups := arrays.get("params.consistency_head.found")) is None:
-        return arrays
-    size = sum(x.size for name, x in arrays.items() if name.startswith("params."))
-    migrated = {"task_state.groups": groups.astype(np.int32)}
-    for name, array in arrays.items():
-        if name.startswith("optimizer.") and array.shape == (size,):
-            # It holds all parameters in the order of their names, and the groups came first.
-            migrated[name] = array[groups.size :]
-        elif array is not groups:
-            migrated[name] = array
-    return migrated

@@ -18,7 +18,7 @@ from scae_jax._files.atomic import replacing
 from scae_jax._files.paths import explaining_bucket, in_bucket
 from scae_jax.data._config import PATH_FIELDS, CustomDataConfig
 from scae_jax.data._own.array_files import open_arrays
-from scae_jax.runs._migrations import migrate_config, migrate_facts, migrate_params
+from scae_jax.runs._migrations import migrate_config, migrate_params
 from scae_jax.runs._tasks import parse_config
 from scae_jax.settings._code import Trust, among
 from scae_jax.tasks._base import Task
@@ -68,8 +68,7 @@ class StoredModel:
             if (version := about.pop("format_version")) > FORMAT_VERSION:
                 raise InputError(f"{path} is from a newer scae-jax. Upgrade to open it.")
             del about["made_by"]
-            migrate_facts(about, about["config"], version)
-            migrate_config(about["config"], version)
+            migrate_config(about["config"], about, version)
             nested = unflatten_dict(arrays, sep="/")
             migrate_params(nested["params"], about["config"], version)
             config, step = parse_config(about.pop("config"), among(trust, path)), about.pop("step")

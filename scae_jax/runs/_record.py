@@ -10,7 +10,7 @@ from scae_jax import InputError
 from scae_jax.data import Dataset
 from scae_jax.data._config import PATH_FIELDS
 from scae_jax.data._holding_out import copies_in
-from scae_jax.runs._migrations import migrate_config, migrate_facts
+from scae_jax.runs._migrations import migrate_config
 from scae_jax.runs._tasks import TASKS, kind_of, parse_config
 from scae_jax.settings import flatten
 from scae_jax.settings._code import Code, Trust, among, unopened
@@ -68,8 +68,7 @@ class Record:
             if stored["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{folder} is from a newer scae-jax. Upgrade to open it.")
             config = stored["config"]
-            migrate_facts(stored["data"], config, stored["format_version"])
-            migrate_config(config, stored["format_version"])
+            migrate_config(config, stored["data"], stored["format_version"])
             is_ours = config["task"] in TASKS  # Then fields that are newer than it are known.
             fields = fields_of(parse_config(config, unopened) if is_ours else config)
             checksums = [file["sha256"] for file in stored["data"]["files"]]

@@ -87,8 +87,8 @@ def open_run(
         data_dir = record.data_dir
     task = make_task(config, source_for(config, data, data_dir, record, trains=False), Devices())
     record.check_same_data(task)
-    state = folder.checkpoints.restore_latest(abstract_state(task, config))
-    return Run(task, state.params, int(state.step))
+    step, params = folder.latest_params(abstract_state(task, config).params)
+    return Run(task, params, step)
 
 
 def evaluate(
@@ -133,4 +133,4 @@ def _with_stored_stages(folder: RunFolder, run: Run, trust: Trust) -> Params:
     if Record.read(folder.path).is_of_this_release or not (folder.path / MODEL).is_file():
         return run.params
     stored = StoredModel.read(folder.path / MODEL, trust)
-    return stored.params if stored.step == run.step and "objects" in stored.params else run.params
+    return stored.params if stored.step == run.step and run.task.solves_stages else run.params

@@ -3,8 +3,9 @@
 import contextlib
 import hashlib
 import logging
+import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,12 @@ from flax.traverse_util import unflatten_dict
 from scae_jax import InputError
 from scae_jax._files.paths import children, copy_files, in_bucket
 from scae_jax.training import _bucket_steps, _orbax
-from scae_jax.training._step import TrainState
+from scae_jax.training._step import Params, TrainState
 
 _logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 Arrays = dict[str, np.ndarray]
-Migration = Callable[[Arrays, int], Arrays]  # From the given format version to today's.
 
 
 class _DamagedError(Exception):
@@ -31,8 +31,8 @@ class _DamagedError(Exception):
 class Checkpoints:
     """States are stored unreplicated, so any number of devices can read them."""
 
-    def __init__(self, folder: Path, migrate: Migration = lambda arrays, _: arrays) -> None:
-        self._folder, self._migrate = folder, migrate
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
 
     def steps(self) -> list[int]:
         names = {path.name for path in children(self._folder)}
@@ -60,9 +60,14 @@ class Checkpoints:
         path, arrays = self._latest()
         return _as_state(arrays, like, path)
 
-    def latest_params(self) -> tuple[int, dict[str, Any]]:
+    def latest_params(self, like: Params, without: str) -> tuple[int, Params]:
+        """Less the stage `without`. They must fit `like`, unless that is None."""
         path, arrays = self._latest()
-        return int(path.name), unflatten_dict(arrays, sep=".")["params"]
+        kept = {k: x for k, x in arrays.items() if re.match(rf"params(?!\.{without}\.)", k)}
+        tree = (
+            unflatten_dict(kept, ".") if like is None else _as_state(kept, {"params": like}, path)
+        )
+        return int(path.name), tree["params"]
 
     def _latest(self) -> tuple[Path, Arrays]:
         for path in (self._folder / str(step) for step in reversed(self.steps())):
@@ -97,13 +102,12 @@ class Checkpoints:
             stored = arrays.pop("sha256", np.zeros(0))
             if not np.array_equal(stored, _checksum(arrays)):
                 raise _DamagedError("its arrays do not match their checksum")
-        version = int(arrays.pop("format_version", 1))
-        if version > FORMAT_VERSION:
+        if arrays.pop("format_version", 1) > FORMAT_VERSION:
             raise InputError(f"{path} is from a newer scae-jax. Upgrade to open it.")
-        return self._migrate(arrays, version)
+        return arrays
 
 
-def _as_state(arrays: Arrays, like: TrainState, path: Path) -> TrainState:
+def _as_state(arrays: Arrays, like: Any, path: Path) -> Any:
     wanted = _by_name(like)
     for name in wanted | arrays:
         found, needed = (list(x[name].shape) if name in x else "absent" for x in (arrays, wanted))
@@ -122,7 +126,7 @@ def _checksum(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.frombuffer(digest.digest(), np.uint8)
 
 
-def _by_name(state: TrainState) -> dict[str, Any]:
+def _by_name(state: Any) -> dict[str, Any]:
     return {
         jax.tree_util.keystr(path, simple=True, separator="."): leaf
         for path, leaf in jax.tree.leaves_with_path(state)

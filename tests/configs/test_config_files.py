@@ -42,10 +42,6 @@ def test_shipped_configs_load_from_anywhere_and_survive_storage(name):
 
 
 def test_controls_differ_from_their_recipes_only_in_the_capsules():
-    recipe, control = (read_config(f"configs/mnist_fast.py{x}") for x in ("", ":control"))
-    assert dataclasses.replace(control, loss=recipe.loss) == recipe
-    assert not any(vars(control.loss).values())
-
     recipe, unrouted, cnn = (
         read_config(f"configs/em_smallnorb_fast.py{x}") for x in ("", ":one_iteration", ":cnn")
     )

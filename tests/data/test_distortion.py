@@ -6,18 +6,16 @@ import pytest
 
 from scae_jax import data
 from scae_jax.data._affine import random_affine
-from scae_jax.data._distortion import UNDISTORTED, Distortion
+from scae_jax.data._distortion import Distortion
 from tests.helpers import assert_close
 
-NONE = dataclasses.asdict(UNDISTORTED)
+NONE = dataclasses.asdict(Distortion())
 PHOTO = np.random.default_rng(0).random((12, 16, 3), np.float32)
 KEYS = jax.random.split(jax.random.key(0), 64)
 
 
 def views(image=PHOTO, **settings):
-    return np.asarray(
-        jax.jit(jax.vmap(Distortion(**NONE | settings).apply, (None, 0)))(image, KEYS)
-    )
+    return np.asarray(jax.jit(jax.vmap(Distortion(**settings).apply, (None, 0)))(image, KEYS))
 
 
 def test_no_distortion_changes_nothing():

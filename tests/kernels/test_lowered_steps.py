@@ -14,7 +14,6 @@ from scae_jax import InputError
 from scae_jax.training import Devices
 from scae_jax.training._trainer import Trainer, abstract_state, initial_state
 from tests.helpers import (
-    CONSISTENT,
     ON_HARDWARE,
     TINY,
     assert_close,
@@ -59,14 +58,6 @@ def test_tf32_rounds_only_convolutions(task):
     for operation, precision in (("convolution", "HIGH"), ("dot_general", "HIGHEST")):
         lines = "".join(re.findall(rf"stablehlo\.{operation}.*", program))
         assert set(re.findall("DEFAULT|HIGHEST|HIGH", lines)) == {precision}
-
-
-@pytest.mark.slow
-def test_the_consistency_step_gathers_nothing_and_blurs_in_full_precision():
-    program = lowered("scae", "float32", "tpu", f"{CONSISTENT} consistency.distortion.blur=1")
-    assert "all_reduce" in program
-    assert "all_gather" not in program
-    assert all("HIGHEST" in line for line in re.findall(r"stablehlo\.dot_general.*", program))
 
 
 def losses(task, settings):

@@ -11,10 +11,9 @@ import numpy as np
 
 import scae_jax
 from experiments import train
-from tests.helpers import CONSISTENT, TINY, tiny_arguments
+from tests.helpers import TINY, tiny_arguments
 
 KINDS = {task: (task, "") for task in TINY} | {
-    "consistency": ("scae", CONSISTENT),
     "search": ("constellation", "search_shapes=3"),
 }
 

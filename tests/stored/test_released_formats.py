@@ -15,8 +15,6 @@ from scae_jax.cli._overrides import command_of, read_config
 from scae_jax.runs import open_run
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._record import Record, fields_of
-from scae_jax.training import _orbax
-from scae_jax.training._trainer import abstract_state
 from tests import run_files as runs
 from tests.helpers import TINY, assert_close, flags, tiny_arguments, tiny_config
 from tests.stored.make import KINDS
@@ -29,7 +27,7 @@ def named(folder):
 
 
 @pytest.mark.parametrize(
-    "folder", [run for run in RUNS if KINDS[run.name][0] != "constellation"], ids=named
+    "folder", [run for run in RUNS if run.with_suffix(".npz").exists()], ids=named
 )
 def test_models_give_the_same_answers_and_checkpoints_hold_them(folder):
     model, images = (
@@ -45,7 +43,11 @@ def test_models_give_the_same_answers_and_checkpoints_hold_them(folder):
 
 @pytest.mark.parametrize(
     "folder",
-    [pytest.param(run, marks=[pytest.mark.slow] * (run.name != "cnn")) for run in RUNS],
+    [
+        pytest.param(run, marks=[pytest.mark.slow] * (run.name != "cnn"))
+        for run in RUNS
+        if run.name in KINDS
+    ],
     ids=named,
 )
 def test_runs_continue(folder):
@@ -109,33 +111,26 @@ def test_the_folder_alone_resumes_a_run():
     )  # It is still known as an old run.
 
 
-def test_groups_move_from_the_parameters_to_the_state():
-    folder = Path(__file__).parent / "version_1/consistency"
-    before = _orbax.load(folder / "checkpoints/6")
-    run = open_run(folder)
-    state = RunFolder(folder).checkpoints.restore_latest(abstract_state(run.task, run.task.config))
-    np.testing.assert_array_equal(
-        state.task_state["groups"], before["params.consistency_head.found"]
-    )
-    assert set(state.task_state["groups"].tolist()) == {-1, 0, 1, 2}
-    # The groups had no gradient, so every moment that was not 0 is still there.
-    moments = [x for name, x in sorted(before.items()) if name.startswith("optimizer") and x.ndim]
-    kept = [x for x in jax.tree.leaves(state.optimizer) if x.ndim]
-    assert [np.count_nonzero(x) for x in kept] == [np.count_nonzero(x) for x in moments] != []
+@pytest.mark.parametrize("version", [pytest.param(1, marks=pytest.mark.slow), 2])
+def test_a_run_of_the_deleted_consistency_loss_is_scored_as_before_but_not_resumed(version):
+    shutil.copytree(stored := Path(__file__).parent / f"version_{version}/consistency", "run")
+    with pytest.raises(InputError, match=r"consistency loss, which scae-jax 0\.3\.0"):
+        train.main(["--workdir=run", "--config.steps=8"])
+    assert Path("run/config.json").read_bytes() == (stored / "config.json").read_bytes()
+    assert scae_jax.runs.summarize("run").record["data"]["consistency"]["contrast"] == 1
+
+    scores, before = scae_jax.runs.evaluate("run"), runs.results(stored)
+    assert scores["squared_error"] == pytest.approx(before["squared_error"], rel=1e-3)
+    assert scores["lin_match"] == before["lin_match"]
+    Path("run/model.npz").unlink()
+    assert_close(scae_jax.load("run").params, scae_jax.load(stored).params, 0)
 
 
 @pytest.mark.parametrize(
     ("kind", "section", "changes", "task", "field", "value"),
     [
-        ("scae", "consistency", {"groupings": 2}, "scae", "consistency.group_every", None),
-        (
-            "consistency",
-            "consistency",
-            {"groupings": 2, "group_every": 0},
-            "extended_scae",
-            "consistency.group_every",
-            2,
-        ),
+        ("scae", "model", {}, "scae", "consistency.contrast", None),
+        ("consistency", "model", {}, "extended_scae", "consistency.contrast", None),
         ("em_capsules", "model", {}, "em_capsules", "model.dropout", None),
         ("em_capsules", "model", {"dropout": 0.5}, "extended_em_capsules", "model.dropout", 0.5),
         ("cnn", "model", {}, "cnn", "model.dropout", 0.5),

@@ -167,7 +167,7 @@ def test_new_objects_train_on_the_frozen_parts_of_a_shipped_model():
     shipped = scae_jax.load("mnist")
     config = shipped.config
     config.update(steps=2, batch_size=8, init_from="mnist", freeze=("part_encoder", "part_decoder"))
-    config.update(data={"validation_size": None}, consistency={"contrast": None})
+    config.data.validation_size = 0
     config.evaluation.update(affine=False, untrained_baseline=False)
     config.model.object_decoder = own.DirectVotes
     model = scae_jax.train(config, "run", data=DIGITS.images)
@@ -187,9 +187,8 @@ def test_a_shipped_config_takes_a_subclass_of_its_task():
 
     config = configs.get("svhn", task=Mine)
     assert (config.extra, config.model) == (0.5, configs.get("svhn:plain").model)
-    assert "consistency" not in config
-    with pytest.raises(InputError, match=r"sets consistency\..*subclass of ExtendedScaeTask"):
-        scae_jax.train(configs.get("mnist_fast", task=Mine), "run")
+    with pytest.raises(InputError, match=r"sets model\..*subclass of ExtendedEmTask"):
+        configs.get("em_custom", task=scae_jax.tasks.EmCapsulesTask)
 
 
 def test_the_model_of_a_constellation_run_opens():

@@ -18,7 +18,7 @@ from scae_jax.cli import _cluster
 from scae_jax.cli._cluster import detect_cluster, join_cluster
 from scae_jax.training import _hosts
 from tests import run_files as runs
-from tests.helpers import CONSISTENT, assert_close, finish, start, tiny_arguments
+from tests.helpers import assert_close, finish, start, tiny_arguments
 
 SETTINGS = "steps=12 checkpoint_every=4 eval_every=6"
 
@@ -215,12 +215,3 @@ def test_two_hosts_solve_for_objects_as_good_as_ones():
     assert train.main(tiny_arguments("whole_scae", "alone", "evaluation.max_examples=0")) == 0
     ours, alone = (runs.results(Path(name))["lin_match"] for name in ("run", "alone"))
     assert 0.4 < ours == pytest.approx(alone, abs=0.1)
-
-
-@pytest.mark.exhaustive
-def test_two_hosts_form_the_same_groups_as_one():
-    for process in two_hosts("scae", CONSISTENT):
-        finish(process)
-    assert train.main(tiny_arguments("scae", "alone", CONSISTENT)) == 0
-    assert runs.rows(Path("run"))[-1]["membership"] > 0
-    assert_same_losses("run", "alone")

@@ -17,7 +17,7 @@ from scae_jax.training._trainer import (
     abstract_state,
     initial_state,
 )
-from tests.helpers import CONSISTENT, assert_close, task_of, tiny_config
+from tests.helpers import assert_close, task_of, tiny_config
 
 BRIEF = TrainingConfig(steps=11, batch_size=8, log_every=5, eval_every=0, checkpoint_every=0)
 
@@ -53,7 +53,6 @@ def train(objective, config, devices=1, state=None):
             pytest.param(x, "", marks=pytest.mark.slow)
             for x in ("scae", "em_capsules", "constellation")
         ),
-        pytest.param("scae", CONSISTENT, marks=pytest.mark.slow, id="consistency"),
     ],
 )
 def test_four_devices_give_the_losses_of_one(task, settings):
@@ -184,7 +183,7 @@ def test_evaluation_counts_every_example_once():
 
 
 def test_labels_never_reach_unsupervised_training():
-    digits, config = data.load("digits"), tiny_config("scae", CONSISTENT)
+    digits, config = data.load("digits"), tiny_config("scae")
     examples = []
     for labels in (digits.train.labels, digits.train.labels[::-1]):
         relabelled = dataclasses.replace(digits, train=data.Split(digits.train.images, labels))
