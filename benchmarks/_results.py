@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from scae_jax._files.outputs import write_json
-from scae_jax.cli._command import output_file, positive_integer
+from scae_jax.cli._command import output_file
 from scae_jax.cli._tables import format_table
 
 DISAGREES = "disagrees with the reference"
@@ -119,3 +119,9 @@ def present(
             json_path, {"benchmark": benchmark, **machine, "memory": memory, "rows": results}
         )
     return int(not timed or any(row.problem == DISAGREES for row in rows))
+
+
+def positive_integer(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"needs a whole number of at least 1, not {text!r}")
+    return int(text)

@@ -57,7 +57,7 @@ def main(arguments: list[str]) -> None:
         for key in keys
     ]
 
-    from scae_jax.plots._timings import timings  # Late, so that --help answers at once.
+    from benchmarks._timings_figure import timings  # Late, so that --help answers at once.
 
     series = {name: [times.get(key) for key in keys] for name, times in machines.items()}
     save_figure(plot, timings(keys, series))

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from benchmarks._measure import Case, run_cases
-from benchmarks._results import add_common_flags, apply_preset
+from benchmarks._results import add_common_flags, apply_preset, positive_integer
 from scae_jax import geometry, ops
-from scae_jax.cli._command import make_parser, positive_integer, run_command
+from scae_jax.cli._command import make_parser, run_command
 
 
 def _inputs(batch: int, parts: int, size: int, channels: int) -> dict[str, Any]:

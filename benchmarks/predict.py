@@ -15,9 +15,9 @@ import numpy as np
 
 from benchmarks import _predict_calls
 from benchmarks._child import in_a_child, timed_python
-from benchmarks._results import describe_machine, results_file
+from benchmarks._results import describe_machine, positive_integer, results_file
 from scae_jax._files.outputs import write_json
-from scae_jax.cli._command import make_parser, positive_integer, run_command
+from scae_jax.cli._command import make_parser, run_command
 from scae_jax.cli._tables import format_table
 
 _ESTIMATORS = {"custom": "ScaeClusterer", "em_custom": "EmCapsuleClassifier"}

@@ -13,9 +13,8 @@ from time import perf_counter
 import numpy as np
 
 from benchmarks._child import in_a_child, peak_host_bytes
-from benchmarks._results import describe_machine
+from benchmarks._results import describe_machine, positive_integer
 from scae_jax.cli import format_table, make_parser, run_command
-from scae_jax.cli._command import positive_integer
 
 _CASES = {  # An image's shape, and the number of classes.
     "usual": ((32, 32, 3), 10),

@@ -147,12 +147,12 @@ def test_an_installed_copy_trains_outside_the_checkout(tmp_path, source):
     assert "no command 'trian'" in finish(start(script, "trian", **options), status=1)
 
 
-@pytest.mark.parametrize("name", ["mnist", "smallnorb"])
+@pytest.mark.parametrize("name", ["mnist_turned", "smallnorb"])
 def test_predicting_waits_for_no_library_that_only_training_needs(name):
     program = (
         "import sys, numpy, scae_jax, scae_jax.cli._predictions;"
         f"model = scae_jax.load({name!r});"
         "model.predict(numpy.zeros((1, *model.image_shape), 'B'));"
-        "print({'matplotlib', 'orbax', 'sklearn', 'tensorboardX'} & sys.modules.keys())"
+        "print({'matplotlib', 'orbax', 'pyarrow', 'sklearn', 'tensorboardX'} & sys.modules.keys())"
     )
     assert finish(start("-c", program)).splitlines()[-1] == "set()"

@@ -152,9 +152,3 @@ def output_folder(name: str | Path) -> Path:
     except OSError as error:
         raise InputError(f"Cannot write in {path}: {error.strerror}.") from None
     return path
-
-
-def positive_integer(text: str) -> int:
-    if not text.strip().isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"needs a whole number of at least 1, not {text!r}")
-    return int(text)

@@ -37,12 +37,10 @@ def varied(config: ConfigDict, variant: Variant | str) -> ConfigDict:
 
 def _cnn_for(capsules: ConfigDict) -> ConfigDict:
     """The paper's baseline, on the same images for as long."""
-    contrast = capsules.model.get("local_contrast")
-    cnn = defaults("extended_cnn" if contrast else "cnn")
+    cnn = defaults("cnn")
     cnn.update(
         {x: capsules[x] for x in ("steps", "batch_size", "eval_every", "data", "evaluation")}
     )
     cnn.optimizer.update(name="adam", learning_rate=1e-3, schedule="cosine")
-    if contrast:
-        cnn.model.local_contrast = contrast
+    cnn.model.local_contrast = capsules.model.get("local_contrast", 0.0)
     return cnn

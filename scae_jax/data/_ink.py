@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from scae_jax import geometry
+
 _FULL = 245  # A clean drawing's strokes get at least this light.
 _FAINTEST = 6  # On a grainy paper, less than this above the grain is no ink.
 _GRAIN = 3.0  # Of the border's median distance from the paper.
@@ -53,7 +55,7 @@ def white_on_black(images: Any) -> Any:
 def _paper(images: Any) -> Any:
     """A plane through the border, for uneven light. Ink that crosses the border is left out."""
     xp, colors = images.__array_namespace__(), border(images)
-    places = np.indices(images.shape[1:3], np.float32)[:, None, :, :, None]
+    y, x = np.indices(images.shape[1:3], np.float32)[:, None, :, :, None]
     paper = _quantile(colors, 0.5)[:, None] + xp.zeros_like(images)
     for _ in range(3):
         errors = xp.abs(colors - border(paper)).max(axis=-1, keepdims=True)
@@ -62,10 +64,7 @@ def _paper(images: Any) -> Any:
         def mean(x: Any, weights: Any = weights) -> Any:
             return ((weights * border(x)).sum(axis=1) / weights.sum(axis=1))[:, None, None]
 
-        # Least squares, on directions that are made orthogonal.
-        y, x = (place - mean(place) for place in places)
-        x = x - y * mean(x * y) / (mean(y * y) + 1e-6)
-        paper = mean(images) + sum(z * mean(z * images) / (mean(z * z) + 1e-6) for z in (x, y))
+        paper = geometry.fit_plane(images, y, x, mean, 1e-6)
     return paper
 
 

@@ -1,11 +1,5 @@
 """What is ours, and not the papers'. Each subclasses a module and a task, as a user's would."""
 
-from scae_jax.extensions._cnn import (
-    ExtendedCnn,
-    ExtendedCnnConfig,
-    ExtendedCnnRunConfig,
-    ExtendedCnnTask,
-)
 from scae_jax.extensions._em_capsules import ExtendedEmCapsules, ExtendedEmConfig
 from scae_jax.extensions._em_task import ExtendedEmRunConfig, ExtendedEmTask
 from scae_jax.extensions._photographs import PhotoAppearance, PhotoPartConfig
@@ -24,10 +18,6 @@ from scae_jax.extensions._wholes.task import WholeScaeRunConfig, WholeScaeTask
 __all__ = [
     "ConstellationSearchRunConfig",
     "ConstellationSearchTask",
-    "ExtendedCnn",
-    "ExtendedCnnConfig",
-    "ExtendedCnnRunConfig",
-    "ExtendedCnnTask",
     "ExtendedEmCapsules",
     "ExtendedEmConfig",
     "ExtendedEmRunConfig",

@@ -7,11 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax.extensions._backbones.inputs import Inputs
-from scae_jax.extensions._local_contrast import even_contrast
 from scae_jax.extensions._pose_decoder import PoseDecoder
 from scae_jax.extensions._resampling import shrink, shrunk_size
 from scae_jax.extensions._residual import GroupNorm, ResidualConfig, ResidualStem
-from scae_jax.models import Capsules, EmCapsules, EmCapsulesConfig
+from scae_jax.models import Capsules, EmCapsules, EmCapsulesConfig, even_contrast
 from scae_jax.models.layers import ConvRelu, ExampleKeys, drop_features, pad_same
 from scae_jax.settings import CountOrZero, DropoutRate, NonNegative
 

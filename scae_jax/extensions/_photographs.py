@@ -12,9 +12,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from scae_jax import ops
-from scae_jax.extensions._resampling import Images, averaged, resampled
+from scae_jax.extensions._resampling import Images, averaged
 from scae_jax.models import Appearance, PartConfig, PartDecoder, PartEncoder, Parts, register_output
-from scae_jax.models.layers import ExampleKeys, einsum
+from scae_jax.models.layers import ExampleKeys, einsum, resampled
 from scae_jax.settings import CountOrZero, NonNegative
 
 _CELLS = 8  # Along each side of the grid from which the background is read.

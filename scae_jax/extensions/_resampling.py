@@ -2,12 +2,12 @@
 
 import math
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from PIL import Image
 
-from scae_jax.models.layers import einsum
+from scae_jax.models.layers import gaussian as gaussian
+from scae_jax.models.layers import resampled
 
 Images = Float[Array, "B H W C"]
 
@@ -32,19 +32,6 @@ def averaged(images: Images, height: int, width: int) -> Images:
         return np.diff(np.clip(edges - np.arange(old), 0, 1), axis=0) * new / old
 
     return resampled(images, shares(height, images.shape[1]), shares(width, images.shape[2]))
-
-
-def resampled(images: Images, down: np.ndarray, across: np.ndarray) -> Images:
-    rows = einsum("hy,byxc->bhxc", jnp.asarray(down, images.dtype), images)
-    return einsum("wx,bhxc->bhwc", jnp.asarray(across, images.dtype), rows)
-
-
-def gaussian(size: int, deviation: float) -> np.ndarray:
-    """The matrix that blurs a line of pixels."""
-    line = np.arange(size)
-    weights = np.exp(-0.5 * ((line[:, None] - line) / deviation) ** 2)
-    weights[weights < 1e-6] = 0  # Denormal numbers are slow.
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 def scaling(new: int, old: int, resample: int | None) -> np.ndarray:

@@ -1,11 +1,14 @@
 """Two-dimensional poses: 2x3 affine matrices that act on (x, y, 1)."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from scae_jax.geometry import _entries as entries
 
-__all__ = ["compose", "invert", "pose_from_params"]
+__all__ = ["compose", "fit_plane", "invert", "pose_from_params"]
 
 
 def pose_from_params(
@@ -52,3 +55,19 @@ def invert(pose: Float[Array, "*batch 2 3"]) -> Float[Array, "*batch 2 3"]:
     [-3.0, -2.0]
     """
     return entries.join(entries.invert(entries.split(pose)))
+
+
+def fit_plane(values: Any, y: Any, x: Any, mean: Callable[[Any], Any], ridge: float) -> Any:
+    """The plane over the places (y, x) with the least `mean` squared distance from `values`.
+
+    The arrays are NumPy's or JAX's, and `mean` may weigh them. `ridge` penalises squared slopes.
+
+    >>> y, x = jnp.indices((2, 2))
+    >>> fit_plane(4 * x * y, y, x, jnp.mean, 0).tolist()
+    [[-1.0, 1.0], [1.0, 3.0]]
+    """
+    y, x = y - mean(y), x - mean(x)
+    lean = mean(x * y) / (mean(y * y) + ridge)
+    x = x - lean * y  # Now the two slopes are independent.
+    down = y * mean(y * values) / (mean(y * y) + ridge)
+    return mean(values) + down + x * mean(x * values) / (mean(x * x) + ridge * (1 + lean**2))

@@ -1,7 +1,5 @@
 """The arguments of the template mixture, checked and in the form its implementations take."""
 
-from typing import Any
-
 import flax.struct
 import jax.numpy as jnp
 import numpy as np
@@ -19,7 +17,7 @@ class Scene(flax.struct.PyTreeNode):
     A pixel has G sets of mixing weights: one with `alpha`, one per channel with `temperature`.
     """
 
-    templates: Float[Array, "M h w C"]
+    templates: Float[Array, "M h w C"]  # Or [B, M, h, w, C], which kernels do not take.
     alpha: Float[Array, "M h w"] | None
     temperature: Float[Array, ""] | None
     to_template: Float[Array, "B M 2 3"]  # From image coordinates to template (column, row).
@@ -29,16 +27,22 @@ class Scene(flax.struct.PyTreeNode):
     background_logit: Float[Array, " G"]
 
     @property
-    def planes(self) -> Float[Array, "M h w P"]:
+    def has_own_templates(self) -> bool:
+        return self.templates.ndim == 5
+
+    @property
+    def axes(self) -> "Scene":
+        """Where each array has its examples, as for `jax.vmap`."""
+        own = ["to_template", "log_presence", "color"]
+        own += ["templates", "alpha"] * self.has_own_templates
+        return self.replace(**{name: 0 if name in own else None for name in vars(self)})
+
+    @property
+    def planes(self) -> Float[Array, "*B M h w P"]:
         """Everything that is sampled: the channels, then alpha if there is one."""
         if self.alpha is None:
             return self.templates
         return jnp.concatenate([self.templates, self.alpha[..., None]], axis=-1)
-
-
-_AXES: dict[str, Any] = dict.fromkeys(Scene.__dataclass_fields__)
-_AXES |= {"to_template": 0, "log_presence": 0, "color": 0}
-EXAMPLE_AXES = Scene(**_AXES)  # As `vmap` takes them.
 
 
 def make_scene(
@@ -55,8 +59,8 @@ def make_scene(
         raise ValueError("Give either alpha, or alpha=None and a temperature (tied alpha).")
     logit_per_channel = alpha is None and jnp.ndim(background_logit) == 1
     sizes = check_shapes(
-        templates=(templates, "M h w C"),
-        alpha=(alpha, "M h w"),
+        templates=(templates, "B " * (jnp.ndim(templates) == 5) + "M h w C"),
+        alpha=(alpha, "B " * (alpha is not None and jnp.ndim(alpha) == 4) + "M h w"),
         pose=(pose, "B M 2 3"),
         presence=(presence, "B M"),
         color=(color, "B M C"),
@@ -64,6 +68,10 @@ def make_scene(
         background_logit=(background_logit, "C" if logit_per_channel else ""),
         temperature=(temperature, ""),
     )
+    if alpha is not None:  # Either may be each image's own.
+        shape = jnp.broadcast_shapes(jnp.shape(templates)[:-1], jnp.shape(alpha))
+        templates = jnp.broadcast_to(templates, (*shape, sizes["C"]))
+        alpha = jnp.broadcast_to(alpha, shape)
     half_width, half_height = (sizes["w"] - 1) / 2, (sizes["h"] - 1) / 2
     to_pixels = jnp.array(
         [[[[half_width, 0, half_width], [0, half_height, half_height]]]], jnp.float32

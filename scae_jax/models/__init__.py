@@ -23,6 +23,7 @@ from scae_jax.models._constellation import (
     ConstellationOutput,
 )
 from scae_jax.models._em_capsules import EmCapsules, EmCapsulesConfig
+from scae_jax.models._local_contrast import even_contrast
 from scae_jax.models._object_decoder import ObjectConfig, ObjectDecoder
 from scae_jax.models._object_encoder import ObjectEncoder, ObjectEncoderConfig
 from scae_jax.models._part_autoencoder import (
@@ -68,6 +69,7 @@ __all__ = [
     "ScaeOutput",
     "check_images",
     "constellation_loss",
+    "even_contrast",
     "image_excess",
     "layers",
     "margin_loss",

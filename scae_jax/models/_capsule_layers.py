@@ -57,6 +57,8 @@ class RoutingConfig(Settings):
     sharpness: Positive = 4.0  # How steeply an activation follows the agreement of its votes.
     weight_deviation: Positive = 0.5  # The deviation of the first weights, for 4x4 poses.
     vector_poses: bool = False  # Treats a pose as a vector, as in the paper's ablation.
+    # Dynamic routing has no bias, scales no votes, and shares a child among all its windows.
+    bare: bool = False
     function: OwnCode = None  # A routing of your own, in place of `kind`.
 
     @property
@@ -131,7 +133,7 @@ def _route(
         arguments = _em_arguments(layer, config, parents, even_share, math.isqrt(entries))
         routed = (em_routed if is_watched(layer) else solve)(votes, make_costs(**arguments))
     else:
-        fields = config.kind, config.iterations, config.min_variance, voters
+        fields = config.kind, config.iterations, config.min_variance, voters, config.bare
         routed = Router(*fields, name="router")(votes)
     if is_watched(layer):
         layer.sow("routing", "routed", (routed, votes.activation))

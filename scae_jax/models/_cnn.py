@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from scae_jax.models._local_contrast import even_contrast
 from scae_jax.models.layers import ConvRelu, ExampleKeys, dense, drop_features, pad_same
-from scae_jax.settings import Count, DropoutRate, Settings
+from scae_jax.settings import Count, DropoutRate, NonNegative, Settings
 
 
 class CnnConfig(Settings):
@@ -15,6 +16,8 @@ class CnnConfig(Settings):
     hidden: Count = 1024  # The width of the dense layer.
     # The share of that layer's units that training drops.
     dropout: DropoutRate = 0.5
+    # Evens out brightness and contrast within about so many pixels first, which is our extension.
+    local_contrast: NonNegative = 0.0
 
 
 class Cnn(nn.Module):
@@ -30,7 +33,7 @@ class Cnn(nn.Module):
     def __call__(
         self, x: Float[Array, "B H W C"], keys: ExampleKeys | None = None
     ) -> Float[Array, "B classes"]:
-        x = x.astype(self.dtype)
+        x = even_contrast(x, self.config.local_contrast).astype(self.dtype)
         for layer, channels in enumerate(self.config.channels):
             conv = ConvRelu(channels, 5, 1, self.implementation, self.tf32, name=f"conv_{layer}")
             x = _max_pool(conv(pad_same(x, 5, 1)))

@@ -108,8 +108,8 @@ def _receptive_field(strides: tuple[int, ...]) -> int:
 class Appearance(flax.struct.PyTreeNode):
     """What parts look like, wherever they are put. `log_prob` is equations 8 to 10."""
 
-    templates: Float[Array, "M h w C"]
-    alpha: Float[Array, "M h w"] | None
+    templates: Float[Array, "*B M h w C"]  # With the axis B, each image has its own.
+    alpha: Float[Array, "*B M h w"] | None  # The logits of their opacity.
     temperature: Float[Array, ""] | None
     color: Float[Array, "B M C"]
     background: Float[Array, " C"]

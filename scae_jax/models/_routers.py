@@ -16,6 +16,7 @@ class Router(nn.Module):
     iterations: int
     min_variance: float
     voters: int  # The children with weights of their own. In a class layer, positions share them.
+    bare: bool
 
     @nn.compact
     def __call__(self, votes: ops.Votes) -> ops.Routed:
@@ -27,6 +28,9 @@ class Router(nn.Module):
 
     def _dynamic(self, votes: ops.Votes) -> ops.Routed:
         *_, children, parents, entries = votes.shape
+        if self.bare:
+            bias = jnp.zeros((parents, entries))
+            return ops.dynamic_routing(votes, bias, iterations=self.iterations, across_windows=True)
         # So that unrelated votes sum to a length near 1, where the squash has a slope.
         scaled = _scaled(votes, 2 * parents / math.sqrt(children * entries))
         bias = self.param("bias", _zeros, (parents, entries))

@@ -118,7 +118,8 @@ class Scae(nn.Module):
         # The objects reach the part encoder only through the special features.
         pose = stop_gradient(parts.pose).reshape(*parts.presence.shape, 6)
         presence = stop_gradient(parts.presence)
-        colored = stop_gradient(appearance.templates[None] * appearance.color[:, :, None, None])
+        templates = appearance.templates.reshape(-1, *appearance.templates.shape[-4:])
+        colored = stop_gradient(templates * appearance.color[:, :, None, None])
         looks = colored.reshape(*pose.shape[:2], -1)
         inputs = jnp.concatenate([pose, 1 - presence[..., None], parts.features, looks], axis=-1)
         encoded = self.find_objects(inputs, presence)

@@ -7,6 +7,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Key
 
 from scae_jax.kernels.numerics import full_precision
@@ -22,7 +23,9 @@ __all__ = [
     "dense",
     "drop_features",
     "einsum",
+    "gaussian",
     "pad_same",
+    "resampled",
     "stage",
 ]
 
@@ -94,6 +97,20 @@ def pad_same(images: Array, window: int, stride: int, axes: int = 2) -> Array:
     """Pads so that a VALID convolution gives what a SAME one would."""
     down, across = ((n - 1) // stride * stride + window - n for n in images.shape[1:3])
     return _pad_evenly(images, [down * (axes - 1), across])
+
+
+def resampled(images: Array, down: np.ndarray, across: np.ndarray) -> Array:
+    """[B, H, W, C] images, with a matrix applied along each of their two axes."""
+    rows = einsum("hy,byxc->bhxc", jnp.asarray(down, images.dtype), images)
+    return einsum("wx,bhxc->bhwc", jnp.asarray(across, images.dtype), rows)
+
+
+def gaussian(size: int, deviation: float) -> np.ndarray:
+    """The matrix that blurs a line of pixels."""
+    line = np.arange(size)
+    weights = np.exp(-0.5 * ((line[:, None] - line) / deviation) ** 2)
+    weights[weights < 1e-6] = 0  # Denormal numbers are slow.
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 class ConvRelu(nn.Module):

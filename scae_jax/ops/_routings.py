@@ -15,7 +15,9 @@ from scae_jax.kernels.shapes import check_shapes
 from scae_jax.ops._votes import Routed, Votes
 
 
-def dynamic_routing(votes: Votes, bias: Float[Array, "J D"], *, iterations: int = 3) -> Routed:
+def dynamic_routing(
+    votes: Votes, bias: Float[Array, "J D"], *, iterations: int = 3, across_windows: bool = False
+) -> Routed:
     """Procedure 1 of Sabour, Frosst and Hinton (2017), with the bias of their code.
 
     A child's activation stands for its length. With logits b that start at 0:
@@ -24,6 +26,8 @@ def dynamic_routing(votes: Votes, bias: Float[Array, "J D"], *, iterations: int 
         s_j = sum_i c_ij a_i V_ij + bias_j
         v_j = s_j |s_j| / (1 + |s_j|^2), and its length is the activation
         b_ij += a_i V_ij . v_j
+
+    With `across_windows`, j runs over the parents of every window that holds the child.
 
     >>> from scae_jax.ops import class_votes
     >>> ones = jnp.ones((1, 1, 1, 1, 2, 2)), jnp.ones((1, 1, 1, 1))
@@ -34,8 +38,10 @@ def dynamic_routing(votes: Votes, bias: Float[Array, "J D"], *, iterations: int 
     activation, logits = votes.activation[..., None], _no_logits(votes)
     for _ in range(iterations):
         assignments = _assigned(logits, votes)
+        if across_windows:
+            assignments = votes.softmax(jnp.broadcast_to(logits, assignments.shape))
         total = votes.sum_over_children(assignments * activation) + bias[None, None]
-        squared = jnp.square(total).sum(axis=-1) + 1e-12
+        squared = jnp.square(total).sum(axis=-1) + (1e-9 if across_windows else 1e-12)
         pose = total * (jnp.sqrt(squared) / (1 + squared))[..., None]
         logits += activation * votes.sum_over_entries(pose)
     return Routed(pose, squared / (1 + squared), assignments)

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 from scae_jax.kernels.cpu import mixture as cpu
 from scae_jax.kernels.cuda import mixture as gpu
 from scae_jax.kernels.dispatch import dispatch
-from scae_jax.kernels.scene import EXAMPLE_AXES, Scene, make_scene, template_coordinates
+from scae_jax.kernels.scene import Scene, make_scene, template_coordinates
 from scae_jax.kernels.shapes import check_shapes
 from scae_jax.kernels.sharding import by_shares
 from scae_jax.kernels.tpu import mixture as tpu
@@ -47,7 +47,7 @@ def template_mixture_log_prob(
     As in their code, the background is one more component, and equation 9 has exp(alpha) where the
     paper has alpha. `pose` maps template to image coordinates, which both run from -1 to 1 between
     the centres of their first and last pixels. Templates and alpha are sampled bilinearly, with
-    zeros outside.
+    zeros outside. With a leading axis B they are each image's own, and `xla` stands in for kernels.
 
     For tied alpha, pass `alpha=None` and a `temperature`: each channel's logit is then
     color x template / temperature, and `background_logit` may have one value per channel.
@@ -64,8 +64,9 @@ def template_mixture_log_prob(
     )
     check_shapes(color=(color, "B M C"), image=(image, "B H W C"), sigma=(sigma, ""))
     image, sigma = jnp.asarray(image, jnp.float32), jnp.asarray(sigma, jnp.float32)
-    arrays, axes = (image, scene, sigma), (0, EXAMPLE_AXES, None)
-    return dispatch("template_mixture", _IMPLEMENTATIONS, implementation, *arrays, axes=axes)
+    arrays, axes = (image, scene, sigma), (0, scene.axes, None)
+    ways = _PLAIN if scene.has_own_templates else _IMPLEMENTATIONS
+    return dispatch("template_mixture", ways, implementation, *arrays, axes=axes)
 
 
 def _components(
@@ -77,8 +78,8 @@ def _components(
 
     sample = functools.partial(map_coordinates, order=1, mode="constant", cval=0.0)
     over_planes = jax.vmap(sample, in_axes=(-1, None), out_axes=-1)
-    over_parts = jax.vmap(over_planes, in_axes=(0, 1), out_axes=1)
-    sampled = over_parts(scene.planes, (row, column)).reshape(batch, parts, height, width, -1)
+    over_images = jax.vmap(jax.vmap(over_planes), in_axes=(scene.axes.templates, 0))
+    sampled = over_images(scene.planes, (row, column)).reshape(batch, parts, height, width, -1)
 
     means = scene.color[:, :, None, None] * sampled[..., :channels]
     logits = sampled[..., channels:] if scene.temperature is None else means / scene.temperature
@@ -99,8 +100,8 @@ def _log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Flo
     return jax.nn.logsumexp(joint, axis=1).sum(axis=(1, 2, 3))
 
 
-_IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {"reference": _log_prob, "xla": xla.log_prob}
-_IMPLEMENTATIONS |= {"cpu": cpu.log_prob, "gpu": gpu.log_prob, "tpu": tpu.log_prob}
+_PLAIN: dict[str, Callable[..., Any]] = {"reference": _log_prob, "xla": xla.log_prob}
+_IMPLEMENTATIONS = dict(_PLAIN, cpu=cpu.log_prob, gpu=gpu.log_prob, tpu=tpu.log_prob)
 
 
 class Rendering(flax.struct.PyTreeNode):
@@ -138,7 +139,7 @@ def render_templates(
     scene = make_scene(
         templates, alpha, pose, presence, color, background, background_logit, temperature
     )
-    return by_shares(functools.partial(_render, image_size), (scene,), (EXAMPLE_AXES,))
+    return by_shares(functools.partial(_render, image_size), (scene,), (scene.axes,))
 
 
 def _render(image_size: tuple[int, int], scene: Scene) -> Rendering:

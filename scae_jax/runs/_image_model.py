@@ -45,7 +45,8 @@ class ImageModel(Model, abc.ABC):
         super().__init__(stored)
         self._maps: dict[str, ExampleMap] = {}
         module, blank = self._module, np.zeros((1, *self.image_shape), np.uint8)
-        wanted = jax.eval_shape(lambda: module.init(jax.random.key(0), self._inputs(blank)))
+        init = functools.partial(module.init_with_output, jax.random.key(0))
+        self._output_shapes, wanted = jax.eval_shape(lambda: init(self._inputs(blank)))
         if shapes_of(stored.params) != shapes_of(wanted["params"]):
             raise InputError("The model is damaged: its parameters do not fit its settings.")
 

@@ -10,16 +10,15 @@ from scae_jax.data._preparation import Polarity, Preparation
 from scae_jax.data._ranges import BYTES, Range
 from scae_jax.runs._tasks import extension_of
 
-_OF_EM = [
-    f"model.{x}" for x in ("extra_convolutions", "norm_groups", "dropout", "resolution", "decoder")
-]
+_STEM = "extra_convolutions", "norm_groups", "dropout", "resolution", "local_contrast"
+_OF_EM = [f"model.{x}" for x in (*_STEM, "decoder")]
 # The fields that have moved to our extensions, with the values that turned them off.
 _OURS: dict[str, Any] = {
     "search_shapes": 0,
     "model.encoder.most_present": 0,
     "model.parts.background": "flat",
     **{f"model.parts.{x}": 0 for x in ("standardize", "transparent", "anchored", "resolution")},
-    **dict.fromkeys(("model.local_contrast", *_OF_EM), 0),
+    **dict.fromkeys(_OF_EM, 0),
 }
 # How our objects measured an image before version 4. Later defaults must not reach those models.
 _FIRST_MEASURES = {
@@ -38,6 +37,10 @@ def migrate_config(config: dict[str, Any], facts: dict[str, Any], version: int) 
     if "least_support" in config.get("consistency", ()):  # A loss, which shaped only the training.
         loss = config.pop("consistency")
         facts |= {"consistency": loss} if loss.get("contrast") else {}
+    config["task"] = "cnn" if config["task"] == "extended_cnn" else config["task"]
+    routing = _section(config, "model.routing.function")
+    if routing.get("function") == "experiments.dynamic_routing:route":
+        routing.update(function=None, kind="dynamic", bare=True)
     if version < 4 and "spare" in config.get("model", {}).get("objects", ()):
         del config["model"]["objects"]["spare"]
         config["model"]["objects"].update(turns="no", mirrors="no")
@@ -72,7 +75,7 @@ def migrate_config(config: dict[str, Any], facts: dict[str, Any], version: int) 
 
 def _section(config: dict[str, Any], name: str) -> dict[str, Any]:
     for part in name.split(".")[:-1]:
-        config = config.get(part, {})
+        config = config[part] if isinstance(config.get(part), dict) else {}
     return config
 
 

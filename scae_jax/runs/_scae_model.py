@@ -14,6 +14,7 @@ from scae_jax.data._dataset import sample_rows
 from scae_jax.evaluation._clustering import fit_centres, nearest_centre
 from scae_jax.runs._image_model import ImageModel
 from scae_jax.runs._model_file import StoredModel
+from scae_jax.runs._record import fields_of
 from scae_jax.runs._segmentation import owners
 from scae_jax.tasks._clustering import USUAL_CLUSTERS
 from scae_jax.tasks._scae_figures import Seen, cluster_figures, part_figures
@@ -57,9 +58,8 @@ class ScaeModel(ImageModel):
 
     def __init__(self, stored: StoredModel) -> None:
         super().__init__(stored)
-        objects = stored.facts.get("clusters") or stored.config.model.objects.count
-        self._objects: int = objects
-        if stored.centres is not None and stored.centres.shape[1:] != (objects,):
+        self._objects: int = self._output_shapes.mixture.posterior.shape[-1]
+        if stored.centres is not None and stored.centres.shape[1:] != (self._objects,):
             raise InputError("The model is damaged: its cluster centres do not fit its objects.")
 
     @property
@@ -81,9 +81,9 @@ class ScaeModel(ImageModel):
     ) -> Self:
         """Other parameters need other centres: give them, or `images` to fit them on."""
         model = self if params is None else super().replace(params=params)
-        facts = self._stored.facts
-        if centres is None and "clusters" in facts:  # Its objects are its clusters.
-            return model
+        facts, own = self._stored.facts, self._stored.centres
+        if centres is None and own is not None and np.array_equal(own, np.eye(self._objects)):
+            return model  # Its objects are its clusters.
         if centres is None and images is not None:
             count = self._stored.config.clusters or len(facts["class_names"]) or USUAL_CLUSTERS
             centres = fit_centres(model.transform(images), count)
@@ -137,7 +137,7 @@ class ScaeModel(ImageModel):
         return parts | {"presences": presences, "predictions": distances.argmin(axis=1)}
 
     def _owners(self, output: Any) -> tuple[Array, ...]:
-        found = owners(output, self._stored.config.model.parts.sigma)
+        found = owners(output, fields_of(self._stored.config).get("model.parts.sigma", 1.0))
         return tuple(x.astype(jnp.int16) for x in found)
 
     def _details(self, images: np.ndarray) -> dict[str, np.ndarray]:

@@ -23,7 +23,6 @@ TASKS: dict[str, type[Task[Any]]] = {
     "extended_scae": extensions.ExtendedScaeTask,
     "extended_constellation": extensions.ConstellationSearchTask,
     "extended_em_capsules": extensions.ExtendedEmTask,
-    "extended_cnn": extensions.ExtendedCnnTask,
     "pooled": extensions.PooledTask,
 }
 

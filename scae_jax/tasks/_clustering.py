@@ -26,7 +26,7 @@ from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Tas
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._scae_figures import Seen, cluster_figures, compile_drawing, part_figures
 from scae_jax.training._devices import Devices, ExampleMap
-from scae_jax.training._step import Params, example_keys
+from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
 
 USUAL_CLUSTERS = 10
 _RENDERED, _OBJECT_EXAMPLES, _RIVAL_EXAMPLES, _STABILITY_EXAMPLES = 48, 2000, 10_000, 1000
@@ -54,8 +54,12 @@ Config = TypeVar("Config", bound=ClusteringRunConfig)
 
 
 class ClusteringTask(Task[Config]):
-    """For a module that returns a `ScaeOutput`. Labels, if there are any, only score it."""
+    """Clusters images by their objects' presences. Labels, if there are any, only score it.
 
+    A subclass needs only `make_module`, whose module maps images and keys to a `ScaeOutput`.
+    """
+
+    config_class: ClassVar[type[RunConfig]] = ClusteringRunConfig
     kind, unit = "scae", "images"
     model_class: ClassVar[str | type] = "scae_jax:ScaeModel"
     presence_kinds: ClassVar[tuple[str, ...]] = ("posterior",)
@@ -85,6 +89,29 @@ class ClusteringTask(Task[Config]):
         """What `monitor` fits on, and what it scores."""
         limit = self.config.evaluation.max_examples
         return [split.at_most(limit) for split in self.splits.for_monitoring()]
+
+    @property
+    def examples(self) -> Mapping[str, np.ndarray]:
+        return {"image": self.splits.train.images}  # No labels.
+
+    def init(self, key: Array) -> Params:
+        image = self.config.data.prepare(jax.numpy.asarray(self.splits.train.images[0]), None)
+        return self.module.init(key, image[None])["params"]
+
+    def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
+        data_keys, noise_keys = jax.vmap(jax.random.split, out_axes=1)(step.keys)
+        images = jax.vmap(self.config.data.prepare)(batch["image"], data_keys)
+        return self.loss_of_output(self.apply(params, images, noise_keys), params, batch, step)
+
+    def loss_of_output(
+        self, output: ScaeOutput, params: Params, batch: Batch, step: Step
+    ) -> tuple[Array, Metrics]:
+        """By default, the negative log-likelihood of the images and of their parts' poses."""
+        loss = -(output.image_log_prob + output.mixture.log_prob).mean()
+        return loss, {"image_excess": output.image_excess.mean()}
+
+    def exported(self, params: Params) -> Params:
+        return self.solved(params, self.splits.train)
 
     def solved(self, params: Params, images: Split) -> Params:
         """With any stages that are solved for on these training images, and not learned."""

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, TypeVar
 
 import flax.linen as nn
-import jax
 import numpy as np
 from jaxtyping import Array
 
@@ -54,23 +53,9 @@ class ScaeTask(ClusteringTask[Config]):
     def make_module(cls, config: Config, facts: Mapping[str, Any]) -> nn.Module:
         return cls.module_class(config.model, **config.image_module_options)
 
-    @property
-    def examples(self) -> Mapping[str, np.ndarray]:
-        return {"image": self.splits.train.images}  # No labels.
-
-    def init(self, key: Array) -> Params:
-        image = self.config.data.prepare(jax.numpy.asarray(self.splits.train.images[0]), None)
-        return self.module.init(key, image[None])["params"]
-
-    def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
-        data_keys, noise_keys = jax.vmap(jax.random.split, out_axes=1)(step.keys)
-        images = jax.vmap(self.config.data.prepare)(batch["image"], data_keys)
-        return self.loss_of_output(self.apply(params, images, noise_keys), params, batch, step)
-
     def loss_of_output(
         self, output: ScaeOutput, params: Params, batch: Batch, step: Step
     ) -> tuple[Array, Metrics]:
-        """Override this to add a term to the loss."""
         weights = self.config.loss
         loss, terms = scae_loss(output, weights, classes=self.clusters, axis_name=step.axis_name)
         if self.config.curriculum.within_until:

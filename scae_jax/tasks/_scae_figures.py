@@ -30,33 +30,29 @@ class Seen(flax.struct.PyTreeNode):
 
     input: Any
     target: Any
-    color: Any
+    looks: Any  # The fields of the appearance that differ between images, by name.
     pose: Any
     presence: Any
     winner: Any  # Each part's object.
     vote: Any  # That object's vote for the part's pose.
-    shading: Any  # What else the appearance holds for each image, by name.
     objects: Any  # Their posterior presences.
     frame: Any  # From an upright object to the image, if the model infers that.
 
     @classmethod
     def of(cls, inputs: jax.Array, output: ScaeOutput) -> "Seen":
-        look, parts = output.appearance, output.parts
+        looks, parts = _own_fields(output.appearance), output.parts
         found = parts.pose, parts.presence, output.mixture.winner, output.predicted_pose
-        return cls(
-            inputs,
-            output.target,
-            look.color,
-            *found,
-            {"corners": look.corners} if hasattr(look, "corners") else {},
-            output.posterior_presence,
-            getattr(output, "frame", None),
-        )
+        objects = output.posterior_presence, getattr(output, "frame", None)
+        return cls(inputs, output.target, looks, *found, *objects)
 
     @staticmethod
     def most(images: np.ndarray, count: int) -> int:
         """So many of these images, or fewer if they are large."""
         return int(np.clip(_MOST_PIXELS // math.prod(images.shape[1:3]), _OUTLINED, count))
+
+    @property
+    def of_parts(self) -> dict[str, Any]:
+        return {name: x for name, x in self.looks.items() if name != "corners"}
 
     def first(self, count: int) -> "Seen":
         first: Seen = jax.tree.map(lambda x: x[:count], self)
@@ -64,8 +60,7 @@ class Seen(flax.struct.PyTreeNode):
 
     def redrawn(self, look: Appearance, pose: np.ndarray) -> np.ndarray:
         """With its parts in these poses. Of `look`, only what all images share is used."""
-        own = {"color": self.color, **self.shading}
-        return _drawn(look, self.input.shape[1:3], pose, self.presence, own)[0]
+        return _drawn(look, self.input.shape[1:3], pose, self.presence, self.looks)[0]
 
     def squared_error(self, look: Appearance) -> float:
         """Of the parts' mean reconstruction."""
@@ -78,11 +73,16 @@ class Seen(flax.struct.PyTreeNode):
         return variance_explained(first.target, first.redrawn(look, first.vote))
 
 
+def _own_fields(look: Appearance) -> dict[str, Any]:
+    ranks = {"color": 3, "corners": 4, "templates": 5, "alpha": 4}  # With an axis of images.
+    return {name: x for name, x in vars(look).items() if np.ndim(x) == ranks.get(name)}
+
+
 def _drawn(
     look: Appearance, size: tuple[int, ...], pose: Any, presence: Any, own: dict[str, Any]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each mean image, and what each part adds to it. `own` has each image's fields of `look`."""
-    shared = look.replace(**dict.fromkeys(vars(look).keys() & {"color", "corners"}))
+    shared = look.replace(**dict.fromkeys(_own_fields(look)))
     rows = jax.tree.map(lambda x: np.asarray(x, np.float32), (pose, presence, own))
     drawn: tuple[np.ndarray, np.ndarray] = _renderer(size)(shared, *rows)
     return drawn
@@ -101,7 +101,7 @@ def _ink(look: Appearance, seen: Seen) -> np.ndarray:
     """What each part draws, finely enough for outlines."""
     size = seen.input.shape[1:3]
     fine = tuple(max(2, round(_DRAWN_SIDE * n / max(size))) for n in size)
-    return _drawn(look, fine, seen.pose, seen.presence, {"color": seen.color})[1]
+    return _drawn(look, fine, seen.pose, seen.presence, seen.of_parts)[1]
 
 
 @jax.jit
@@ -132,9 +132,10 @@ def part_figures(look: Appearance, seen: Seen) -> Figures:
     shares = (seen.winner[None] == numbers[:, None, None]) * seen.presence[None]
     weights = shares / (shares.sum(axis=1, keepdims=True) + 1e-9)
     votes = seen.vote if seen.frame is None else _in_frames(seen.frame, seen.vote)
-    poses, colors = (np.einsum("knm,nm...->km...", weights, x) for x in (votes, seen.color))
+    mean = functools.partial(np.einsum, "knm,nm...->km...", weights)
+    poses, looks = jax.tree.map(mean, (votes, seen.of_parts))
     presence = shares.sum(axis=1) / (shares.sum(axis=1).max(axis=1, keepdims=True) + 1e-9)
-    layouts = _drawn(look, ink.shape[2:], poses, presence, {"color": colors})[0]
+    layouts = _drawn(look, ink.shape[2:], poses, presence, looks)[0]
     best = np.argsort(-seen.objects.T[numbers], axis=1, kind="stable")[:, :_MEMBERS]
     own = [rows[has[rows].any(axis=1)] for has, rows in zip(shares, best, strict=True)]
     members = [
@@ -142,7 +143,8 @@ def part_figures(look: Appearance, seen: Seen) -> Figures:
     ]
     yield "objects", _objects.layouts(layouts, members, numbers)
 
-    yield "templates", _images.templates(*jax.device_get((look.templates, look.alpha)))
+    usual = jax.device_get(look).replace(**{k: x.mean(axis=0) for k, x in seen.looks.items()})
+    yield "templates", _images.templates(usual.templates, usual.alpha)
     first = seen.first(_SHOWN)
     rows = {"Input": first.input}
     rows |= {} if np.array_equal(first.input, first.target) else {"To draw": first.target}

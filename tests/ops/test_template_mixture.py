@@ -221,3 +221,26 @@ def test_kernels_lower_and_no_array_is_as_large_as_the_warped_templates(kernel, 
     for implementation, fits in ((kernel, True), ("xla", False)):
         function = functools.partial(value_and_gradients, implementation=implementation)
         assert (largest_array(function, arrays, platform) < 2 * 24 * 64 * 64 / 4) == fits
+
+
+@pytest.mark.parametrize(
+    ("own", "tied", "implementation"),
+    [
+        (("templates", "alpha"), False, None),
+        (("alpha",), False, "reference"),
+        (("templates",), True, "gpu"),
+    ],
+)
+def test_each_image_may_have_its_own_templates(own, tied, implementation):
+    arrays = scene(tied=tied, channels=2)
+    arrays |= {x: np.stack([scene(n, tied=tied, channels=2)[x] for n in range(3)]) for x in own}
+    each = [
+        arrays
+        | {x: arrays[x][n] for x in own}
+        | {x: arrays[x][n : n + 1] for x in ("image", "pose", "presence", "color")}
+        for n in range(3)
+    ]
+    log_prob, gradients = compiled(implementation)(arrays)
+    assert_close(log_prob, np.concatenate([with_scipy(x) for x in each]))
+    assert_close(gradients[own[0]][2] / 3, compiled("xla")(each[2])[1][own[0]])
+    assert_close(render(arrays).mean[1:2], render(each[1]).mean)

@@ -13,13 +13,14 @@ import onnxruntime
 import pytest
 
 import scae_jax
-from experiments import dynamic_routing, export
+from experiments import export
 from scae_jax import InputError
 from scae_jax.runs._load import make_model
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._onnx import primitives, to_onnx
 from scae_jax.runs._tasks import task_class
 from tests.helpers import ROOT, assert_close, random_variables, tiny_config
+from tests.tasks import own
 
 STORED = ROOT / "tests/stored/version_1"
 DIGITS = scae_jax.data.load("digits").test.images[::100]
@@ -69,7 +70,7 @@ def test_the_exported_file_answers_as_the_model(source):
     [
         ("scae", {"model.parts.target": "sobel"}),
         ("scae", {"model.parts.pooling": "released", "model.encoder.presence": "released"}),
-        ("em_capsules", {"model.routing.function": dynamic_routing.route}),
+        ("em_capsules", {"model.routing.function": own.dynamic_routing}),
         ("extended_scae", {"model.parts.background": "smooth", "model.parts.anchored": True}),
         ("em_authors", {}),
         *(("em_capsules", {"model.routing.kind": kind}) for kind in ROUTINGS),

@@ -18,6 +18,7 @@ from scae_jax.runs._record import Record, fields_of
 from tests import run_files as runs
 from tests.helpers import TINY, assert_close, flags, tiny_arguments, tiny_config
 from tests.stored.make import KINDS
+from tests.tasks import own
 
 RUNS = [path.parent for path in sorted(Path(__file__).parent.glob("version_?/*/config.json"))]
 
@@ -134,7 +135,8 @@ def test_a_run_of_the_deleted_consistency_loss_is_scored_as_before_but_not_resum
         ("em_capsules", "model", {}, "em_capsules", "model.dropout", None),
         ("em_capsules", "model", {"dropout": 0.5}, "extended_em_capsules", "model.dropout", 0.5),
         ("cnn", "model", {}, "cnn", "model.dropout", 0.5),
-        ("cnn", "model", {"local_contrast": 2.0}, "extended_cnn", "model.local_contrast", 2.0),
+        ("cnn", "model", {"local_contrast": 2.0}, "cnn", "model.local_contrast", 2.0),
+        ("cnn", "optimizer", {}, "cnn", "model.local_contrast", 0),
         ("search", "model", {}, "extended_constellation", "search_shapes", 3),
     ],
 )
@@ -146,3 +148,27 @@ def test_a_config_moves_to_an_extensions_task_if_it_used_one(
     Path("config.json").write_text(json.dumps(record))
     fields = Record.read(Path()).fields
     assert (fields["task"], fields.get(field)) == (task, value)
+
+
+def test_a_model_of_the_former_example_routing_opens_without_it():
+    folder, images = (
+        Path(__file__).parent / "version_2/em_capsules",
+        scae_jax.data.load("digits").test.images[:4],
+    )
+    with np.load(folder / "model.npz") as file:
+        arrays = {name: x for name, x in file.items() if "beta_" not in name}
+    about = json.loads(arrays.pop("about").tobytes())
+    for name, path in ("old", "experiments.dynamic_routing:route"), ("own", "own:dynamic_routing"):
+        about["config"]["model"]["routing"]["function"] = path
+        np.savez(name, about=np.frombuffer(json.dumps(about).encode(), np.uint8), **arrays)
+    old, same = scae_jax.load("old.npz"), scae_jax.load("own.npz", trust=own.dynamic_routing)
+    assert_close(old.poses(images), same.poses(images))
+    assert_close(old.transform(images), same.transform(images))
+
+
+def test_the_cnn_with_evened_contrast_is_no_longer_a_task_of_its_own():
+    record = json.loads((Path(__file__).parent / "version_2/cnn/config.json").read_text())
+    record["config"]["model"]["local_contrast"], record["config"]["task"] = 3.0, "extended_cnn"
+    Path("config.json").write_text(json.dumps(record))
+    config = scae_jax.runs.summarize(".").config
+    assert (config.task, config.model.local_contrast) == ("cnn", 3)

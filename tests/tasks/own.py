@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from matplotlib.figure import Figure
 
-from scae_jax import geometry, models, tasks
+from scae_jax import geometry, models, ops, tasks
 
 
 class LinearParts(nn.Module):
@@ -61,6 +61,52 @@ class GatedMean(nn.Module):
     def __call__(self, votes, config):
         pose = votes.values.mean(axis=2)
         return pose, nn.sigmoid(nn.Dense(1, name="own")(pose)[..., 0])
+
+
+def dynamic_routing(votes, config):
+    """As release 0.3.0 had it in experiments/dynamic_routing.py."""
+    predictions = votes.values * votes.activation[..., None, None]
+    logits = jnp.zeros(predictions.shape[:-1])
+    for _ in range(config.iterations):
+        total = jnp.einsum("bpnj,bpnjd->bpjd", votes.softmax(logits), predictions)
+        squared = jnp.square(total).sum(axis=-1) + 1e-9
+        length = squared / (1 + squared)
+        pose = total * (length / jnp.sqrt(squared))[..., None]
+        logits += jnp.einsum("bpnjd,bpjd->bpnj", predictions, pose)
+    return pose, length
+
+
+class OwnTemplates(models.PartDecoder):
+    @nn.compact
+    def __call__(self, features, channels):
+        look = super().__call__(features, channels)
+        change = nn.DenseGeneral(look.templates.shape[1:], name="own")(features)
+        return look.replace(templates=look.templates[None] * nn.sigmoid(change))
+
+
+class Layouts(nn.Module):
+    """Its objects are fixed layouts of parts, and its config has no section `model`."""
+
+    @nn.compact
+    def __call__(self, images, keys=None):
+        config = models.PartConfig(count=4, channels=4, strides=(3, 3), special_features=2)
+        parts = models.PartEncoder(config, name="part_encoder")(images, keys)
+        look = OwnTemplates(config, name="part_decoder")(parts.features, images.shape[3])
+        log_prob = look.log_prob(images, parts.pose, parts.presence)
+        layouts = self.param("layouts", nn.initializers.normal(0.3), (1, 5, 4, 6))
+        votes = geometry.pose_from_params(layouts).repeat(len(images), axis=0)
+        scale = jnp.ones(votes.shape[:3])
+        objects = models.Objects.from_votes(votes, scale, scale / 5)
+        pose, flat = parts.pose.reshape(-1, 4, 6), votes.reshape(-1, 5, 4, 6)
+        mixture = ops.part_pose_mixture(pose, parts.presence, flat, scale, scale / 5)
+        excess = models.image_excess(log_prob, images, 1.0)
+        return models.ScaeOutput(images, parts, look, objects, mixture, log_prob, excess)
+
+
+class LayoutTask(tasks.ClusteringTask):
+    @classmethod
+    def make_module(cls, config, facts):
+        return Layouts()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

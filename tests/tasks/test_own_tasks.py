@@ -111,6 +111,54 @@ def test_a_classifier_of_ones_own_learns_from_arrays_in_memory():
     assert scae_jax.runs.evaluate("run", data=(images, names), trust=own.Linear) == before
 
 
+@pytest.mark.slow
+def test_an_object_stage_of_ones_own_loads_as_a_clusterer():
+    config, images = configs.defaults(own.LayoutTask), DIGITS.images
+    config.update(steps=20, batch_size=8, log_every=5, clusters=3)
+    config.optimizer.update(name="adam", learning_rate=0.01)
+    trained = scae_jax.train(config, "run", data=(images, DIGITS.labels))
+    model, run = scae_jax.load("run", trust=own.LayoutTask), scae_jax.runs.summarize("run")
+    assert run.metrics[-1]["loss"] < run.metrics[0]["loss"]
+    assert isinstance(model, scae_jax.ScaeModel)
+    assert model.centres.shape == (3, 5)
+    np.testing.assert_array_equal(model.predict(images), trained.predict(images))
+    assert set(model.predict(images)) == {0, 1, 2}
+    assert model.segment(images).part.shape == (60, 28, 28)
+    assert {"templates", "objects"} <= {x.stem for x in Path("run/figures").iterdir()}
+
+
+def test_a_task_names_the_class_of_its_model():
+    class OwnModel(scae_jax.Model):
+        pass
+
+    class Mine(own.Line):
+        model_class = OwnModel
+
+    assert type(scae_jax.train(line(Mine, steps=1), "run")) is OwnModel
+    assert type(scae_jax.load("run", trust=Mine)) is OwnModel
+
+
+def test_state_that_gradients_do_not_train_is_revised_and_resumed():
+    class Config(own.LineConfig):
+        revise_every = 10
+
+    class Counting(own.Line):
+        config_class = Config
+
+        def init_state(self):
+            return np.float32(0)
+
+        def revise(self, params, state):
+            return state + 1
+
+        def loss(self, params, batch, step):
+            return super().loss(params, batch, step)[0], {"revisions": step.state}
+
+    for steps in 20, 40:
+        scae_jax.train(line(Counting, steps=steps, eval_every=0), "run")
+    assert [row["revisions"] for row in scae_jax.runs.summarize("run").metrics] == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [

@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from benchmarks import routing as benchmark
-from experiments import dynamic_routing
 from scae_jax import InputError, models, ops
 from scae_jax.settings import flatten
-from tests.helpers import ROOT, assert_close, assert_finite, random_variables, tiny_config
+from tests.helpers import assert_close, assert_finite, random_variables, tiny_config
 from tests.tasks import own
 
 IMAGES = np.random.default_rng(0).random((2, 20, 20, 1), np.float32)
@@ -38,6 +37,14 @@ def test_any_stage_of_the_scae_can_be_replaced_and_learns(replaced):
     assert learning == set(replaced)
 
 
+def test_the_objects_read_each_images_own_templates():
+    config = dataclasses.replace(tiny_config("scae").model, part_decoder=own.OwnTemplates)
+    variables = random_variables(module := models.Scae(config, "xla"), IMAGES)
+    both, last = (jax.jit(module.apply)(variables, x) for x in (IMAGES, IMAGES[1:]))
+    assert np.ptp(both.appearance.templates, axis=0).any()
+    assert_close(both.prior_presence[1:], last.prior_presence)
+
+
 @pytest.mark.parametrize(
     ("fields", "side", "name"),
     [
@@ -45,7 +52,7 @@ def test_any_stage_of_the_scae_can_be_replaced_and_learns(replaced):
         ({"conv_types": (2, 2, 3), "conv_strides": (1,), "pose_size": 2}, 2, "hidden_2.weights"),
         ({"conv_types": (2,), "pose_size": 3, "routing.vector_poses": True}, 3, "output.beta_u"),
         ({"routing.function": own.GatedMean}, 4, "output.router.own.kernel"),
-        ({"routing.function": dynamic_routing.route}, 4, "hidden_0.weights"),
+        ({"routing.function": own.dynamic_routing}, 4, "hidden_0.weights"),
     ],
 )
 @pytest.mark.slow
@@ -90,21 +97,6 @@ def test_a_child_is_shared_among_all_its_windows():
     assert_close(np.bincount(np.ravel(votes.children), np.ravel(shares)), np.ones(5 * 6 * 3))
 
 
-def test_dynamic_routing_is_short_and_sends_children_where_they_agree():
-    assert len((ROOT / "experiments/dynamic_routing.py").read_text().splitlines()) < 60
-    weights = np.zeros((2, 2, 2, 2), np.float32)
-    weights[:, 0], weights[:, 1] = np.eye(2), [np.eye(2), -np.eye(2)]
-    pose = np.full((1, 1, 1, 2, 2, 2), 0.5)
-    votes = ops.class_votes(pose, np.ones((1, 1, 1, 2)), weights, coordinate_addition=False)
-    once, twice = (
-        dynamic_routing.route(votes, models.RoutingConfig(iterations=n))[1] for n in (1, 2)
-    )
-    total = 2 / (1 + np.exp(-0.5))  # Two votes of length 1, which agreed by 0.5 with their parent.
-    assert_close(
-        (once[0, 0], twice[0, 0]), (np.array([0.5, 0]), np.array([1 - 1 / (1 + total**2), 0]))
-    )
-
-
 @pytest.mark.slow
 def test_the_benchmark_times_a_routing_of_ones_own(capsys):
     flags = ["--quick", "--implementations=cpu", "--routing=tests.tasks.own:GatedMean"]
@@ -120,7 +112,7 @@ def test_the_benchmark_times_a_routing_of_ones_own(capsys):
         ({"stem": "tests.tasks.own:Absent"}, "Cannot import tests.tasks.own:Absent"),
         ({"stem": "Patches"}, 'a path such as "my_module:name"'),
         ({"stem": own.Patches(3)}, "must be a class"),
-        ({"stem": dynamic_routing.route}, "must be a class of those"),
+        ({"stem": own.dynamic_routing}, "must be a class of those"),
         ({"routing.function": lambda votes, _: (votes.values,) * 2}, "must return poses of shape"),
     ],
 )

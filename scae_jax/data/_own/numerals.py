@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from scae_jax import InputError
 from scae_jax.data import _storage
@@ -27,6 +25,9 @@ def is_numeral(cell: str) -> bool:
 
 def read_numbers(table: Table, columns: Sequence[int], *, has_gaps: bool) -> np.ndarray:
     """[rows, columns]. With `has_gaps`, a cell that is empty, NA or the like is NaN."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
     texts = pa.table([table.columns[n] for n in columns], list(map(str, columns))).columns
     texts = pa.chunked_array([chunk for column in texts for chunk in column.chunks])
     values = _storage.allocate((len(columns), len(table)), np.float64)

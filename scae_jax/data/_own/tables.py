@@ -14,9 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from scae_jax import InputError
 
@@ -70,6 +67,8 @@ def as_text(value: object) -> str:
 
 def table_of(frame: Any, name: str) -> Table:
     """From a data frame, or a dict of columns."""
+    import pyarrow as pa
+
     try:
         keys = getattr(frame, "columns", frame)
         table = pa.table({str(key): list(map(as_text, frame[key])) for key in keys})
@@ -79,6 +78,8 @@ def table_of(frame: Any, name: str) -> Table:
 
 
 def read_table(path: Path, find_start: FindStart) -> Table:
+    import pyarrow as pa
+
     if not path.is_file() or path.stat().st_size > _LARGEST_BYTES:
         raise InputError(f"{path} must be a file of at most 1 GiB. Save more data as arrays.")
     contents = path.read_bytes()
@@ -135,6 +136,10 @@ def _read_delimited(
 
 def _parse(lines: dict[int, str], delimiter: str, width: int, name: str) -> tuple[Any, np.ndarray]:
     """All cells as text, and each row's line. A row may lack, or add, empty cells at its end."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv
+
     names, ragged = list(map(str, range(width))), dict[str, int]()
 
     def parse(texts: Iterable[str]) -> Any:

@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 from PIL import Image
 
-from scae_jax.extensions._resampling import resampled, scaling
+from scae_jax.extensions._resampling import scaling
+from scae_jax.models.layers import resampled
 
 Inputs = Literal["own", "whole", "fixed"]
 SIDE = 224  # Where a backbone names no size.

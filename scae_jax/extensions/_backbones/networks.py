@@ -12,8 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from scae_jax.extensions._resampling import resampled
-from scae_jax.models.layers import einsum
+from scae_jax.models.layers import einsum, resampled
 
 Weights = Mapping[str, Any]  # Each layer has a "kernel" and a "bias".
 

@@ -19,12 +19,12 @@ def _interpolation_weights(position: Float[Array, "B M N"], size: int) -> Float[
 @jax.checkpoint
 def _sample(planes: Array, column: Array, row: Array) -> Float[Array, "B M P N"]:
     along_rows = jnp.einsum(
-        "mhwp,bmwn->bmphn",
+        "b" * (planes.ndim == 5) + "mhwp,bmwn->bmphn",
         planes,
-        _interpolation_weights(column, planes.shape[2]),
+        _interpolation_weights(column, planes.shape[-2]),
         precision=jax.lax.Precision.HIGHEST,
     )
-    return (along_rows * _interpolation_weights(row, planes.shape[1])[:, :, None]).sum(axis=3)
+    return (along_rows * _interpolation_weights(row, planes.shape[-3])[:, :, None]).sum(axis=3)
 
 
 def log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Float[Array, " B"]:

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from scae_jax import configs, extensions
-from scae_jax.extensions._local_contrast import even_contrast
+from scae_jax import configs, extensions, models
+from scae_jax.models import even_contrast
 from tests.helpers import assert_close
 
 NOISE = np.random.RandomState(0).normal(size=(2, 24, 32, 1)).astype(np.float32)
@@ -43,9 +43,7 @@ def test_a_signal_keeps_its_slow_waves():
 @pytest.mark.parametrize("is_cnn", [False, True])
 def test_both_classifiers_then_ignore_the_light(is_cnn):
     if is_cnn:
-        module = extensions.ExtendedCnn(
-            3, extensions.ExtendedCnnConfig(channels=(4,), hidden=8, local_contrast=2.0)
-        )
+        module = models.Cnn(3, models.CnnConfig(channels=(4,), hidden=8, local_contrast=2.0))
     else:
         sizes = {"channels": 4, "primary_types": 2, "conv_types": (2,)}
         module = extensions.ExtendedEmCapsules(

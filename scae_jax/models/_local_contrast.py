@@ -2,9 +2,11 @@
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Float
 
-from scae_jax.extensions._resampling import Images, gaussian, resampled
+from scae_jax.models.layers import gaussian, resampled
 
+Images = Float[Array, "B H W C"]
 _FLOOR = 0.3  # Of the whole image's contrast. It keeps noise on a flat background faint.
 _TINY = 1e-6
 
@@ -16,6 +18,9 @@ def even_contrast(images: Images, deviation: float, keeps_tones: bool = False) -
     channels' local means are put back, or a red wall would equal a blue one. `keeps_tones`
     puts back the whole local means of an image in 0..1. They are faint beside its edges, so a
     network leans on them only if it must.
+
+    >>> even_contrast(jnp.ones((1, 8, 8, 1)), 2.0).shape
+    (1, 8, 8, 1)
     """
     _, height, width, _ = images.shape
     if not deviation or min(height, width) <= deviation:  # A signal has no lighting.
