@@ -16,8 +16,8 @@ import jax
 
 from benchmarks._results import failure
 from benchmarks._steps import endless_trainer
-from scae_jax.tasks._base import RunConfig
-from scae_jax.training._devices import Devices
+from scae_jax.tasks import RunConfig
+from scae_jax.training import Devices
 from scae_jax.training._trainer import Progress
 
 _TIMED, _PROFILED, _LISTED = 5, 2, 40  # Dispatches, dispatches and kernels.

@@ -19,8 +19,8 @@ from benchmarks._steps import least_work
 from scae_jax.kernels.cuda.runtime import nvrtc
 from scae_jax.kernels.cuda.runtime.call import cuda_kernel_p
 from scae_jax.runs._tasks import make_task
-from scae_jax.tasks._base import RunConfig
-from scae_jax.training._devices import Devices
+from scae_jax.tasks import RunConfig
+from scae_jax.training import Devices
 from scae_jax.training._trainer import Trainer, abstract_state
 
 _STEPS = 20  # Of a dispatch. What it does once is shared among them.

@@ -15,7 +15,7 @@ from benchmarks._results import DISAGREES, Row, describe_machine, failure, prese
 from benchmarks._roofline import Roofline
 from scae_jax import InputError
 from scae_jax.kernels.dispatch import IMPLEMENTATIONS, check_can_run
-from scae_jax.training._devices import Devices
+from scae_jax.training import Devices
 
 _TOLERANCE = 5e-3  # Of an array's norm. Bilinear gradients jump where rounding moves a cell.
 _CHECKED_BATCH = 4  # When the reference is not timed too, since it may not fit.

@@ -19,7 +19,7 @@ PHASES = {
     SOLVING: r"_wholes/solving\.py:__call__",
     "importing": r"importlib\._bootstrap",
     "compiling": r"jax/_src/.*:(compile|trace_to_jaxpr\w*|lower_jaxpr_to_module)$",
-    "baselines": r"scae_jax/evaluation/_(\w*rivals|remembered)\.py",
+    "baselines": r"scae_jax/evaluation/_(\w*baselines|remembered)\.py",
     "saving": r":(start|finish)_saving",
     "waiting": r"runs/_background\.py",  # For what another thread began beside the steps.
     "report": r":write_report",

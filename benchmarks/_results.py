@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from scae_jax._files.outputs import write_json
-from scae_jax.cli._command import output_file
-from scae_jax.cli._tables import format_table
+from scae_jax.cli import format_table, output_file
 
 DISAGREES = "disagrees with the reference"
 

@@ -15,9 +15,8 @@ from benchmarks._roofline import Roofline
 from benchmarks._stand_ins import stand_in
 from scae_jax.runs._memory import keep_freed_memory, release_freed_memory
 from scae_jax.runs._tasks import make_task
-from scae_jax.tasks._base import RunConfig, Task
-from scae_jax.training import Step
-from scae_jax.training._devices import Devices
+from scae_jax.tasks import RunConfig, Task
+from scae_jax.training import Devices, Step
 from scae_jax.training._step import TrainState
 from scae_jax.training._trainer import Trainer, initial_state
 

@@ -12,8 +12,8 @@ from benchmarks import _counts, likelihood, routing
 from benchmarks._stand_ins import stand_in
 from scae_jax import InputError
 from scae_jax.runs._tasks import make_task
-from scae_jax.tasks._base import RunConfig
-from scae_jax.training._devices import Devices
+from scae_jax.tasks import RunConfig
+from scae_jax.training import Devices
 from scae_jax.training._trainer import Trainer, abstract_state
 
 _COLLECTIVE = r" (all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)(?:-start)?\("

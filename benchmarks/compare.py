@@ -6,8 +6,7 @@ from pathlib import Path
 
 from scae_jax import InputError
 from scae_jax._files.outputs import RESULTS_VERSION, save_figure
-from scae_jax.cli._command import make_parser, output_file, run_command
-from scae_jax.cli._tables import format_table
+from scae_jax.cli import format_table, make_parser, output_file, run_command
 
 Medians = dict[tuple[str, str], float]  # By case and implementation.
 

@@ -5,7 +5,7 @@ Set any field as in --config.data.path=PATH. For one core, begin with taskset -c
 
 from time import perf_counter
 
-from scae_jax.cli._command import make_parser, run_command
+from scae_jax.cli import make_parser, run_command
 
 
 def main(arguments: list[str]) -> None:

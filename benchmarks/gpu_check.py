@@ -21,7 +21,7 @@ from benchmarks._check_commands import Command
 from benchmarks._child import in_a_child
 from benchmarks._results import describe_machine, failure, results_file
 from scae_jax._files.outputs import write_json
-from scae_jax.cli._command import make_parser, run_command
+from scae_jax.cli import make_parser, run_command
 
 Result = dict[str, Any]
 

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks._measure import Case, run_cases
 from benchmarks._results import add_common_flags, apply_preset, positive_integer
 from scae_jax import geometry, ops
-from scae_jax.cli._command import make_parser, run_command
+from scae_jax.cli import make_parser, run_command
 
 
 def _inputs(batch: int, parts: int, size: int, channels: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks._measure import Case, run_cases
 from benchmarks._results import add_common_flags, apply_preset, positive_integer
 from scae_jax import models, ops
-from scae_jax.cli._command import make_parser, run_command
+from scae_jax.cli import make_parser, run_command
 
 _TYPES = {"small": (8, 16, 16), "full": (32, 32, 32)}
 _STRIDES = (2, 1)

@@ -13,8 +13,7 @@ from benchmarks._child import in_a_child
 from benchmarks._results import failure, results_file
 from scae_jax import InputError
 from scae_jax._files.outputs import write_json
-from scae_jax.cli._command import make_parser, run_command
-from scae_jax.cli._tables import format_table
+from scae_jax.cli import format_table, make_parser, run_command
 
 # Without these, libtpu asks a cloud metadata server what it is running on.
 _NO_HARDWARE = {

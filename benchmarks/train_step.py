@@ -8,7 +8,7 @@ import itertools
 from benchmarks._child import in_a_child
 from benchmarks._results import Row, add_common_flags, apply_preset, failure, present
 from scae_jax import InputError
-from scae_jax.cli._command import make_parser, run_command
+from scae_jax.cli import make_parser, run_command
 
 _QUICK = [
     "--config.batch_size=8",

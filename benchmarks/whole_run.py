@@ -12,8 +12,7 @@ from benchmarks import _phases
 from benchmarks._child import CHECKOUT, in_a_child, timed_python
 from benchmarks._results import describe_machine, positive_integer, results_file
 from scae_jax._files.outputs import write_json
-from scae_jax.cli._command import make_parser, run_command
-from scae_jax.cli._tables import format_table
+from scae_jax.cli import format_table, make_parser, run_command
 
 
 def _run(checkout: Path, arguments: list[str], caches: Path | None) -> dict[str, float]:

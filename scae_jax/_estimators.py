@@ -36,7 +36,7 @@ from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._tasks import make_task, parse_config
 from scae_jax.runs._trial import choose_implementation
 from scae_jax.tasks import RunConfig
-from scae_jax.training._devices import Devices
+from scae_jax.training import Devices
 from scae_jax.training._trainer import Trainer
 
 _CLUSTERING = parse_config(configs.get("custom"))

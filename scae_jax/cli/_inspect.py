@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> None:
     from scae_jax._files.outputs import save_figure
     from scae_jax.cli._overrides import read_config
     from scae_jax.data._own.manifest import as_csv
-    from scae_jax.plots._contact_sheet import contact_sheet
+    from scae_jax.plots import contact_sheet
     from scae_jax.plots._names import key_to
     from scae_jax.tasks._images import ImageDataConfig, describe, divide, load_images
 

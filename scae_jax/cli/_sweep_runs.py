@@ -14,11 +14,11 @@ from scae_jax._files.paths import locate
 from scae_jax.cli._overrides import command_of, read_config
 from scae_jax.cli._sweep_tables import COSTS, SCORES, check_outputs, present
 from scae_jax.configs._files import split_reference
+from scae_jax.runs import Stopped
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._loop import RunDivergedError
 from scae_jax.runs._metrics_log import read_rows
 from scae_jax.runs._record import Record
-from scae_jax.runs._signals import Stopped
 from scae_jax.runs._training import train_in
 from scae_jax.training import _hosts as hosts
 

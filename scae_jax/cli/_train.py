@@ -30,9 +30,9 @@ def main(arguments: list[str]) -> int:
     from ml_collections import ConfigDict
 
     from scae_jax.configs._files import split_reference
+    from scae_jax.runs import Stopped
     from scae_jax.runs._folder import RunFolder
     from scae_jax.runs._record import Record
-    from scae_jax.runs._signals import Stopped
     from scae_jax.runs._tasks import parse_config
     from scae_jax.runs._training import train_in
 

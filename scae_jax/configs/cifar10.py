@@ -1,7 +1,5 @@
 """SCAE on CIFAR-10, reconstructing edges.
 
-    python -m experiments.train --config=configs/cifar10.py
-
 The paper reports LIN-MATCH 25.01% and LIN-PRED 33.48% after 300,000 steps. The rate and the loss
 weights here could not be checked against a source: they are a starting point.
 """

@@ -1,7 +1,5 @@
 """The CNN that the matrix capsules paper compares with, on smallNORB. 4.2M parameters.
 
-    python -m experiments.train --config=configs/cnn_smallnorb.py
-
 The paper reports a test error of 5.2%. The optimizer and the length of the run are our choice.
 """
 

@@ -1,7 +1,7 @@
 """The constellation autoencoder, on examples made as it trains.
 
-    python -m experiments.train --config=configs/constellation.py         # the released recipe
-    python -m experiments.train --config=configs/constellation.py:small   # minutes on a CPU
+    scae-jax train --config=configs/constellation.py         # the released recipe
+    scae-jax train --config=configs/constellation.py:small   # minutes on a CPU
 
 The paper reports a segmentation error of 2.8% at best, and 26% for its baseline, which the variants
 `:baseline` and `:small_baseline` train.

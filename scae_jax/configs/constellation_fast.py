@@ -1,7 +1,4 @@
-"""Constellations, with poses found by agreement between points: our extension.
-
-python -m experiments.train --config=configs/constellation_fast.py
-"""
+"""Constellations, with poses found by agreement between points: our extension."""
 
 from ml_collections import ConfigDict
 

@@ -1,9 +1,7 @@
 """Matrix capsules that classify the pixels of a hyperspectral scene, or patches of many bands.
 
-    python -m experiments.train --config=configs/em_bands.py --config.data.path=PATH
-
-PATH holds a scene of [H, W, bands] with a map of labels, or patches of [N, H, W, bands]. The stem
-is our residual one. The variants are those of `em_smallnorb_fast.py`.
+`data.path` holds a scene of [H, W, bands] with a map of labels, or patches of [N, H, W, bands]. The
+stem is our residual one. The variants are those of `em_smallnorb_fast.py`.
 """
 
 from ml_collections import ConfigDict

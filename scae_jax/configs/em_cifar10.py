@@ -1,7 +1,5 @@
 """Matrix capsules with EM routing on CIFAR-10.
 
-    python -m experiments.train --config=configs/em_cifar10.py
-
 The variants are those of `em_smallnorb.py`. The paper reports a test error of 11.9%.
 """
 

@@ -1,11 +1,9 @@
 """Small matrix capsules that classify your own images.
 
-    python -m experiments.train --config=configs/em_custom.py --config.data.path=PATH
-
-PATH is a folder with one sub-folder for each class, a CSV of files and labels, or a .npz file.
-It goes beyond the paper, with normalised poses, a residual stem, evened contrast and distorted
-images. `--config.model.backbone=facebook/dinov2-small` puts a pretrained network in place of that
-stem. The variants are those of `em_smallnorb_fast.py`.
+`data.path` is a folder with one sub-folder for each class, a CSV of files and labels, or a .npz
+file. It goes beyond the paper, with normalised poses, a residual stem, evened contrast and
+distorted images. `--config.model.backbone=facebook/dinov2-small` puts a pretrained network in place
+of that stem. The variants are those of `em_smallnorb_fast.py`.
 """
 
 from ml_collections import ConfigDict

@@ -1,9 +1,7 @@
 """Primary and class capsules alone, on features that another network has computed.
 
-    python -m experiments.train --config=configs/em_features.py --config.data.path=PATH
-
-PATH holds [N, H, W, C], [N, positions, C] or [N, C]. To begin from images, set `model.backbone` in
-`em_custom.py`. The variants are those of `em_smallnorb_fast.py`.
+`data.path` holds [N, H, W, C], [N, positions, C] or [N, C]. To begin from images, set
+`model.backbone` in `em_custom.py`. The variants are those of `em_smallnorb_fast.py`.
 """
 
 from ml_collections import ConfigDict

@@ -1,10 +1,8 @@
 """Matrix capsules on a residual stem, at ImageNet's size: 224 pixels, and up to 1,000 classes.
 
-    python -m experiments.train --config=configs/em_imagenet.py --config.data.path=PATH
-
-PATH is a folder such as ImageNet's, with train/ and val/ and a folder for each class. Its files are
-streamed. `:small` is narrow, takes 128 pixels, and suits a CPU. The other variants are those of
-`em_smallnorb_fast.py`.
+`data.path` is a folder such as ImageNet's, with train/ and val/ and a folder for each class. Its
+files are streamed. `:small` is narrow, takes 128 pixels, and suits a CPU. The other variants are
+those of `em_smallnorb_fast.py`.
 """
 
 from ml_collections import ConfigDict

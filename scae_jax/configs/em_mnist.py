@@ -1,7 +1,7 @@
 """Matrix capsules with EM routing on MNIST.
 
-    python -m experiments.train --config=configs/em_mnist.py
-    python -m experiments.train --config=configs/em_mnist.py:small
+    scae-jax train --config=configs/em_mnist.py
+    scae-jax train --config=configs/em_mnist.py:small
 
 The variants are those of `em_smallnorb.py`. The paper reports a test error of 0.44%.
 """

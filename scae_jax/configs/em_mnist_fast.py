@@ -1,7 +1,5 @@
 """Small matrix capsules on MNIST, with our normalised poses.
 
-    python -m experiments.train --config=configs/em_mnist_fast.py
-
 The variants are those of `em_smallnorb_fast.py`.
 """
 

@@ -1,6 +1,6 @@
 """One small network on smallNORB, in which to compare routings.
 
-    python -m experiments.sweep --config=configs/em_routings.py --controls pooled --grid \\
+    scae-jax sweep --config=configs/em_routings.py --controls pooled --grid \\
         model.routing.kind uniform em dynamic self variational inverted_attention heinsen
 
 It has our stem, which halves the grid. All learn by cross-entropy. The variants are those of

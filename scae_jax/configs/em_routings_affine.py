@@ -1,6 +1,6 @@
 """The network of `em_routings.py`, trained on shifted digits and scored on affine changes of them.
 
-    python -m experiments.sweep --config=configs/em_routings_affine.py --controls pooled --grid \\
+    scae-jax sweep --config=configs/em_routings_affine.py --controls pooled --grid \\
         model.routing.kind uniform em dynamic self variational inverted_attention heinsen
 
 The variants are those of `em_smallnorb_fast.py`.

@@ -1,9 +1,7 @@
 """Matrix capsules that classify your own signals, such as vibrations or heartbeats.
 
-    python -m experiments.train --config=configs/em_signals.py --config.data.path=PATH
-
-PATH holds [N, length] or [N, length, channels], as arrays or as a table's rows. The stem is ours:
-residual and of one dimension, as the capsules' windows are. The variants are those of
+`data.path` holds [N, length] or [N, length, channels], as arrays or as a table's rows. The stem is
+ours: residual and of one dimension, as the capsules' windows are. The variants are those of
 `em_smallnorb_fast.py`.
 """
 

@@ -1,7 +1,7 @@
 """Matrix capsules with EM routing on smallNORB.
 
-    python -m experiments.train --config=configs/em_smallnorb.py:small   # 68,618 parameters
-    python -m experiments.train --config=configs/em_smallnorb.py         # 316,650
+    scae-jax train --config=configs/em_smallnorb.py:small   # 68,618 parameters
+    scae-jax train --config=configs/em_smallnorb.py         # 316,650
 
 Both go beyond the paper: they normalise poses, and have a short schedule of our own. The variant
 `:paper` is Gritzman's recipe for the paper's routing, with which he reports a

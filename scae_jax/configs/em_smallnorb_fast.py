@@ -1,7 +1,5 @@
 """Small matrix capsules on smallNORB, with our normalised poses.
 
-    python -m experiments.train --config=configs/em_smallnorb_fast.py
-
 The variant `:plain` has poses as the paper has them, and 2 iterations. The controls are
 `:one_iteration`, which does not route; `:pooled`, with pooling in place of capsules; and `:cnn`,
 the paper's baseline.

@@ -1,7 +1,5 @@
 """Small matrix capsules on smallNORB, with normalised poses and features, and distorted images.
 
-    python -m experiments.train --config=configs/em_smallnorb_long.py
-
 The variants are those of `em_smallnorb_fast.py`.
 """
 

@@ -1,7 +1,5 @@
 """Small matrix capsules that name both of two overlapping MNIST digits.
 
-    python -m experiments.train --config=configs/em_two_digits.py
-
 It has our stem of five convolutions and a decoder, and learns by cross-entropy. The variants are
 those of `em_smallnorb_fast.py`.
 """

@@ -1,8 +1,8 @@
 """SCAE on MNIST digits shifted on a 40x40 canvas.
 
-    python -m experiments.train --config=configs/mnist.py         # the authors' released script
-    python -m experiments.train --config=configs/mnist.py:paper   # the model as the paper has it
-    python -m experiments.train --config=configs/mnist.py:ours    # our objects, in minutes
+    scae-jax train --config=configs/mnist.py         # the authors' released script
+    scae-jax train --config=configs/mnist.py:paper   # the model as the paper has it
+    scae-jax train --config=configs/mnist.py:ours    # our objects, in minutes
 
 The paper reports LIN-MATCH 98.7% and LIN-PRED 99.0% after 300,000 steps.
 """

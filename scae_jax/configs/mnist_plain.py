@@ -1,7 +1,5 @@
 """A small SCAE with the paper's objective alone, on MNIST digits shifted on a 40x40 canvas.
 
-    python -m experiments.train --config=configs/mnist_plain.py
-
 Its sizes, optimizer, schedule and loss weights are ours.
 """
 

@@ -1,7 +1,4 @@
-"""The recipe of `custom.py`, with its variants, on the 5,000 digits that ship in the package.
-
-python -m experiments.train --config=configs/quickstart.py
-"""
+"""The recipe of `custom.py`, with its variants, on the 5,000 digits that ship in the package."""
 
 from ml_collections import ConfigDict
 

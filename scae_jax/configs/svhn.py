@@ -1,8 +1,8 @@
 """An SCAE that finds SVHN's digits without labels, in a few minutes on a CPU.
 
-    python -m experiments.train --config=configs/svhn.py            # our recipe
-    python -m experiments.train --config=configs/svhn.py:paper      # the model as the paper has it
-    python -m experiments.train --config=configs/svhn.py:authors    # as the authors' code has it
+    scae-jax train --config=configs/svhn.py            # our recipe
+    scae-jax train --config=configs/svhn.py:paper      # the model as the paper has it
+    scae-jax train --config=configs/svhn.py:authors    # as the authors' code has it
 
 Our recipe departs from the paper in these ways:
 - The parts draw the ink of a foreground, which is inferred for each image, and not its Sobel edges.

@@ -17,7 +17,6 @@ from PIL import Image
 from tqdm.auto import tqdm
 
 from scae_jax import InputError
-from scae_jax.data import _storage
 from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._dataset import Dataset, Source, Split
 from scae_jax.data._fitting import fit_and_prepare
@@ -57,8 +56,7 @@ def load_tfds(name: str, data_dir: Path, config: CustomDataConfig) -> Dataset:
     train, test = (train, others[0]) if others else train.divide(max(1, len(train) // 10))
 
     sources = tuple(
-        Source(f"{info.full_name}:{key}", _storage.sha256(split.images), None)
-        for key, split in read.items()
+        Source.of(f"{info.full_name}:{key}", split.images) for key, split in read.items()
     )
     classes = 0 if train.labels is None else info.features[label_key].num_classes
     notes = tuple(reading.notes)

@@ -14,8 +14,8 @@ def chance_accuracy(labels: np.ndarray, clusters: int = 1) -> float:
     return float(max(matched, np.bincount(labels).max() / len(labels)))
 
 
-def lead(score: float, rival: float, examples: int) -> int:
+def lead(score: float, baseline: float, examples: int) -> int:
     """1 or -1 if two accuracies differ by over two standard errors of their difference; else 0."""
-    mean = (score + rival) / 2
-    is_clear = abs(score - rival) > 2 * math.sqrt(2 * mean * (1 - mean) / examples)
-    return int(np.sign(score - rival)) * is_clear
+    mean = (score + baseline) / 2
+    is_clear = abs(score - baseline) > 2 * math.sqrt(2 * mean * (1 - mean) / examples)
+    return int(np.sign(score - baseline)) * is_clear

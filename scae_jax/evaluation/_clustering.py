@@ -19,7 +19,6 @@ def quietly() -> Iterator[None]:
 def matched_accuracy(clusters: np.ndarray, labels: np.ndarray) -> float:
     """The accuracy of the best one-to-one match of clusters to labels.
 
-    >>> import numpy as np
     >>> matched_accuracy(np.array([1, 1, 0, 0]), np.array([0, 0, 1, 0]))
     0.75
     """
@@ -77,7 +76,6 @@ def lin_match(
 
     LIN-MATCH in Kosiorek et al. (2019).
 
-    >>> import numpy as np
     >>> features = np.array([[0.0], [1], [10], [11]])
     >>> lin_match(features, features, np.array([1, 1, 0, 1]), clusters=2)
     0.75
@@ -96,7 +94,6 @@ def lin_pred(
 
     LIN-PRED in Kosiorek et al. (2019).
 
-    >>> import numpy as np
     >>> features, labels = np.array([[-1.0], [1]]), np.array([0, 1])
     >>> lin_pred(features, labels, np.array([[-2.0], [2], [3], [4]]), np.array([0, 1, 1, 0]))
     0.75

@@ -10,7 +10,6 @@ def segmentation_error(assignment: np.ndarray, owner: np.ndarray, presence: np.n
 
     Objects are matched to constellations anew in each example.
 
-    >>> import numpy as np
     >>> assignment, owner = np.array([[1, 1, 0, 0, 0]]), np.array([[0, 0, 1, 0, 0]])
     >>> segmentation_error(assignment, owner, presence=np.array([[1, 1, 1, 1, 0]]))
     0.25

@@ -19,7 +19,6 @@ def pose_from_params(
     They are two scales, sigmoid(p) + 0.01; an angle, 2 pi p; and a shear and two translations,
     tanh(5 p). A similarity uses the first scale for both axes, and no shear.
 
-    >>> import jax.numpy as jnp
     >>> pose = pose_from_params(jnp.zeros(6))
     >>> pose.shape, round(float(pose[0, 0]), 2)  # sigmoid(0) + 0.01
     ((2, 3), 0.51)
@@ -36,7 +35,6 @@ def compose(
 
     A vote, OV @ OP in equation 3 of Kosiorek et al. (2019), is such a product.
 
-    >>> import jax.numpy as jnp
     >>> double, shift = 2 * jnp.eye(2, 3), jnp.array([[1.0, 0, 3], [0, 1, 0]])
     >>> compose(double, shift).tolist()
     [[2.0, 0.0, 6.0], [0.0, 2.0, 0.0]]
@@ -50,7 +48,6 @@ def invert(pose: Float[Array, "*batch 2 3"]) -> Float[Array, "*batch 2 3"]:
     A pose without area covers nothing, and has no inverse. It counts as a shift of a million, out
     of any picture, and gets no gradient.
 
-    >>> import jax.numpy as jnp
     >>> invert(jnp.array([[2.0, 0, 6], [0, 2, 4]]))[:, 2].tolist()  # The translation.
     [-3.0, -2.0]
     """

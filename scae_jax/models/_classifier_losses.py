@@ -13,7 +13,6 @@ def spread_loss(
 
     Equation 3 of Hinton et al. (2018).
 
-    >>> import jax.numpy as jnp
     >>> loss = spread_loss(jnp.array([[0.9, 0.7, 0.1]]), jnp.array([0]), margin=0.5)
     >>> round(loss.item(), 3)  # (0.5 - 0.2)^2
     0.09
@@ -41,7 +40,6 @@ def margin_loss(
 
     Equation 4 of Sabour et al. (2017), summed over classes. `labels` may mark several classes.
 
-    >>> import jax.numpy as jnp
     >>> loss = margin_loss(jnp.array([[0.6, 0.3]]), jnp.array([0]))
     >>> round(loss.item(), 3)  # 0.3^2 + 0.2^2 / 2
     0.11

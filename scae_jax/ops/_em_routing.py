@@ -51,7 +51,6 @@ def conv_em_routing(
     The iterations are those of `em_routing`, except that a child's assignments are normalised
     over every parent type at every position whose window holds it.
 
-    >>> import jax.numpy as jnp
     >>> children = jnp.ones((1, 3, 3, 1, 4, 4)), jnp.ones((1, 3, 3, 1))
     >>> weights, beta = jnp.ones((2, 2, 1, 1, 4, 4)), jnp.zeros(1)
     >>> pose, _ = conv_em_routing(
@@ -85,7 +84,6 @@ def class_em_routing(
 
     Coordinate addition adds (column + 0.5) / W to vote[0, 3] and (row + 0.5) / H to vote[1, 3].
 
-    >>> import jax.numpy as jnp
     >>> children = jnp.zeros((1, 1, 2, 1, 4, 4)), jnp.array([[[[1.0], [0]]]])  # The left is on.
     >>> weights, beta = jnp.ones((1, 1, 4, 4)), jnp.zeros(1)
     >>> pose, _ = class_em_routing(
@@ -148,7 +146,6 @@ def em_routing(
 
     Then R becomes proportional to parent activation x the density of the vote.
 
-    >>> import jax.numpy as jnp
     >>> votes, beta = jnp.array([1.0, 3]).reshape(1, 2, 1, 1), jnp.zeros(1)
     >>> pose, activation = em_routing(votes, jnp.ones((1, 2)), beta, beta)
     >>> round(pose.item(), 2), round(activation.item(), 2)  # A variance of 1 costs nothing.
@@ -170,7 +167,6 @@ def em_routing_history(
 
     These are the steps of Procedure 1 of Hinton et al. (2018).
 
-    >>> import jax.numpy as jnp
     >>> votes, beta = jnp.array([1.0, 3]).reshape(1, 2, 1, 1), jnp.zeros(1)
     >>> history = em_routing_history(votes, jnp.ones((1, 2)), beta, beta)
     >>> [round(mean, 2) for mean in history.pose.ravel().tolist()]  # One parent keeps both votes.

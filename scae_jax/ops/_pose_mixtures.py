@@ -38,7 +38,6 @@ def part_pose_mixture(
     code. `normalize=True` divides them by their sum over all objects and all their votes, and the
     outlier's 0.01, as in equation 11 of Kosiorek et al. (2019).
 
-    >>> import jax.numpy as jnp
     >>> pose, votes = jnp.zeros((1, 1, 2)), jnp.zeros((1, 2, 1, 2))  # Two exact votes.
     >>> scale, weight = jnp.ones((1, 2, 1)), jnp.array([[[0.75], [0.25]]])
     >>> result = part_pose_mixture(pose, jnp.ones((1, 1)), votes, scale, weight)
@@ -69,7 +68,6 @@ def point_mixture(
 
     The log of equation 5 of Kosiorek et al. (2019), with an outlier component.
 
-    >>> import jax.numpy as jnp
     >>> points, votes = jnp.zeros((1, 1, 2)), jnp.array([[[9.0, 9], [0, 0]]])
     >>> result = point_mixture(points, jnp.ones((1, 1)), votes, jnp.ones((1, 2)), jnp.ones((1, 2)))
     >>> round(result.log_prob.item(), 1), result.winner.item()  # -log(2 x 2 pi)

@@ -14,7 +14,6 @@ def sobel_target(image: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
 
     Each channel of each image is treated alone, with a reflected border.
 
-    >>> import jax.numpy as jnp
     >>> step = jnp.array([0.0, 0, 0, 1, 1, 1]).reshape(1, 1, 6, 1)
     >>> sobel_target(step).round(3).ravel().tolist()
     [0.0, 0.0, 1.0, 1.0, 0.0, 0.0]

@@ -29,7 +29,6 @@ def prior_sparsity(
     `within_target` takes the place of K / classes. `axis_name` names the mapped axis that the
     batch is split over, if any.
 
-    >>> import jax.numpy as jnp
     >>> loss = prior_sparsity(jnp.array([[1.0, 0], [1, 0]]), num_classes=2)
     >>> float(loss.within), float(loss.between)  # One object each, but always the same.
     (0.0, 1.0)
@@ -46,7 +45,6 @@ def posterior_sparsity(presence: Float[Array, "B K"], *, axis_name: str | None =
     The posterior sparsity, equation 14 of Kosiorek et al. (2019), adds `within` and subtracts
     `between`.
 
-    >>> import jax.numpy as jnp
     >>> loss = posterior_sparsity(jnp.array([[1.0, 0], [1, 1]]))
     >>> round(float(loss.within), 3), round(float(loss.between), 3)  # log(2) / 2, H(2/3, 1/3)
     (0.347, 0.637)

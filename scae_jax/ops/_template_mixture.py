@@ -52,7 +52,6 @@ def template_mixture_log_prob(
     For tied alpha, pass `alpha=None` and a `temperature`: each channel's logit is then
     color x template / temperature, and `background_logit` may have one value per channel.
 
-    >>> import jax.numpy as jnp
     >>> white, pose, one = jnp.ones((1, 2, 2, 1)), jnp.eye(2, 3)[None, None], jnp.ones((1, 1))
     >>> parts = white, jnp.zeros((1, 2, 2)), pose, one, one[None]
     >>> log_p = template_mixture_log_prob(white, *parts, one[0], 0.0, implementation="reference")
@@ -129,7 +128,6 @@ def render_templates(
 
     `warped` and `weights` follow equations 8 and 9 of Kosiorek et al. (2019).
 
-    >>> import jax.numpy as jnp
     >>> white, pose, one = jnp.ones((1, 2, 2, 1)), jnp.eye(2, 3)[None, None], jnp.ones((1, 1))
     >>> parts = white, jnp.zeros((1, 2, 2)), pose, one, one[None]
     >>> picture = render_templates((2, 2), *parts, background=jnp.zeros(1), background_logit=0.0)

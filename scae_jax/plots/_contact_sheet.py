@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from scae_jax.data import Split
-from scae_jax.data._dataset import sample_rows
+from scae_jax.data import Split, sample_rows
 from scae_jax.plots._examples import picture
 from scae_jax.plots._names import literal, name_ticks
 

@@ -36,9 +36,9 @@ from scae_jax.runs._record import (
 )
 from scae_jax.runs._report_page import report_page
 from scae_jax.settings._code import Trust
-from scae_jax.tasks._base import Report, RunConfig, Task
+from scae_jax.tasks import Report, RunConfig, Task
+from scae_jax.training import Params
 from scae_jax.training._checkpoints import Checkpoints
-from scae_jax.training._step import Params
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "llvmlite")
 _RESULTS = "results.json", *(f"results_{x}.json" for x in ("train", "validation", "test"))
@@ -197,7 +197,7 @@ class RunFolder:
             return {}
 
     def write_report(self, task: Task[Any], report: Report, params: Params, step: int) -> None:
-        from scae_jax.plots._learning import learning_curves
+        from scae_jax.plots import learning_curves
 
         page_path = self.path / "report.html"
         if (before := self.read_results().get("split")) and before != report.results.get("split"):

@@ -25,8 +25,7 @@ from scae_jax.data._resizing import Pixels
 from scae_jax.runs._model import Model, shapes_of
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.tasks._base import apply
-from scae_jax.training._devices import Devices, ExampleMap
-from scae_jax.training._step import Params
+from scae_jax.training import Devices, ExampleMap, Params
 
 _BATCH_SIZE = 32
 _ONNX_VERSION = 1

@@ -13,7 +13,7 @@ from scae_jax.runs._background import Background
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._metrics_log import MetricsLog
 from scae_jax.runs._outlook import duration, seconds_left, time_ahead
-from scae_jax.tasks._base import Task
+from scae_jax.tasks import Task
 from scae_jax.training._progress import progress_bar
 from scae_jax.training._step import TrainState
 from scae_jax.training._trainer import Progress

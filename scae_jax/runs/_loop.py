@@ -16,7 +16,7 @@ from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._journal import Journal, open_journal
 from scae_jax.runs._memory import release_freed_memory
 from scae_jax.runs._signals import on_signals
-from scae_jax.tasks._base import Task
+from scae_jax.tasks import Task
 from scae_jax.training import _hosts as hosts
 from scae_jax.training._progress import showing_progress
 from scae_jax.training._step import Params, TrainState

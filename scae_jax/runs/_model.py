@@ -14,7 +14,7 @@ from scae_jax import InputError
 from scae_jax._files.paths import locate
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._tasks import task_class
-from scae_jax.training._step import Params
+from scae_jax.training import Params
 
 
 class Model:

@@ -21,8 +21,8 @@ from scae_jax.data._own.array_files import open_arrays
 from scae_jax.runs._migrations import migrate_config, migrate_params
 from scae_jax.runs._tasks import parse_config
 from scae_jax.settings._code import Trust, among
-from scae_jax.tasks._base import Task
-from scae_jax.training._step import Params
+from scae_jax.tasks import Task
+from scae_jax.training import Params
 
 FORMAT_VERSION = 4
 _FORMAT = "scae-jax model"

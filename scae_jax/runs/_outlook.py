@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from scae_jax.runs._tasks import kind_of
-from scae_jax.tasks._base import RunConfig, ScoringTime
+from scae_jax.tasks import RunConfig, ScoringTime
 
 _SCORES = Path(__file__).parent / "shipped/scores.json"  # experiments.results writes it.
 _HOUR = 3600
@@ -49,7 +49,7 @@ def score_reached(config: RunConfig, shipped: str) -> str:
     if not own:
         return f"{shipped} has no score on record for this data."
     longest = max(own, key=lambda x: (x.steps, -len(x.flags)))
-    return f"{shipped} has reached {longest}. docs/results.md has the command and the data."
+    return f"{shipped} has reached {longest}. docs/recorded-runs.md has the command."
 
 
 def duration(seconds: float) -> str:

@@ -18,9 +18,8 @@ from scae_jax.runs._source import Folder, source_for
 from scae_jax.runs._tasks import make_task
 from scae_jax.settings._code import Trust
 from scae_jax.tasks import Task
-from scae_jax.training import Devices
+from scae_jax.training import Devices, Params
 from scae_jax.training._progress import showing_progress
-from scae_jax.training._step import Params
 from scae_jax.training._trainer import abstract_state
 
 

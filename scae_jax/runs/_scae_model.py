@@ -10,7 +10,7 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from scae_jax import InputError
-from scae_jax.data._dataset import sample_rows
+from scae_jax.data import sample_rows
 from scae_jax.evaluation._clustering import fit_centres, nearest_centre
 from scae_jax.runs._image_model import ImageModel
 from scae_jax.runs._model_file import StoredModel
@@ -18,7 +18,7 @@ from scae_jax.runs._record import fields_of
 from scae_jax.runs._segmentation import owners
 from scae_jax.tasks._clustering import USUAL_CLUSTERS
 from scae_jax.tasks._scae_figures import Seen, cluster_figures, part_figures
-from scae_jax.training._step import Params
+from scae_jax.training import Params
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,7 +5,7 @@ from jaxtyping import Array, Int
 
 from scae_jax.extensions import PhotoAppearance
 from scae_jax.kernels.numerics import safe_log
-from scae_jax.models._scae import ScaeOutput
+from scae_jax.models import ScaeOutput
 
 BACKGROUND = -1
 

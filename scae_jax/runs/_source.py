@@ -10,8 +10,7 @@ import numpy as np
 
 from scae_jax import InputError
 from scae_jax._files.paths import in_bucket
-from scae_jax.data import Dataset, _storage
-from scae_jax.data._dataset import Source
+from scae_jax.data import Dataset, Source
 from scae_jax.data._lazy import Lazy
 from scae_jax.data._own import dataset_of, load_own
 from scae_jax.data._preparation import EDITION, Preparation
@@ -122,7 +121,7 @@ def _in_memory(
     # Its checksums and its manifest are of files, and it may have changed since they were read.
     return dataclasses.replace(
         data,
-        sources=(Source("data", _storage.sha256(*arrays), None),),
+        sources=(Source.of("data", *arrays),),
         preparation=data.preparation if is_as_read else None,
         manifest={},
     )

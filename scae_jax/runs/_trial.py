@@ -16,9 +16,9 @@ from scae_jax.kernels.dispatch import why_not
 from scae_jax.runs._signals import on_signals, stop
 from scae_jax.runs._trial_memory import Choice, Memory
 from scae_jax.runs._trial_steps import Steps, disagreement
-from scae_jax.tasks._base import Task
+from scae_jax.tasks import Task
+from scae_jax.training import Devices
 from scae_jax.training import _hosts as hosts
-from scae_jax.training._devices import Devices
 from scae_jax.training._trainer import initial_state
 
 _logger = logging.getLogger(__name__)

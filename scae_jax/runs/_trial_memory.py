@@ -16,7 +16,7 @@ import platformdirs
 import scae_jax
 from scae_jax._files.atomic import write_text
 from scae_jax.settings import flatten
-from scae_jax.tasks._base import Task
+from scae_jax.tasks import Task
 from scae_jax.training._trainer import TrainingConfig
 
 _FORMAT_VERSION = 1

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from scae_jax.tasks._base import Task
-from scae_jax.training._devices import Devices
+from scae_jax.tasks import Task
+from scae_jax.training import Devices
 from scae_jax.training._step import Params, TrainState
 from scae_jax.training._trainer import Trainer, TrainingConfig
 

@@ -17,7 +17,7 @@ from scae_jax.models._authors_capsules import weight_penalty
 from scae_jax.settings import NonNegative, Settings
 from scae_jax.tasks._classifier import ClassifierRunConfig
 from scae_jax.tasks._em_capsules import CapsulesTask
-from scae_jax.training._step import Batch, Metrics, Params, Step
+from scae_jax.training import Batch, Metrics, Params, Step
 
 
 class AuthorsLossConfig(Settings):

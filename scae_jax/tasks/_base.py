@@ -12,10 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from scae_jax.data._dataset import Dataset, Source, Split
+from scae_jax.data import Dataset, Source, Split
 from scae_jax.kernels.dispatch import Implementation, default_implementation
-from scae_jax.training._devices import Devices, ExampleMap
-from scae_jax.training._step import Batch, Metrics, Params, Step
+from scae_jax.training import Batch, Devices, ExampleMap, Metrics, Params, Step
 from scae_jax.training._trainer import TrainingConfig
 
 if TYPE_CHECKING:

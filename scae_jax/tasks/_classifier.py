@@ -13,13 +13,11 @@ from jaxtyping import Array
 
 from scae_jax import InputError
 from scae_jax._files.outputs import Figures
-from scae_jax.data import Split
+from scae_jax.data import DEVIATIONS, PhotoAugmentation, Split
 from scae_jax.data._affine import random_affine
-from scae_jax.data._augmentation import PhotoAugmentation
-from scae_jax.data._preparation import DEVIATIONS
 from scae_jax.data._smallnorb import is_familiar
 from scae_jax.evaluation._by_class import balanced_scores, class_scores, class_weights
-from scae_jax.evaluation._classifier_rivals import RIVALS, Rival
+from scae_jax.evaluation._classifier_baselines import BASELINES, Baseline
 from scae_jax.evaluation._remembered import Scores, remembered
 from scae_jax.settings import Count, CountOrZero, Fraction, Settings
 from scae_jax.tasks import _classifier_words as words
@@ -28,10 +26,10 @@ from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Tas
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._labelling import labelling_of
 from scae_jax.tasks._layer_table import layer_table
-from scae_jax.training._devices import Devices
+from scae_jax.training import Devices
 from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
 
-_RIVAL_EXAMPLES, _FIT_EXAMPLES = 5000, 500
+_BASELINE_EXAMPLES, _FIT_EXAMPLES = 5000, 500
 _MISTAKES = 24
 _REPORT_SECONDS = 5  # Of the figures, and of compiling for them.
 _AT_CHANCE = "Check the labels with scae-jax inspect. Then lower optimizer.learning_rate."
@@ -156,7 +154,7 @@ class ClassifierTask(Task[Config]):
 
     def warm_ups(self, params: Params) -> Iterator[Callable[[], object]]:
         shifts = np.zeros((1, 2), np.int32)
-        yield lambda: self._rivals(self.scored()[1])
+        yield lambda: self._baselines(self.scored()[1])
         yield lambda: self._score_views.compile_for(params, self.splits.train.images, shifts)
 
     def scoring_time(self, seconds_per_example: float) -> ScoringTime:
@@ -203,18 +201,18 @@ class ClassifierTask(Task[Config]):
         results |= {"accuracy": float(1 - wrong.mean())} | found
         results["classes"] = class_scores(labels, predictions, names)
         chance = {"accuracy": labelling.chance(labels)}
-        results["baselines"] = {"chance": chance} | self._rivals(scored)
-        known = RIVALS[self.feeding.example]
-        rivals = {
+        results["baselines"] = {"chance": chance} | self._baselines(scored)
+        known = BASELINES[self.feeding.example]
+        baselines = {
             known[name].title if name in known else name: x["accuracy"]
             for name, x in results["baselines"].items()
         }
-        results["verdict"] = self._verdict(params, results, rivals, scored)
+        results["verdict"] = self._verdict(params, results, baselines, scored)
 
         figures = ", ".join(f"{name.replace('_', ' ')} {x:.2%}" for name, x in found.items())
         summary = [f"On {len(scored):,} {split} {self.unit}: {figures}"]
         summary += words.class_lines(results["classes"])
-        summary.append("Accuracy of " + "; of ".join(f"{k}: {v:.1%}" for k, v in rivals.items()))
+        summary.append("Accuracy of " + "; of ".join(f"{k}: {v:.1%}" for k, v in baselines.items()))
         titles = [f"Predicted as {name}" for name in names]
         groups = groups_of(scored, titles, scores.argmax(axis=-1), scores.max(axis=-1))
         drawn = itertools.chain(
@@ -223,7 +221,11 @@ class ClassifierTask(Task[Config]):
         return Report(results, summary, drawn, groups, None, results["verdict"], self.captions())
 
     def _verdict(
-        self, params: Params, results: Mapping[str, Any], rivals: Mapping[str, float], scored: Split
+        self,
+        params: Params,
+        results: Mapping[str, Any],
+        baselines: Mapping[str, float],
+        scored: Split,
     ) -> list[str]:
         split, accuracy = results["split"], results["accuracy"]
 
@@ -232,7 +234,7 @@ class ClassifierTask(Task[Config]):
             return words.next_step(accuracy, fit, self.feeding.example)
 
         return [
-            _verdicts.against(accuracy, rivals, len(scored), "The predictions", self.unit, cure),
+            _verdicts.against(accuracy, baselines, len(scored), "The predictions", self.unit, cure),
             *words.never_predicted(results["classes"], self.config.data.balance == 1),
             *self.splits.leaks(split, scored),
             *[f"Nothing is held out, so these are the {self.unit} that it learned."]
@@ -250,18 +252,20 @@ class ClassifierTask(Task[Config]):
         labels = np.asarray(scored.labels)
         yield from self.labelling.figures(labels, predictions, self.splits.class_names)
 
-    def _rivals(self, scored: Split) -> Scores:
-        limit = min(self.config.evaluation.max_examples or _RIVAL_EXAMPLES, _RIVAL_EXAMPLES)
+    def _baselines(self, scored: Split) -> Scores:
+        limit = min(self.config.evaluation.max_examples or _BASELINE_EXAMPLES, _BASELINE_EXAMPLES)
         train, labels = self.splits.train.at_most(limit), np.asarray(scored.labels)
 
-        def of(rival: Rival) -> dict[str, float]:
+        def of(baseline: Baseline) -> dict[str, float]:
             known = train.images, np.asarray(train.labels)
-            scores = rival.scores(*known, scored.images, self.classes)
+            scores = baseline.scores(*known, scored.images, self.classes)
             accuracy = float(self.labelling.is_right(scores, labels).mean())
             return {"accuracy": accuracy} | balanced_scores(labels, self.labelling.decide(scores))
 
         def fit() -> Scores:
-            return {name: of(rival) for name, rival in RIVALS[self.feeding.example].items()}
+            return {
+                name: of(baseline) for name, baseline in BASELINES[self.feeding.example].items()
+            }
 
         return remembered(fit, (self.feeding.example, self.classes, self.facts), train, scored)
 

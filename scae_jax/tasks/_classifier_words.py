@@ -37,7 +37,7 @@ def never_predicted(rows: Sequence[Mapping[str, Any]], is_balanced: bool) -> lis
 
 
 def next_step(accuracy: float, on_training: float, example: str) -> str:
-    """For a model that is not clearly above its rival."""
+    """For a model that is not clearly above its baseline."""
     if accuracy >= _NEARLY_ALL:
         return "Few mistakes are left, so only more or harder held-out data can tell them apart."
     hidden = _DISTURBED.get(example)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from scae_jax.evaluation import _rivals
+from scae_jax.evaluation import _cluster_baselines
 
 _SCORES = {
     "lin_match": (
@@ -43,7 +43,7 @@ def summary(results: Mapping[str, Any], clusters: int) -> list[str]:
     )
     if results["lin_match"] is None:
         return [f"Found {clusters} clusters. There are no labels to score them against.", objects]
-    names = _rivals.NAMES | {"untrained": "untrained model"}
+    names = _cluster_baselines.NAMES | {"untrained": "untrained model"}
     rows = {f"{kind} presences": scores for kind, scores in results["by_presence"].items()}
     rows = rows if len(rows) > 1 else {"objects": results}
     rows |= {"affNIST stand-in": results["affine"]} if "affine" in results else {}

@@ -11,11 +11,11 @@ from jaxtyping import Array
 
 from scae_jax import InputError
 from scae_jax._files.outputs import Figures
-from scae_jax.data import Split
+from scae_jax.data import Split, sample_rows
 from scae_jax.data._affine import random_affine
-from scae_jax.data._dataset import sample_rows
-from scae_jax.evaluation import _rivals, lin_pred
+from scae_jax.evaluation import lin_pred
 from scae_jax.evaluation._chance import chance_accuracy
+from scae_jax.evaluation._cluster_baselines import NAMES, baseline_clusters
 from scae_jax.evaluation._clustering import cluster_scores, fit_centres, nearest_centre
 from scae_jax.evaluation._objects import objects_per_image
 from scae_jax.evaluation._remembered import Scores, remembered
@@ -25,11 +25,11 @@ from scae_jax.tasks import _cluster_words, _verdicts
 from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task, apply
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._scae_figures import Seen, cluster_figures, compile_drawing, part_figures
-from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.training import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
 
 USUAL_CLUSTERS = 10
-_RENDERED, _OBJECT_EXAMPLES, _RIVAL_EXAMPLES, _STABILITY_EXAMPLES = 48, 2000, 10_000, 1000
+_RENDERED, _OBJECT_EXAMPLES, _BASELINE_EXAMPLES, _STABILITY_EXAMPLES = 48, 2000, 10_000, 1000
 _FITTING_SECONDS, _DRAWING_SECONDS = 0.5, 5  # Of k-means with a linear probe, and of the figures.
 
 Features = dict[str, np.ndarray]
@@ -206,10 +206,10 @@ class ClusteringTask(Task[Config]):
             if self.config.evaluation.affine:
                 moved = self._encode_affine(params, *scored.numbered)[headline]
                 results["affine"] = self._score(train, train_features[headline], scored, moved)
-            known = _rivals.NAMES.keys() & results["baselines"].keys()
-            rivals = {_rivals.NAMES[x]: results["baselines"][x]["lin_match"] for x in sorted(known)}
-            rivals["chance"] = chance_accuracy(scored.labels, self.clusters)
-            verdict = _verdicts.against(results["lin_match"], rivals, len(scored), "The clusters")
+            found = results["baselines"]
+            others = {NAMES[x]: found[x]["lin_match"] for x in sorted(NAMES.keys() & found.keys())}
+            others["chance"] = chance_accuracy(scored.labels, self.clusters)
+            verdict = _verdicts.against(results["lin_match"], others, len(scored), "The clusters")
         else:
             results["stability"] = self._stability(params, train, centres)
             verdict = _verdicts.stability(*results["stability"].values())
@@ -276,20 +276,18 @@ class ClusteringTask(Task[Config]):
             baselines["untrained"] = self._score(
                 train, fitted[self._headline], scored, held[self._headline]
             )
-        scores = {
-            x: self._score(train, train_features[x], scored, features[x])
-            for x in self.presence_kinds
-        }
+        kinds = self.presence_kinds
+        scores = {x: self._score(train, train_features[x], scored, features[x]) for x in kinds}
         return scores[self._headline] | {"by_presence": scores, "baselines": baselines}
 
     def _baselines(self, train: Split, scored: Split) -> Scores:
-        samples = [split.at_most(_RIVAL_EXAMPLES) for split in (train, scored)]
+        samples = [split.at_most(_BASELINE_EXAMPLES) for split in (train, scored)]
 
         def fit() -> Scores:
             fitted, held = (self._pixels({}, *sample.numbered) for sample in samples)
             return {
                 name: cluster_scores(found, np.asarray(samples[1].labels), self.clusters)
-                for name, found in _rivals.rival_clusters(fitted, held, self.clusters).items()
+                for name, found in baseline_clusters(fitted, held, self.clusters).items()
             }
 
         return remembered(fit, (self.clusters, self.config.data), *samples)

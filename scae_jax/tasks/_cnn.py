@@ -6,10 +6,10 @@ from typing import Any, ClassVar, TypeVar
 import flax.linen as nn
 from jaxtyping import Array
 
-from scae_jax.models._cnn import Cnn, CnnConfig
+from scae_jax.models import Cnn, CnnConfig
 from scae_jax.tasks._base import RunConfig, apply
 from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask
-from scae_jax.training._step import Params
+from scae_jax.training import Params
 
 
 class CnnRunConfig(ClassifierRunConfig):

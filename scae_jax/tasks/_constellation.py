@@ -19,7 +19,7 @@ from scae_jax.models import (
 )
 from scae_jax.settings import Count, Settings
 from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
-from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.training import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
 
 _FIRST_INDEX = {"validation": 0, "test": 2**30}
@@ -75,7 +75,7 @@ class ConstellationTask(Task[Config]):
         return {"segmentation_error": self._score(params, "validation")[0]}
 
     def report(self, params: Params, split: str | None = None) -> Report:
-        from scae_jax.plots._segmentations import segmentations
+        from scae_jax.plots import segmentations
 
         split, count = split or "test", self.config.evaluation.examples
         error, examples, found = self._score(params, split)

@@ -24,7 +24,7 @@ from scae_jax.settings import Settings
 from scae_jax.tasks import _routing_report as routing
 from scae_jax.tasks._base import Report, RunConfig, apply
 from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask, Config
-from scae_jax.training._step import Params
+from scae_jax.training import Params
 
 
 class EmLossConfig(Settings):
@@ -102,7 +102,7 @@ class EmCapsulesTask(CapsulesTask[EmConfig]):
         return spread_loss(self.scores(logits), labels, spread_margin(step / self.config.steps))
 
     def figures(self, params: Params, scored: Split, predictions: np.ndarray) -> Figures:
-        from scae_jax.plots._routing import vote_distances
+        from scae_jax.plots import vote_distances
 
         yield from super().figures(params, scored, predictions)
         if not isinstance(self.module, EmCapsules) or not self.config.model.routing.is_em:

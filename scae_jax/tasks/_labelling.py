@@ -43,7 +43,7 @@ class OneLabel:
         return {}
 
     def figures(self, labels: np.ndarray, predictions: np.ndarray, names: Names) -> Figures:
-        from scae_jax.plots._classifiers import confusion
+        from scae_jax.plots import confusion
 
         yield "confusion", confusion(labels, predictions, names, names, "Predicted")
 

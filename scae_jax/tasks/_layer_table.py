@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 
 from scae_jax.models import Capsules
-from scae_jax.training._step import Params
+from scae_jax.training import Params
 
 
 def layer_table(init: Callable[[jax.Array], Params]) -> str:
@@ -29,7 +29,7 @@ def layer_table(init: Callable[[jax.Array], Params]) -> str:
         for path, x in jax.tree.leaves_with_path(params)
     }
     lines = [f"{'Layer':24}{'Output':28}Parameters"]
-    for path, output in rows:
+    for path, output in dict.fromkeys(rows):  # Modules that share a scope are one layer.
         count = sum(size for name, size in counts.items() if name[: len(path)] == path)
         is_opened = path[:1] == ("residual",)
         if not path:

@@ -11,7 +11,7 @@ from jaxtyping import Array
 from scae_jax.data._distortion import from_centre, sample
 from scae_jax.evaluation import _routing
 from scae_jax.ops import Routed
-from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.training import Devices, ExampleMap
 
 _EXAMPLES, _FEWEST_FOR_POSES = 200, 40
 _MOST_NUMBERS = 2**25  # In all the examples' assignments, so that large models take fewer.

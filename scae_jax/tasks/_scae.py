@@ -19,7 +19,7 @@ from scae_jax.tasks._clustering import (
     Features,
 )
 from scae_jax.tasks._curriculum import CurriculumConfig, withheld
-from scae_jax.training._step import Batch, Metrics, Params, Step
+from scae_jax.training import Batch, Metrics, Params, Step
 
 
 class ScaeEvaluationConfig(ClusteringEvaluationConfig):

@@ -17,7 +17,7 @@ from scae_jax.data._affine import upright
 from scae_jax.evaluation._clustering import matched_order
 from scae_jax.evaluation._objects import variance_explained
 from scae_jax.models import Appearance, ScaeOutput
-from scae_jax.training._devices import Devices, ExampleMap
+from scae_jax.training import Devices, ExampleMap
 
 _SHOWN, _OUTLINED, _OBJECTS, _MEMBERS = 12, 16, 20, 8
 _EMBEDDED, _REDRAWN = 1000, 480

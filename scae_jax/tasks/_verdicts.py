@@ -13,19 +13,19 @@ _STABLE = 0.5  # An adjusted Rand index.
 
 def against(
     score: float,
-    rivals: Mapping[str, float],
+    baselines: Mapping[str, float],
     examples: int,
     subject: str,
     unit: str = "images",
     cure: Callable[[], str] = str,
 ) -> str:
-    """Compares an accuracy with the best of its rivals, one of which is "chance"."""
-    name = max(rivals, key=rivals.__getitem__)
-    figures = f"{score:.1%} against {rivals[name]:.1%}, on {examples:,} {unit}"
-    standing = lead(score, rivals[name], examples)
+    """Compares an accuracy with the best of its baselines, one of which is "chance"."""
+    name = max(baselines, key=baselines.__getitem__)
+    figures = f"{score:.1%} against {baselines[name]:.1%}, on {examples:,} {unit}"
+    standing = lead(score, baselines[name], examples)
     if standing > 0:
         return f"{subject} are above {name}: {figures}."
-    if score < rivals[name]:
+    if score < baselines[name]:
         doubt = "" if standing else " A gap this small may be luck."
         return f"{subject} are BELOW {name}: {figures}.{doubt} {cure()}".strip()
     return f"{subject} are NOT CLEARLY ABOVE {name}: {figures}. {cure()}".strip()

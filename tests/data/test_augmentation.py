@@ -2,7 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from scae_jax.data._augmentation import Augmentation, PhotoAugmentation
+from scae_jax.data import PhotoAugmentation
+from scae_jax.data._augmentation import Augmentation
 from tests.data.files import pictures
 from tests.helpers import assert_close
 

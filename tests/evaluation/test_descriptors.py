@@ -2,7 +2,7 @@ import numpy as np
 
 from scae_jax import data
 from scae_jax.evaluation import lin_pred
-from scae_jax.evaluation._classifier_rivals import RIVALS
+from scae_jax.evaluation._classifier_baselines import BASELINES
 from scae_jax.evaluation._descriptors import hog
 
 DIGITS = data.load("digits")
@@ -27,6 +27,6 @@ def test_hog_reads_digits_of_the_other_polarity():
 
 def test_each_class_has_a_model_of_its_own():
     points = np.random.default_rng(0).normal(size=(200, 2))
-    scored, rival = np.array([[2.0, 2], [2, -2], [-2, -2]]), RIVALS["features"]["features"]
-    found = rival.scores(points[:, None, None], points > 0, scored[:, None, None], 2)
+    scored, baseline = np.array([[2.0, 2], [2, -2], [-2, -2]]), BASELINES["features"]["features"]
+    found = baseline.scores(points[:, None, None], points > 0, scored[:, None, None], 2)
     assert (found > 0.5).tolist() == [[True, True], [True, False], [False, False]]

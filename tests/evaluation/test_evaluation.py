@@ -5,9 +5,9 @@ import pytest
 
 from scae_jax import evaluation
 from scae_jax.evaluation import gradient_sign_attack
+from scae_jax.evaluation._cluster_baselines import baseline_clusters
 from scae_jax.evaluation._clustering import cluster_scores, matched_order
 from scae_jax.evaluation._objects import objects_per_image, variance_explained
-from scae_jax.evaluation._rivals import rival_clusters
 from scae_jax.models import spread_loss
 from tests.helpers import assert_close
 
@@ -78,11 +78,11 @@ def test_purity_is_given_only_for_more_clusters_than_classes():
     assert cluster_scores(1 - labels, labels, 2) == {"lin_match": 1, "nmi": 1, "ari": 1}
 
 
-def test_the_rivals_see_through_a_change_of_polarity_only_by_hog():
+def test_the_baselines_see_through_a_change_of_polarity_only_by_hog():
     labels, images = np.arange(120) % 2, np.zeros((120, 16, 16, 1), np.float32)
     images[labels == 0, 6:10], images[labels == 1, :, 6:10] = 1, 1
     images[::4], images[1::4] = 1 - images[::4], 1 - images[1::4]
     images += np.random.default_rng(0).normal(0, 0.01, images.shape)
-    found = rival_clusters(images[:80], images[80:], 2)
+    found = baseline_clusters(images[:80], images[80:], 2)
     scores = {name: cluster_scores(x, labels[80:], 2)["lin_match"] for name, x in found.items()}
     assert scores["hog"] == scores["hog_spectral"] == 1 > 0.8 > scores["pixels"]

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from experiments import train
-from scae_jax.cli._command import run_command
+from scae_jax.cli import run_command
 from scae_jax.runs._journal import Journal
 
 saves, start_saving = [], Journal.start_saving

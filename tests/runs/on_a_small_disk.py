@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from experiments import train
-from scae_jax.cli._command import run_command
+from scae_jax.cli import run_command
 from scae_jax.runs._journal import Journal
 from tests import run_files as runs
 from tests.helpers import tiny_arguments

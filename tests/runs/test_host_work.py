@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 import scae_jax
-from scae_jax.evaluation import _rivals
+from scae_jax.evaluation import _cluster_baselines
 from scae_jax.extensions import WholeScaeTask
 from scae_jax.runs import _loop
-from scae_jax.training import Devices, _progress
-from scae_jax.training._devices import ExampleMap
+from scae_jax.training import Devices, ExampleMap, _progress
 from scae_jax.training._trainer import initial_state
 from tests.helpers import assert_close, task_of, tiny_config
 
@@ -20,10 +19,12 @@ from tests.helpers import assert_close, task_of, tiny_config
 @pytest.fixture
 def fits(monkeypatch, tmp_path):
     """The thread of each fit of the clusters' baselines, from an empty cache."""
-    threads, fit = [], _rivals.rival_clusters
+    threads, fit = [], _cluster_baselines.baseline_clusters
     monkeypatch.setenv("SCAE_BASELINE_CACHE_DIR", str(tmp_path / "baselines"))
     monkeypatch.setattr(
-        _rivals, "rival_clusters", lambda *x: threads.append(threading.current_thread()) or fit(*x)
+        _cluster_baselines,
+        "baseline_clusters",
+        lambda *x: threads.append(threading.current_thread()) or fit(*x),
     )
     return threads
 

@@ -13,7 +13,7 @@ import numpy as np
 import platformdirs
 
 from scae_jax.runs._trial import choose_implementation
-from scae_jax.tasks._base import RunConfig, Task
+from scae_jax.tasks import RunConfig, Task
 from scae_jax.training import Devices
 
 

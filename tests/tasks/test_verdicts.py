@@ -15,9 +15,9 @@ from tests.helpers import task_of, tiny_config
         (0.38, 2000, "are above k-means on pixels"),
     ],
 )
-def test_a_score_is_set_against_its_best_rival(score, examples, words):
-    rivals = {"chance": 0.2, "k-means on pixels": 0.33}
-    assert words in _verdicts.against(score, rivals, examples, "The clusters")
+def test_a_score_is_set_against_its_best_baseline(score, examples, words):
+    baselines = {"chance": 0.2, "k-means on pixels": 0.33}
+    assert words in _verdicts.against(score, baselines, examples, "The clusters")
 
 
 def test_chance_knows_large_classes_and_that_matching_flatters_small_samples():

@@ -142,7 +142,7 @@ def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
         train,
         test,
         len(names),
-        (Source(path.name, _storage.sha256(images, is_test, *extras), None),),
+        (Source.of(path.name, images, is_test, *extras),),
         names,
         validation,
         tuple(reading.notes),

@@ -18,8 +18,8 @@ NAMES = {
 _COMPONENTS, _NEIGHBOURS, _MOST_VECTORS = 100, 10, 100
 
 
-def rival_clusters(train: np.ndarray, scored: np.ndarray, count: int) -> dict[str, np.ndarray]:
-    """Each rival's clusters of the scored images, by the keys of `NAMES`.
+def baseline_clusters(train: np.ndarray, scored: np.ndarray, count: int) -> dict[str, np.ndarray]:
+    """Each baseline's clusters of the scored images, by the keys of `NAMES`.
 
     The angle is searched only for images that do not stand upright.
     """

@@ -12,7 +12,7 @@ from scae_jax.evaluation._descriptors import hog, pixels
 _MOST_FREQUENCIES, _MOST_SAMPLES = 512, 2048
 
 
-class Rival(NamedTuple):
+class Baseline(NamedTuple):
     title: str
     describe: Callable[[np.ndarray], np.ndarray]  # Features, from a few examples.
     svm_penalty: float = 0  # Its C. 0 is logistic regression.
@@ -57,15 +57,15 @@ def _mean(grids: np.ndarray) -> np.ndarray:
     return np.asarray(grids.mean(axis=(1, 2)))
 
 
-RIVALS = {
+BASELINES = {
     "image": {
-        "pixels": Rival("a linear model on pixels", pixels),
-        "hog": Rival("a linear model on HOG", hog),
+        "pixels": Baseline("a linear model on pixels", pixels),
+        "hog": Baseline("a linear model on HOG", hog),
     },
     "signal": {
-        "samples": Rival("an SVM on the samples", _samples, 1, False),
-        "spectrum": Rival("an SVM on the spectrum", _spectrum, 10),
+        "samples": Baseline("an SVM on the samples", _samples, 1, False),
+        "spectrum": Baseline("an SVM on the spectrum", _spectrum, 10),
     },
-    "bands": {"mean_spectrum": Rival("an SVM on the patch's mean spectrum", _mean, 100)},
-    "features": {"features": Rival("a linear model on the mean features", _mean)},
+    "bands": {"mean_spectrum": Baseline("an SVM on the patch's mean spectrum", _mean, 100)},
+    "features": {"features": Baseline("a linear model on the mean features", _mean)},
 }
