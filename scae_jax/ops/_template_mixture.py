@@ -64,7 +64,7 @@ def template_mixture_log_prob(
     check_shapes(color=(color, "B M C"), image=(image, "B H W C"), sigma=(sigma, ""))
     image, sigma = jnp.asarray(image, jnp.float32), jnp.asarray(sigma, jnp.float32)
     arrays, axes = (image, scene, sigma), (0, scene.axes, None)
-    ways = _PLAIN if scene.has_own_templates else _IMPLEMENTATIONS
+    ways = _PLAIN if scene.has_own_templates else _PLAIN | _KERNELS
     return dispatch("template_mixture", ways, implementation, *arrays, axes=axes)
 
 
@@ -100,7 +100,7 @@ def _log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Flo
 
 
 _PLAIN: dict[str, Callable[..., Any]] = {"reference": _log_prob, "xla": xla.log_prob}
-_IMPLEMENTATIONS = dict(_PLAIN, cpu=cpu.log_prob, gpu=gpu.log_prob, tpu=tpu.log_prob)
+_KERNELS: dict[str, Any] = {"cpu": cpu.log_prob, "gpu": gpu.log_prob, "tpu": tpu.log_prob}
 
 
 class Rendering(flax.struct.PyTreeNode):

@@ -37,8 +37,8 @@ def test_quick_ops_and_their_comparison(capsys):
 
 
 def test_a_wrong_implementation_is_not_timed(monkeypatch, capsys):
-    right = _template_mixture._IMPLEMENTATIONS["cpu"]
-    monkeypatch.setitem(_template_mixture._IMPLEMENTATIONS, "cpu", lambda *x: 1.1 * right(*x))
+    right = _template_mixture._KERNELS["cpu"]
+    monkeypatch.setitem(_template_mixture._KERNELS, "cpu", lambda *x: 1.1 * right(*x))
     assert likelihood.main(["--quick", "--implementations", "cpu", "--json=wrong.json"]) == 1
     assert rows("wrong.json")[0]["seconds"] == []
     assert "disagrees" in capsys.readouterr().out
