@@ -86,7 +86,11 @@ class ResultsPage:
         tables = "".join(_table(title, recipes) for title, recipes in benchmarks.items())
         write_text(self._page, _TABLE.sub(lambda _: f"{tables}\n", self._text))
         if self._scores.parent.is_dir():
-            rows = [json.dumps(_summary(runs)) for runs in itertools.chain(*benchmarks.values())]
+            rows = [
+                json.dumps(_summary(runs))
+                for runs in itertools.chain(*benchmarks.values())
+                if "--config.data.path=" not in runs[0].recipe  # Runs quote only standard sets.
+            ]
             write_text(self._scores, "[\n" + ",\n".join(rows) + "\n]\n")
         output_folder(self._pictures)
         save_figure(self._pictures / "curves.png", _curves(benchmarks))
@@ -120,7 +124,7 @@ def _summary(runs: Recipe) -> dict[str, object]:
         "data": first.data,
         "role": first.role,
         "score": _SCORES[first.headline],
-        "mean": round(statistics.mean(run.results[run.headline] for run in runs), 4),
+        "mean": round(statistics.mean(run.results[run.headline] for run in runs), 6),
         "seeds": len(runs),
         "steps": first.results["step"],
         "minutes": round(statistics.mean(run.minutes for run in runs)),
