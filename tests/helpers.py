@@ -22,7 +22,7 @@ ON_HARDWARE = [
     for name in ("xla", platform)
 ]
 CUDA = ["gpu_interpreted", pytest.param("gpu", marks=pytest.mark.gpu)]
-RIVALS = [*IMPLEMENTATIONS[1:], *ON_HARDWARE]  # Of the reference.
+FAST_FORMS = [*IMPLEMENTATIONS[1:], *ON_HARDWARE]
 
 _BRIEF = "steps=6 batch_size=8 log_every=2 eval_every=0 checkpoint_every=0"
 _DIGITS = "data.name=digits data.canvas=0 data.max_shift=2 evaluation.max_examples=50"

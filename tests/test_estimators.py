@@ -39,7 +39,9 @@ def test_clustering_in_a_pipeline_on_flattened_rows():
 def test_classifying_learns_and_keeps_the_callers_labels():
     images, names = np.concatenate([PIXELS, ~PIXELS])[:, 6:22, 6:22], np.repeat(["9", "10"], 40)
     settings = {"model.channels": 8, "model.primary_types": 2, "model.conv_types": (4, 4)}
-    settings["data.distortion.invert"] = 0.0  # So tiny a model cannot learn through that.
+    # The recipe's random negatives mislabel a third of these, which is too much for 80 images and
+    # so tiny a model. test_recipes_learn.py shows that the recipe itself learns through them.
+    settings["data.distortion.invert"] = 0.0
     classifier = EmCapsuleClassifier(1, steps=300, batch_size=16, settings=settings)
     assert is_classifier(classifier)
     assert classifier.fit(images, names.astype(object)).score(images, names) > 0.9

@@ -4,7 +4,7 @@ from tests.helpers import finish, start
 
 PROGRAM = """
 import pathlib, pkgutil, jax, platformdirs, scae_jax.ops
-from scae_jax.cli._command import run_command
+from scae_jax.cli import run_command
 
 for module in pkgutil.walk_packages(scae_jax.kernels.__path__, "scae_jax.kernels."):
     __import__(module.name)

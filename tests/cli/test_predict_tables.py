@@ -8,8 +8,7 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 
 import scae_jax
-from scae_jax import InputError
-from scae_jax.cli._predict import main
+from scae_jax import InputError, cli
 from tests.data.own.test_value_tables import HEADINGS, WAVES, labelled, write
 
 pytestmark = pytest.mark.slow
@@ -22,7 +21,7 @@ def train(name, rows, steps, **fields):
 
 
 def predict(rows, *flags):
-    main(["--model=run", f"--input={write(rows, 'new.csv')}", *flags])
+    cli.call("predict", ["--model=run", f"--input={write(rows, 'new.csv')}", *flags])
     return list(csv.reader(Path("predictions.csv").read_text().splitlines()))[1:]
 
 

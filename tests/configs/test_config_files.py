@@ -6,7 +6,6 @@ import pytest
 
 from experiments import train
 from scae_jax import InputError, cli, configs, models
-from scae_jax.configs._files import SHIPPED
 from scae_jax.runs._tasks import parse_config
 from tests.helpers import ROOT, finish, flags, read_config, start
 
@@ -29,9 +28,7 @@ VARIANTS = [
 ]
 
 
-@pytest.mark.parametrize(
-    "name", [path.name for path in sorted(SHIPPED.glob("[!_]*.py"))] + VARIANTS
-)
+@pytest.mark.parametrize("name", [f"{name}.py" for name in configs.names()] + VARIANTS)
 def test_shipped_configs_load_from_anywhere_and_survive_storage(name):
     config = read_config(f"configs/{name}")
     stored = dataclasses.asdict(config)
@@ -150,7 +147,7 @@ def test_variants_combine_in_any_order():
 
 
 def test_a_checkout_shows_the_folder_that_commands_name():
-    assert (ROOT / "configs/svhn.py").samefile(SHIPPED / "svhn.py")
+    assert (ROOT / "configs/svhn.py").samefile(ROOT / "scae_jax/configs/svhn.py")
 
 
 def test_a_derived_field_follows_an_override_in_a_config_that_is_not_whole():

@@ -38,12 +38,14 @@ def wedges(change):
 
 
 LARGE = scae_jax.EmLargeImageClassifier(steps=200, settings=SMALL)
+IMAGES = scae_jax.EmCapsuleClassifier(steps=300, settings={"model.channels": 16})
 CASES = {
     "slid": (scae_jax.EmSignalClassifier(steps=300), peaks),
     "noisy": (scae_jax.EmSignalClassifier(steps=300), hisses),
     "turned": (scae_jax.EmBandClassifier(steps=300), stripes),
     "mirrored": (LARGE, wedges(np.fliplr)),
     "dimmed": (LARGE, wedges(lambda x: x * 0.7)),
+    "inverted": (IMAGES, wedges(lambda x: 255 - x)),
     "shifted": (LARGE, wedges(lambda x: np.roll(x, 2, axis=1))),
 }
 

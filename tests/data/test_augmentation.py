@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 from scae_jax.data import PhotoAugmentation
-from scae_jax.data._augmentation import Augmentation
 from tests.data.files import pictures
 from tests.helpers import assert_close
 
@@ -14,7 +13,9 @@ def draws(augmentation, image):
 
 
 def test_digits_reach_every_edge_of_the_canvas_and_stay_whole():
-    moved = draws(Augmentation(canvas=40, max_shift=6), np.full((28, 28, 1), 255, np.uint8))[..., 0]
+    moved = draws(PhotoAugmentation(canvas=40, max_shift=6), np.full((28, 28, 1), 255, np.uint8))[
+        ..., 0
+    ]
     assert set(moved.sum(axis=(1, 2))) == {28 * 28}
     for axis in (1, 2):
         assert set(moved.any(axis=axis).argmax(axis=1)) == set(range(13))

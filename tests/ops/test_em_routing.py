@@ -12,7 +12,7 @@ from scae_jax.kernels.routing_problem import make_costs
 from scae_jax.ops import _em_steps as reference
 from tests.helpers import (
     CUDA,
-    RIVALS,
+    FAST_FORMS,
     assert_close,
     assert_finite,
     assert_maps_agree,
@@ -22,7 +22,7 @@ from tests.helpers import (
 
 # Interpreting the routing kernels takes up to a quarter of a minute for each shape.
 SLOW_CUDA = pytest.param("gpu_interpreted", marks=pytest.mark.slow)
-ALL = [pytest.param(x, marks=pytest.mark.slow) if "interpreted" in x else x for x in RIVALS]
+ALL = [pytest.param(x, marks=pytest.mark.slow) if "interpreted" in x else x for x in FAST_FORMS]
 
 
 def inputs(seed=0, grid=(5, 6), window=(3, 3), children=3, parents=5, size=4, batch=2):

@@ -8,7 +8,7 @@ from scipy import ndimage, special, stats
 from scae_jax import geometry, ops
 from tests.helpers import (
     CUDA,
-    RIVALS,
+    FAST_FORMS,
     assert_close,
     assert_finite,
     assert_maps_agree,
@@ -78,7 +78,7 @@ def with_scipy(a):
     return total
 
 
-@pytest.mark.parametrize("implementation", ["reference", *RIVALS])
+@pytest.mark.parametrize("implementation", ["reference", *FAST_FORMS])
 @pytest.mark.parametrize("kind", ["grey", "color"])
 def test_matches_the_published_code(recorded, kind, implementation):
     arrays, _, everything = recorded(f"template_mixture_{kind}")
@@ -107,7 +107,7 @@ def test_mean_image_matches_the_published_code(recorded, kind):
     ],
     ids=["grey", "tied", "odd"],
 )
-@pytest.mark.parametrize("implementation", RIVALS)
+@pytest.mark.parametrize("implementation", FAST_FORMS)
 def test_agrees_with_the_reference_and_with_scipy(implementation, settings):
     for seed in range(3):
         arrays = scene(seed, **settings)
@@ -116,7 +116,7 @@ def test_agrees_with_the_reference_and_with_scipy(implementation, settings):
         assert_close(compiled(implementation)(arrays), wanted)
 
 
-@pytest.mark.parametrize("implementation", RIVALS)
+@pytest.mark.parametrize("implementation", FAST_FORMS)
 @pytest.mark.parametrize(
     "change",
     [

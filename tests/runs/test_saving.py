@@ -15,7 +15,7 @@ from orbax.checkpoint import v1 as ocp
 import scae_jax
 from experiments import evaluate, export, train
 from scae_jax import InputError
-from scae_jax._files.atomic import write_text
+from scae_jax.cli import write_text
 from scae_jax.runs import open_run
 from scae_jax.runs._journal import Journal
 from scae_jax.runs._model_file import StoredModel

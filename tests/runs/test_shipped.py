@@ -8,7 +8,7 @@ import pytest
 import scae_jax
 from scae_jax import cli
 from scae_jax.evaluation import matched_accuracy
-from scae_jax.runs._load import _SHIPPED
+from tests.helpers import ROOT
 from tests.runs.test_models import Page
 
 
@@ -50,7 +50,7 @@ def test_the_smallnorb_model_knows_toys_that_it_never_saw(real_data):
 
 @pytest.mark.parametrize("name", ["mnist", "mnist_plain", "mnist_turned", "smallnorb"])
 def test_they_are_small(name):
-    assert (_SHIPPED / f"{name}.npz").stat().st_size < 8e6
+    assert (ROOT / f"scae_jax/runs/shipped/{name}.npz").stat().st_size < 8e6
 
 
 @pytest.mark.slow

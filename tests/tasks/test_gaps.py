@@ -10,8 +10,7 @@ from PIL import Image
 from scipy.io import wavfile
 
 import scae_jax
-from scae_jax import InputError
-from scae_jax.cli import _predict
+from scae_jax import InputError, cli
 from scae_jax.runs import _source
 from scae_jax.runs._load import make_model
 from scae_jax.runs._model_file import StoredModel
@@ -76,7 +75,7 @@ def test_a_scene_is_mapped_where_it_has_data():
 
     model.save("model.npz")
     geotiff("other.tif", np.where(cube < 0, -2, cube), -2)
-    _predict.main(["--model=model.npz", "--input=other.tif", "--output=map.csv"])
+    cli.call("predict", ["--model=model.npz", "--input=other.tif", "--output=map.csv"])
     np.testing.assert_array_equal(Image.open("map.png"), found)
     rows = csv.DictReader(Path("map.csv").read_text().splitlines())
     assert [x["prediction"] for x in rows] == [str(x or "") for x in found.ravel()]
@@ -91,18 +90,18 @@ def test_a_recording_is_predicted_only_at_the_rate_and_length_of_training():
     model.save("model.npz")
     arguments = ["--model=model.npz", "--input=new.wav", "--details=all.npz"]
     wavfile.write("new.wav", 8000, signals[0, :70])
-    _predict.main(arguments)
+    cli.call("predict", arguments)
     signals[0, 70:] = np.nan
     assert_close(np.load("all.npz")["presences"], model.transform(signals[:1]))
     for rate, length, cause in (9000, 100, "not 8,000"), (8000, 101, "cut it to the model's 100"):
         wavfile.write("new.wav", rate, np.zeros(length))
         with pytest.raises(InputError, match=cause):
-            _predict.main(arguments)
+            cli.call("predict", arguments)
 
     untrained("em_signals.py", "", (np.int16(1e7 * waves(8)[0]), labels)).save("model.npz")
     wavfile.write("new.wav", 8000, np.zeros(100, np.int16))
     with pytest.raises(InputError, match="learned from larger values"):
-        _predict.main(arguments)
+        cli.call("predict", arguments)
 
 
 def test_signals_too_long_for_memory_are_refused_before_they_are_read():

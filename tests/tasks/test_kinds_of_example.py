@@ -7,13 +7,11 @@ import pytest
 from PIL import Image
 
 import scae_jax
-from scae_jax import InputError, configs
-from scae_jax.cli import _predict
-from scae_jax.cli._overrides import read_config
+from scae_jax import InputError, cli, configs
 from scae_jax.data import _storage
 from scae_jax.runs._tasks import parse_config
 from tests.data.own.test_scenes import scene
-from tests.helpers import assert_close, flags, task_of
+from tests.helpers import assert_close, flags, read_config, task_of
 
 QUICK = "optimizer.name=adam optimizer.warmup_steps=0 batch_size=16 eval_every=0"
 NARROW = f"{QUICK} model.channels=16 model.primary_types=2 model.residual.blocks=0"
@@ -61,14 +59,14 @@ def test_predict_writes_the_map_of_a_scene():
     settings = "steps=100 model.conv_types=() data.patch=1 data.path=scene.npz"
     model = scae_jax.train(config_of("em_bands.py", f"{NARROW} {settings}"), "run")
     for _ in range(2):
-        _predict.main(["--model=run", "--input=scene.npz", "--output=map.png"])
+        cli.call("predict", ["--model=run", "--input=scene.npz", "--output=map.png"])
     found = np.asarray(Image.open("map.png"))
     assert (found == model.predict_scene(cube.transpose(2, 0, 1))).all()
     assert (found == labels)[labels > 0].all()
 
     Image.fromarray(labels).save("predictions.png")
     with pytest.raises(InputError, match="is there already"):
-        _predict.main(["--model=run", "--input=scene.npz"])
+        cli.call("predict", ["--model=run", "--input=scene.npz"])
     assert (np.asarray(Image.open("predictions.png")) == labels).all()
 
 
@@ -121,7 +119,7 @@ def test_a_streamed_run_resumes_exactly():
 
     run = scae_jax.runs.open_run("parted")
     train = run.task.splits.train
-    _predict.main(["--model=parted", "--input=set", "--details=all.npz"])
+    cli.call("predict", ["--model=parted", "--input=set", "--details=all.npz"])
     details = np.load("all.npz")
     rows = np.searchsorted(details["files"], train.attributes["file"])
     assert_close(details["presences"][rows], run.task._scores(run.params, train, [(0, 0)]))

@@ -127,6 +127,18 @@ def test_an_object_stage_of_ones_own_loads_as_a_clusterer():
     assert {"templates", "objects"} <= {x.stem for x in Path("run/figures").iterdir()}
 
 
+@pytest.mark.slow
+def test_a_linear_classifier_fails_on_moved_digits_though_it_learns_centred_ones():
+    config = configs.defaults(own.Linear)
+    config.update(steps=300, batch_size=32, data={"name": "digits", "canvas": 40})
+    config.evaluation.update(affine=True, max_examples=300)
+    config.optimizer.update(name="adam", learning_rate=0.01)
+    scae_jax.train(config, "run")
+    results = scae_jax.runs.summarize("run").results
+    assert results["error"] < 0.2
+    assert 0.6 < results["affine_error"] < 0.95
+
+
 def test_a_task_names_the_class_of_its_model():
     class OwnModel(scae_jax.Model):
         pass
@@ -222,7 +234,13 @@ def test_new_objects_train_on_the_frozen_parts_of_a_shipped_model():
     assert_close(*(m.parts(DIGITS.images).pose for m in (model, shipped)), 0)
     again = scae_jax.load("run", trust=own.DirectVotes)
     np.testing.assert_array_equal(again.predict(DIGITS.images), model.predict(DIGITS.images))
-    assert set(model.figures(DIGITS.images)) == {"templates", "reconstructions", "tsne"}
+    assert set(model.figures(DIGITS.images)) == {
+        "parts",
+        "objects",
+        "templates",
+        "reconstructions",
+        "tsne",
+    }
 
 
 def test_a_shipped_config_takes_a_subclass_of_its_task():

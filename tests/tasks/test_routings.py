@@ -33,7 +33,7 @@ def test_each_kind_passes_gradients_down_and_keeps_examples_apart(kind):
 @pytest.mark.slow
 @pytest.mark.parametrize("function", [None, own.GatedMean])
 def test_assignments_and_the_report_come_from_any_routing(function):
-    fields = {"model.routing.function": function, "evaluation.affine": True}
+    fields = {"model.routing.function": function}
     model = scae_jax.train(tiny_config("em_capsules").with_fields(fields), "run")
     results = runs.results(Path("run"))
     shares = model.assignments(np.random.default_rng(0).random((3, *model.image_shape)))
@@ -42,7 +42,13 @@ def test_assignments_and_the_report_come_from_any_routing(function):
     assert shares["output"].shape[::3] == (3, 10)
     for layer in results["routing"].values():
         assert set(layer) == {"from_uniform", "by_image", "dead", "poses_follow"}
-        assert all(0 <= x <= 1 for x in layer.values())
-    assert 0 < results["winner_share"] < 1
-    assert 0 < results["affine_error"] <= 1
-    assert results["verdict"][-1].startswith("Routing")
+    last = results["routing"]["output"]
+    if function:  # A mean shares every child evenly.
+        assert_close(shares["output"], np.full(shares["output"].shape, 0.1))
+        assert results["winner_share"] == pytest.approx(0.1)
+        assert last["from_uniform"] == pytest.approx(0, abs=1e-5)
+        assert results["verdict"][-1].startswith("Routing DOES NOTHING")
+    else:
+        assert min(last["from_uniform"], last["by_image"]) > 0.01
+        assert results["verdict"][-1].startswith("Routing")
+        assert "DOES NOTHING" not in results["verdict"][-1]

@@ -1,5 +1,6 @@
 import logging
 import os
+import re
 import struct
 import sys
 import zlib
@@ -212,9 +213,11 @@ def test_the_largest_files_are_decoded_in_bounded_memory():
     whole = save("set/0.png", Image.new("RGBA", (8000, 8000), "red"), compress_level=1).read_bytes()
     for n in (1, 2, 3):
         Path(f"set/{n}.png").write_bytes(whole)
-    program = "import scae_jax; scae_jax.data.load('set'); print(open('/proc/self/status').read())"
-    kilobytes = int(finish(start("-c", program)).partition("VmHWM:")[2].split()[0])
-    assert kilobytes < 800_000  # One image takes 256 MB.
+    status = "print(open('/proc/self/status').read())"
+    program = f"from scae_jax import data; {status}; data.load('set'); {status}"
+    before, after = map(int, re.findall(r"VmHWM:\s*(\d+)", finish(start("-c", program))))
+    # One file at a time: as it was decoded, and with its colours multiplied by its opacity.
+    assert 1024 * (after - before) < 2.2 * 8000 * 8000 * 4
 
 
 @pytest.mark.parametrize("has_alpha", [False, True])

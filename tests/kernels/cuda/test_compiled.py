@@ -15,7 +15,7 @@ import pytest
 from benchmarks import _gpu_analysis, _hlo, _kernel_floors, _sass, _steps, gpu_check
 from benchmarks._gpus import GPUS
 from benchmarks._stand_ins import stand_in
-from scae_jax.configs._files import SHIPPED
+from scae_jax import configs
 from scae_jax.kernels.cuda.runtime import nvrtc
 from tests.helpers import ROOT, TINY, finish, flags, read_config, start, task_of
 from tests.ops import test_vote_sums as sums
@@ -26,7 +26,7 @@ needs_compilers = pytest.mark.skipif(
 )
 # For an H100: the most launches, and GB moved.
 BUDGETS = {"mnist.py": (250, 1), "svhn.py:paper": (300, 2.2), "em_smallnorb.py": (150, 4.4)}
-ALL_CONFIGS = sorted(path.name for path in SHIPPED.glob("[!_]*.py"))
+ALL_CONFIGS = [f"{name}.py" for name in configs.names()]
 MULTIPROCESSORS = 132
 
 
