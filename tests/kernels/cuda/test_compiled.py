@@ -72,7 +72,8 @@ def test_the_sums_over_votes_fit_the_registers_and_fill_a_gpu():
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ALL_CONFIGS)
 def test_no_shipped_config_spills_or_leaves_an_h100_idle(name):
-    wider = " batch_size=64" * (name == "em_signals.py")  # Its 32 rows fill only 112 blocks.
+    # These are sized for a CPU. At their own batch of 32, some kernels have too few blocks.
+    wider = " batch_size=64" * name.startswith(("em_signals", "em_routings"))
     config = read_config(f"configs/{name}", flags(f"implementation=gpu{wider}"))
     task = task_of(config, stand_in(config))
     step = jax.grad(lambda params: _steps._loss(task, config.batch_size, params)[0])
