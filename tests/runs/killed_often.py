@@ -4,6 +4,7 @@ Every start is a fork of this process, which has imported everything but has nev
 """
 
 import collections
+import importlib
 import json
 import os
 import random
@@ -35,9 +36,9 @@ def announce(phase, pipe):
     owner, name = PHASES[phase]
     function = getattr(owner, name)
 
-    def announced(*arguments):
+    def announced(*arguments, **options):
         os.write(pipe, f"+{phase}\n".encode())
-        result = function(*arguments)
+        result = function(*arguments, **options)
         os.write(pipe, f"-{phase}\n".encode())
         return result
 
@@ -72,6 +73,8 @@ def run(arguments, phases=(), wait=0.0):
 
 if __name__ == "__main__":
     kills, *arguments = sys.argv[1:]
+    for late in "orbax.checkpoint", "tensorboardX", "scae_jax.plots":
+        importlib.import_module(late)
     generator, landed, count = random.Random(0), collections.Counter(), 0
     while count < int(kills):
         early = [*list(PHASES)[:3], *["training", "saving", "saving"] * 2]
