@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from scae_jax.runs._model import Model
     from scae_jax.runs._object_model import ObjectModel
     from scae_jax.runs._scae_model import ScaeModel
+    from scae_jax.runs._scene_model import SceneModel
 
 __all__ = [
     "ClassifierModel",
@@ -44,6 +45,7 @@ __all__ = [
     "ObjectModel",
     "ScaeClusterer",
     "ScaeModel",
+    "SceneModel",
     "configs",
     "data",
     "evaluation",
@@ -66,6 +68,7 @@ _HOMES = {
     "Model": "runs._model",
     **{name: "_estimators" for name in __all__ if name.endswith(("Classifier", "Clusterer"))},
     "ObjectModel": "runs._object_model",
+    "SceneModel": "runs._scene_model",
     "ScaeModel": "runs._scae_model",
     "load": "runs",
     "train": "runs",

@@ -1,14 +1,15 @@
 """Writes a CSV with each image's file, its cluster or class, and a confidence from 0 to 1.
 
-Each image is prepared as those in training were, whatever lies beside it. For a scene, each row is
-a pixel, and a PNG beside the CSV holds the map of classes; --output=map.png writes that alone.
+Each image is prepared as those in training were, whatever lies beside it. For images of several
+objects, it lists their clusters and counts. For a scene of spectral bands, each row is a pixel, and
+a PNG beside the CSV holds the map of classes; --output=map.png writes that alone.
 """
 
 from pathlib import Path
 
 from scae_jax import InputError
 from scae_jax._files.paths import followed, locate
-from scae_jax.cli._command import add_trust_flag, make_parser, output_file
+from scae_jax.cli._command import add_trust_flag, make_parser, output_file, output_folder
 
 _READING = {
     "include": "read only the files that match these patterns, with commas between them",
@@ -33,8 +34,9 @@ def main(arguments: list[str]) -> None:
         "--details", help="a .npz to write too, with presences, poses and the owner of each pixel"
     )
     parser.add_argument(
-        "--objects", help="a CSV to write too, with each object's pose, angle, box and mask"
+        "--objects", help="a .csv or COCO .json to write too, with each object's pose, box and mask"
     )
+    parser.add_argument("--pictures", help="a folder for the images with their objects outlined")
     parser.add_argument("--skip_corrupt", action="store_true", help="leave out unreadable images")
     parser.add_argument(
         "--invert",
@@ -59,5 +61,6 @@ def main(arguments: list[str]) -> None:
     from scae_jax.cli._predictions import write_predictions  # Late, so that --help answers at once.
 
     fields = {field: getattr(flags, field) for field in (*_READING, "skip_corrupt")}
-    files = source, output, details, objects
+    pictures = output_folder(flags.pictures) if flags.pictures else None
+    files = source, output, details, objects, pictures
     write_predictions(flags.model, flags.trust, *files, flags.invert, **fields)

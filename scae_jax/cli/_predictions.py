@@ -1,6 +1,7 @@
 """Runs a model on a user's files."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import scae_jax
 from scae_jax import InputError
 from scae_jax._files.atomic import replacing, write_text
 from scae_jax.cli._command import output_file
-from scae_jax.cli._object_table import write_objects
+from scae_jax.cli._object_table import counts_by_image, write_objects, write_pictures
 from scae_jax.cli._scene_map import write_map
 from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._own.images import read_images, sizes_of
@@ -32,6 +33,7 @@ def write_predictions(
     output: Path,
     details: Path | None,
     objects: Path | None,
+    pictures: Path | None,
     invert: str,
     **fields: Any,
 ) -> None:
@@ -40,8 +42,10 @@ def write_predictions(
     model = scae_jax.load(model_name, trust=trust)
     if not isinstance(model, ImageModel):
         raise InputError(f"{model_name} is of the {model.config.task} task, and takes no images.")
-    if objects and not isinstance(model, ObjectModel):
+    if (objects or pictures) and not isinstance(model, ObjectModel):
         raise InputError(f"{model_name} has no objects with poses. custom.py trains such a model.")
+    if details and isinstance(model, ObjectModel) and model._takes_scenes:
+        raise InputError("--details is for images of one object. For scenes, use --objects.")
     if invert != "auto":
         model = model._preparing(polarity="inverted" if invert == "yes" else "kept")
     reading = Reading(CustomDataConfig(**fields), False, "--", model=model._preparation)
@@ -54,9 +58,32 @@ def write_predictions(
     elif is_map:
         raise InputError(f"Only a scene gives a map, such as {output}. Name a .csv file.")
     else:
-        files, levels = _read(model, listing, reading, str(source))
-    if objects and isinstance(model, ObjectModel):
-        write_objects(objects, model, files, levels, sizes_of(listing, files, reading))
+        files, levels = _read(listing, reading, str(source))
+        for note in reading.notes:
+            print(note)
+    if isinstance(model, ObjectModel):
+        sizes = sizes_of(listing, files, reading)
+
+        def at_full_size(own: ObjectModel) -> list[np.ndarray]:
+            shape = *np.max(sizes, axis=0).tolist(), own.image_shape[2]
+            whole = dataclasses.replace(own._preparation, image_shape=shape, pads=True)
+            padded = _read(listing, dataclasses.replace(reading, model=whole, notes=[]), "")[1]
+            return [x[:height, :width] for x, (height, width) in zip(padded, sizes, strict=True)]
+
+        if objects or pictures or model._takes_scenes:
+            found = model._detected(levels, sizes, functools.partial(at_full_size, model))
+            names = list(dict.fromkeys(model._names.tolist()))
+        if objects:
+            write_objects(objects, found, files, sizes, names)
+        if pictures:
+            given = at_full_size(model._preparing(polarity="kept"))
+            write_pictures(pictures, found, files, (x / 255 for x in given))
+        if model._takes_scenes:
+            write_text(output, as_csv({"file": files} | counts_by_image(found, len(files), names)))
+            print(
+                f"Wrote the counts of {len(found):,} objects in {len(files):,} images to {output}."
+            )
+            return
     presences = model._transform_levels(levels)
     predictions, confidences = model._decide(presences)
     if predictions.ndim == 2:
@@ -83,14 +110,10 @@ def write_predictions(
     print(f"Wrote {len(predictions):,} predictions to {output}.")
 
 
-def _read(
-    model: ImageModel, listing: Listing, reading: Reading, name: str
-) -> tuple[list[str], np.ndarray]:
+def _read(listing: Listing, reading: Reading, name: str) -> tuple[list[str], np.ndarray]:
     """Each image's file or row, and its levels."""
-    entries, batches, _ = read_images(listing, reading, name)
-    for note in reading.notes:
-        print(note)
-    levels = model._levels_of(batches, len(entries), parse_range(reading.config.value_range))
+    entries, batches, preparation = read_images(listing, reading, name)
+    levels = preparation.levels_of(batches, len(entries), parse_range(reading.config.value_range))
     return [entry.name for entry in entries], levels
 
 

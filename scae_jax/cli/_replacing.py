@@ -56,8 +56,11 @@ def _holds_results(file: IO[bytes]) -> bool:
 _KINDS: dict[Kind, tuple[str, Callable[[IO[bytes]], bool]]] = {
     "model": ("a model", _has_array("about")),
     "ONNX model": ("an ONNX model", _begins(rb"\x08.\x12\x08scae-jax")),  # Its producer's name.
-    "predictions": ("a table of predictions", _begins(rb"file,prediction,confidence\r?\n")),
-    "objects": ("a table of objects", _begins(rb"file,cluster,score,angle,mirrored,xmin,")),
+    "predictions": (
+        "a table of predictions",
+        _begins(rb"file,prediction,confidence(,count,|\r?\n)"),
+    ),
+    "objects": ("a list of objects", _begins(rb"file,cluster,score,angle,|.{26}scae-jax objects")),
     "details": ("a file of details", _has_array("presences")),
     "map": ("a map", _begins(rb"\x89PNG.*tEXtscae-jax map\x00")),
     "figure": ("a figure", _begins(rb"\x89PNG.*tEXtSoftware\x00scae-jax")),

@@ -12,7 +12,7 @@ CONTROLS = "poses", "control"
 def scae(variant: Variant) -> ConfigDict:
     """With our objects; or `plain`. Any other method gets the paper's sizes, to be changed."""
     if variant.method in ("", "ours"):
-        return _with_our_objects(variant.control)
+        return with_our_objects(variant.control)
     if variant.control:
         raise InputError(
             f"{variant.control!r} goes with our objects, as in :ours_{variant.control}."
@@ -20,8 +20,8 @@ def scae(variant: Variant) -> ConfigDict:
     return small_scae() if variant.method == "plain" else defaults("scae")
 
 
-def _with_our_objects(control: str) -> ConfigDict:
-    config = defaults("whole_scae")
+def with_our_objects(control: str, task: str = "whole_scae") -> ConfigDict:
+    config = defaults(task)
     config.update(steps=1500, batch_size=64)
     config.optimizer.update(name="muon", muon_stages=("part_encoder",), learning_rate=3e-3)
     config.optimizer.update(schedule="cosine", warmup_steps=100, template_boost=7.0)

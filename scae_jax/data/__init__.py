@@ -10,11 +10,22 @@ from scae_jax.data._dataset import Dataset, Source, Split, sample_rows
 from scae_jax.data._levels import marked
 from scae_jax.data._named import is_named, load_named
 from scae_jax.data._own import load_own
+from scae_jax.data._own.annotations import Annotation, read_annotations
 from scae_jax.data._preparation import DEVIATIONS
 from scae_jax.data._ranges import BYTES
 from scae_jax.data._summary import log_notes
 
-__all__ = ["DEVIATIONS", "Dataset", "PhotoAugmentation", "Source", "Split", "load", "sample_rows"]
+__all__ = [
+    "DEVIATIONS",
+    "Annotation",
+    "Dataset",
+    "PhotoAugmentation",
+    "Source",
+    "Split",
+    "load",
+    "read_annotations",
+    "sample_rows",
+]
 
 
 def load(

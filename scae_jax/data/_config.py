@@ -12,7 +12,7 @@ from scae_jax.settings import Between, Count, CountOrZero, Settings
 
 NONE = "none"  # In a field that names a column: there is no such column, whatever it looks like.
 PATH_FIELDS = "path", "labels", "manifest"
-_FOR_IMAGES = "image_size", "stream", "channels", "invert", "value_range"
+_FOR_IMAGES = "image_size", "full_size", "stream", "channels", "invert", "value_range"
 _MOST_NAMED = 5
 
 
@@ -27,6 +27,7 @@ class CustomDataConfig(Settings):
     # Images are scaled to a square of this side. 0 follows the data.
     image_size: Annotated[int, Between(0, 8000)] = 0
     longest_side: Count = 64  # Without `image_size`, larger images are scaled down to this.
+    full_size: bool = False  # No image is scaled. Smaller ones are padded to the largest.
     # Leaves images in their files, and decodes each batch anew. Each is cropped to `image_size`.
     stream: bool = False
     patch: Annotated[int, Between(1, 255)] = 9  # The side of the patch around a pixel of a scene.
@@ -66,6 +67,8 @@ class CustomDataConfig(Settings):
         super().__post_init__()
         parse_shape(self.shape)
         parse_range(self.value_range)
+        if self.full_size and self.image_size:
+            raise InputError("full_size keeps every image's size. Leave image_size out.")
         if self.stream and not self.image_size:
             raise InputError("stream needs an image_size, such as 256.")
         for field in _FOR_IMAGES if self.example != "image" else ():

@@ -1,7 +1,7 @@
 """How a model's inputs are prepared. Each image's result depends on that image alone."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from scae_jax.data._ink import white_on_black
 from scae_jax.data._layouts import Example, Layout, named
 from scae_jax.data._missing import is_missing, with_gaps
 from scae_jax.data._ranges import BYTES, FEW_LEVELS, OVERSHOOT, UNIT, WORDS, Kind, Range, kind_of
-from scae_jax.data._resizing import Pixels, pixels_of
+from scae_jax.data._resizing import Pixels, padded, pixels_of
 
 Polarity = Literal["kept", "inverted", "ink"]
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32).reshape(1, 1, 1, 3)
@@ -29,6 +29,7 @@ class Preparation:
     image_shape: tuple[int, int, int]
     layout: Layout | None = None  # Of the array that training read, if it read one.
     crops: bool = False  # Whether another shape loses its ends, or else is padded.
+    pads: bool = False  # Whether a smaller image keeps its size instead, at the top left.
     kind: Kind = "bytes"  # Of the training data.
     # Its black and white, if it has a range of pictures. Other kinds of input are brought to that.
     units: Range | None = BYTES
@@ -116,7 +117,15 @@ class Preparation:
         """[N, H, W, C] at the right size, a few megabytes at a time."""
         has_opacity = images.shape[-1] == 4 != self.image_shape[2]
         for values in (np.asarray(images[chunk]) for chunk in _storage.chunks(images)):
-            yield pixels_of(values, self.image_shape[:2], self.crops, has_opacity)
+            size = values.shape[1:3] if self.pads else self.image_shape[:2]
+            yield padded(pixels_of(values, size, self.crops, has_opacity), self.image_shape[:2])
+
+    def levels_of(
+        self, batches: Iterable[Pixels], count: int, given: Range | None = None
+    ) -> np.ndarray:
+        """Of a model's inputs. Always float32, so that each of its functions compiles once."""
+        levels = (self(pixels, given, check=True) for pixels in batches)
+        return _storage.collect(levels, (count, *self.image_shape), np.float32)
 
     def undone(self, levels: np.ndarray) -> np.ndarray:
         """Stored values that give these levels."""

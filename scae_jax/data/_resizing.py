@@ -66,6 +66,13 @@ def resized(images: np.ndarray, size: Size, crop: bool = False) -> np.ndarray:
     return (scaled if images.dtype.kind == "f" else np.rint(scaled)).astype(images.dtype)
 
 
+def padded(pixels: Pixels, size: Size) -> Pixels:
+    if pixels.values.shape[1:3] == size:
+        return pixels
+    widths = [(0, n) for n in (0, *np.subtract(size, pixels.values.shape[1:3]), 0)]
+    return Pixels(*(np.pad(x, widths, "edge") for x in pixels if x is not None))
+
+
 def pixels_of(images: np.ndarray, size: Size, crop: bool, has_opacity: bool) -> Pixels:
     """From [N, H, W, C] of any type and size."""
     images = images * np.uint8(255) if images.dtype == bool else images

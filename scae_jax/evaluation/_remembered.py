@@ -19,7 +19,7 @@ Scores = dict[str, dict[str, float]]
 
 def remembered(fit: Callable[[], Scores], settings: object, *splits: Split) -> Scores:
     """`fit` must depend only on the splits' images and labels, and on the `repr` of `settings`."""
-    arrays = [x for split in splits for x in (split.images, np.asarray(split.labels))]
+    arrays = [x for split in splits for x in (split.images, split.labels) if x is not None]
     code = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
     versions = scae_jax.__version__, importlib.metadata.version("scikit-learn")
     contents = _storage.sha256(*arrays), [(x.shape, x.dtype) for x in arrays]

@@ -10,6 +10,8 @@ from scae_jax.extensions._scae import (
     ExtendedScaeRunConfig,
     ExtendedScaeTask,
 )
+from scae_jax.extensions._scenes.separation import Cutout, Separator
+from scae_jax.extensions._scenes.task import MultiObjectTask
 from scae_jax.extensions._search_task import ConstellationSearchRunConfig, ConstellationSearchTask
 from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig
 from scae_jax.extensions._wholes.objects import Wholes
@@ -18,6 +20,7 @@ from scae_jax.extensions._wholes.task import WholeScaeRunConfig, WholeScaeTask
 __all__ = [
     "ConstellationSearchRunConfig",
     "ConstellationSearchTask",
+    "Cutout",
     "ExtendedEmCapsules",
     "ExtendedEmConfig",
     "ExtendedEmRunConfig",
@@ -26,9 +29,11 @@ __all__ = [
     "ExtendedScaeConfig",
     "ExtendedScaeRunConfig",
     "ExtendedScaeTask",
+    "MultiObjectTask",
     "PhotoAppearance",
     "PhotoPartConfig",
     "PooledTask",
+    "Separator",
     "WholeScae",
     "WholeScaeConfig",
     "WholeScaeRunConfig",

@@ -6,6 +6,7 @@ from scae_jax.plots._images import pose_entries, reconstructions, templates
 from scae_jax.plots._learning import learning_curves
 from scae_jax.plots._presences import embedding, presence_by_class
 from scae_jax.plots._routing import vote_distances
+from scae_jax.plots._scenes import scenes
 from scae_jax.plots._segmentations import segmentations
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "pose_entries",
     "presence_by_class",
     "reconstructions",
+    "scenes",
     "segmentations",
     "templates",
     "vote_distances",

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -20,7 +20,6 @@ from scae_jax._files.paths import locate
 from scae_jax.data import _storage
 from scae_jax.data._levels import Levels, stored_values
 from scae_jax.data._preparation import Preparation
-from scae_jax.data._ranges import Range
 from scae_jax.data._resizing import Pixels
 from scae_jax.runs._model import Model, shapes_of
 from scae_jax.runs._model_file import StoredModel
@@ -34,6 +33,8 @@ _ONNX_VERSION = 1
 class ImageModel(Model, abc.ABC):
     """It takes images as its training data stored them, or as [N, H, W] or [N, H, W, C]."""
 
+    _host_stages: tuple[str, ...] = ()  # Stored with the parameters, but not read by the module.
+
     def __init__(self, stored: StoredModel) -> None:
         try:
             self._preparation = Preparation.from_json(stored.facts["preparation"])
@@ -46,7 +47,8 @@ class ImageModel(Model, abc.ABC):
         module, blank = self._module, np.zeros((1, *self.image_shape), np.uint8)
         init = functools.partial(module.init_with_output, jax.random.key(0))
         self._output_shapes, wanted = jax.eval_shape(lambda: init(self._inputs(blank)))
-        if shapes_of(stored.params) != shapes_of(wanted["params"]):
+        own = {name: x for name, x in stored.params.items() if name not in self._host_stages}
+        if shapes_of(own) != shapes_of(wanted["params"]):
             raise InputError("The model is damaged: its parameters do not fit its settings.")
 
     @property
@@ -167,14 +169,7 @@ class ImageModel(Model, abc.ABC):
         are_whole = (np.isfinite(array[chunk]).all() for chunk in _storage.chunks(array))
         if preparation.example == "image" and not all(are_whole):
             raise InputError("images must be numbers without NaN or infinity.")
-        return self._levels_of(preparation.batches(array), len(array))
-
-    def _levels_of(
-        self, batches: Iterable[Pixels], count: int, given: Range | None = None
-    ) -> np.ndarray:
-        """Always float32, so that each function compiles once."""
-        levels = (self._preparation(pixels, given, check=True) for pixels in batches)
-        return _storage.collect(levels, (count, *self.image_shape), np.float32)
+        return preparation.levels_of(preparation.batches(array), len(array))
 
     def _arranged(self, images: Any, preparation: Preparation) -> Any:
         layout = preparation.layout_of(images.shape, "images")

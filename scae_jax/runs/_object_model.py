@@ -1,8 +1,10 @@
 """A trained SCAE with our objects, which have poses and can be drawn."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,11 +15,14 @@ from scipy import ndimage
 from scae_jax import InputError
 from scae_jax.data._affine import seen_in, upright
 from scae_jax.data._levels import stored_values
-from scae_jax.data._resizing import Size
-from scae_jax.extensions import Wholes
+from scae_jax.data._resizing import Size, resized
+from scae_jax.extensions import Cutout, Separator, Wholes
 from scae_jax.models import Parts
-from scae_jax.runs._scae_model import ScaeModel
+from scae_jax.runs._scae_model import ScaeModel, Segmentation
 from scae_jax.training._step import Params
+
+_LARGER = 1.5  # An image whose side is so many times that of training may be a scene.
+_SCENES_AT_ONCE = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,24 +36,65 @@ class Detections:
     angle: np.ndarray  # [R]: degrees anticlockwise from its upright form, in -180..180.
     mirrored: np.ndarray  # [R]: whether that form is mirrored, left to right, before it is turned.
     box: np.ndarray  # [R, 4]: xmin, ymin, xmax, ymax. The last two lie just beyond the mask.
-    mask: np.ndarray  # [R, H, W]
     parts: np.ndarray  # [R, M, 2, 3]: from each part's template, which spans -1..1, to pixels.
+    inside: tuple[np.ndarray, ...]  # Each one's mask within its box.
+    size: Size  # The height and width of the largest input.
 
     def __len__(self) -> int:
         return len(self.image)
+
+    @functools.cached_property
+    def mask(self) -> np.ndarray:
+        """[R, H, W]. For many objects in large images, `inside` takes far less memory."""
+        masks = np.zeros((len(self), *self.size), bool)
+        for mask, (left, top, right, bottom), own in zip(masks, self.box, self.inside, strict=True):
+            mask[top:bottom, left:right] = own
+        return masks
+
+
+class _Found(NamedTuple):
+    image: int
+    presences: np.ndarray
+    log_prob: float
+    poses: np.ndarray  # Its own and then its parts', to the input's pixels.
+    cutout: Cutout
 
 
 class ObjectModel(ScaeModel):
     """Each cluster is one object, which is found at its place, size and angle."""
 
-    def detect(self, images: ArrayLike) -> Detections:
-        """An image that no object explains, such as a blank or noise, has no row."""
-        size = self._arranged(stored_values(images, "images"), self._preparation).shape[1:3]
-        levels, parts = self._levels(images), self._stored.config.model.parts.count
-        rows = list(self._detected(levels, [size] * len(levels)))
-        shapes = (), (), (), (2, 3), (), (), (4,), size, (parts, 2, 3)
-        empty = [np.zeros((0, *shape), int) for shape in shapes]
-        return Detections(*(map(np.array, zip(*rows, strict=True)) if rows else empty))
+    _host_stages, _takes_scenes = ("scenery",), False
+
+    def detect(self, images: ArrayLike, *, several: bool | None = None) -> Detections:
+        """An image that no object explains, such as a blank or noise, has no row.
+
+        With `several`, images are scenes at the scale of training. By default, a larger image is
+        read in whichever way explains it better. A list may hold images of different sizes.
+        """
+        groups = self._groups(images)
+        sizes = [(x.shape[1], x.shape[2]) for x in groups for _ in x]
+        levels = np.concatenate([self._at_size(x, self.image_shape[:2]) for x in groups])
+        return self._detected(levels, sizes, lambda: self._scenes(images), several)
+
+    def cut_out(self, images: ArrayLike) -> np.ndarray:
+        """[R, h, h, C]: each object of these scenes alone, in the order of `detect`."""
+        pictures = [255 * x.cutout.picture for x in self._in_scenes(self._scenes(images))]
+        shape = -1, self._separator.side, self._separator.side, self.image_shape[2]
+        return self._preparation.undone(np.reshape(pictures, shape).round()).astype(np.float32)
+
+    def segment(self, images: ArrayLike) -> Segmentation:
+        """In scenes, it has the inputs' pixels, and numbers each one's objects as `detect` does."""
+        larger = any(self._may_be_scene(x.shape[1:3]) for x in self._groups(images))
+        if not (self._takes_scenes or larger):
+            return super().segment(images)
+        found = self.detect(images)
+        parts, objects = np.full((2, sum(map(len, self._groups(images))), *found.size), -1, "i2")
+        for row, image in enumerate(found.image):
+            places = np.argwhere(found.inside[row]) + found.box[row, 1::-1]
+            gaps = places[:, None, ::-1] + 0.5 - found.parts[row, None, :, :, 2]
+            parts[image, *places.T] = np.square(gaps).sum(axis=2).argmin(axis=1)
+            objects[image, *places.T] = row - np.searchsorted(found.image, image)
+        return Segmentation(parts, objects)
 
     def score_samples(self, images: ArrayLike) -> np.ndarray:
         """[N]: the log-likelihood of each image's description, up to a constant. Low is strange."""
@@ -65,7 +111,8 @@ class ObjectModel(ScaeModel):
 
         One with none of these images takes the label of the image in which it is most present.
         """
-        presences, (names, numbers) = self.transform(images), np.unique(labels, return_inverse=True)
+        presences = self._transform_levels(self._levels(images))
+        names, numbers = np.unique(labels, return_inverse=True)
         if np.shape(labels) != (len(presences),) or not len(presences):
             raise InputError(f"Give some images, and one label for each, not {np.shape(labels)}.")
         votes = np.zeros((presences.shape[1], len(names)))
@@ -76,7 +123,7 @@ class ObjectModel(ScaeModel):
 
     def upright(self, images: ArrayLike) -> np.ndarray:
         """[N, H, W, C] in 0..1: each object centred, at the usual size, and turned as its class."""
-        frames = self._run(self._located, self._levels(images))[2]
+        frames = self._run(self._located, self._levels(images))[2][:, 0]
         given = np.asarray(self._inputs(self._preparing(polarity="kept")._levels(images)))
         return upright(given, frames)
 
@@ -130,23 +177,110 @@ class ObjectModel(ScaeModel):
         parts = Parts(rows[..., :6].reshape(*rows.shape[:2], 2, 3), rows[..., 6], rows[..., 7:])
         return jnp.asarray(self._module.apply({"params": params}, parts, size, method="draw"))
 
-    def _detected(self, levels: np.ndarray, sizes: Sequence[Size]) -> Iterator[tuple[Any, ...]]:
-        """The rows of `Detections`, for inputs that had these sizes."""
-        presences, _, frames, parts, masks = self._run(self._located, levels)
-        clusters, is_solid = self._decide(presences)[0], self._stored.params["figure"]["solid"]
-        for row in np.flatnonzero(presences.sum(axis=1) > 0.5).tolist():
+    def _groups(self, images: Any) -> list[np.ndarray]:
+        """As arrays of [N, H, W, C], in their stored values."""
+        is_ragged = isinstance(images, list | tuple) and len(set(map(np.shape, images))) > 1
+        groups = [np.asarray(x)[None] for x in images] if is_ragged else [images]
+        return [self._arranged(stored_values(x, "images"), self._preparation) for x in groups]
+
+    def _at_size(self, images: np.ndarray, size: Any) -> np.ndarray:
+        if not np.isfinite(images).all():
+            raise InputError("images must be numbers without NaN or infinity.")
+        own = dataclasses.replace(self._preparation, image_shape=(*size, self.image_shape[2]))
+        return own.levels_of(own.batches(images), len(images))
+
+    def _scenes(self, images: ArrayLike) -> list[np.ndarray]:
+        return [scene for x in self._groups(images) for scene in self._at_size(x, x.shape[1:3])]
+
+    @functools.cached_property
+    def _separator(self) -> Separator:
+        if "scenery" not in self._stored.params:
+            raise InputError(
+                "This model has not learned how its objects stand out from a background, so it "
+                "cannot search scenes. Train one on them, with multi_object.py."
+            )
+        return Separator(self._stored.params["scenery"], self._stored.config.model.scenes)
+
+    def _may_be_scene(self, size: Size) -> bool:
+        side = max(*self.image_shape[:2], self._stored.config.data.canvas)
+        return "scenery" in self._stored.params and max(size) >= _LARGER * side
+
+    def _detected(
+        self,
+        levels: np.ndarray,
+        sizes: Sequence[Size],
+        scenes: Callable[[], list[np.ndarray]],
+        several: bool | None = None,
+    ) -> Detections:
+        """For inputs that had these sizes. `scenes` gives their levels at those."""
+        several = True if self._takes_scenes and several is None else several
+        found = [] if several else list(self._alone(levels, sizes))
+        tried = [n for n, x in enumerate(sizes) if several is None and self._may_be_scene(x)]
+        if several or tried:
+            rows, every = tried or range(len(sizes)), scenes()
+            apart = [
+                x._replace(image=rows[x.image]) for x in self._in_scenes([every[n] for n in rows])
+            ]
+            whole = {x.image: x for x in found}
+            for image, group in itertools.groupby(apart, lambda x: x.image):
+                own, one = list(group), whole.get(image)
+                if several or np.median([x.log_prob for x in own]) > (
+                    one.log_prob if one else self._stored.params["objects"]["log_nothing"]
+                ):
+                    whole.pop(image, None)
+                    found += own
+            found = sorted(
+                (x for x in found if x.cutout.picture.size or x.image in whole),
+                key=lambda x: x.image,
+            )
+        presences = np.reshape([x.presences for x in found], (-1, self._objects))
+        parts = self._stored.config.model.parts.count
+        poses = np.reshape([x.poses for x in found], (-1, 1 + parts, 2, 3))
+        mirrored = np.linalg.det(poses[:, 0, :, :2]) < 0
+        (a, b), (c, d) = poses[:, 0, :, :2].transpose(1, 2, 0)
+        sign = np.where(mirrored, -1, 1)
+        return Detections(
+            image=np.array([x.image for x in found], int),
+            cluster=self._names[presences.argmax(axis=1)],
+            score=presences.max(axis=1),
+            pose=poses[:, 0],
+            angle=np.degrees(np.arctan2(b - sign * c, sign * a + d)),
+            mirrored=mirrored,
+            box=np.array([x.cutout.box for x in found], int).reshape(-1, 4),
+            parts=poses[:, 1:],
+            inside=tuple(x.cutout.inside for x in found),
+            size=tuple(np.max([(1, 1), *sizes], axis=0).tolist()),
+        )
+
+    def _alone(self, levels: np.ndarray, sizes: Sequence[Size]) -> Iterator[_Found]:
+        presences, log_probs, poses, masks = self._run(self._located, levels)
+        least, level = self._stored.config.model.measures.found
+        for row in np.flatnonzero(presences.sum(axis=1) > least).tolist():
             to_pixels, (height, width) = self._to_pixels(sizes[row]), sizes[row]
             to_input = to_pixels / [[width / 2], [height / 2]] - [0, 0, 1]
             onto = np.linalg.inv(np.vstack([to_input, [0, 0, 1]]))[None, :2]
-            mask = seen_in(masks[row, None, ..., None], onto, sizes[row])[0, ..., 0] > 0.4
-            mask = _largest_filled(mask) if is_solid else mask
-            for down, across in ndimage.find_objects(mask.astype(np.uint8)):
-                pose, own = (_composed(to_pixels, x[row]) for x in (frames, parts))
-                mirrored = np.linalg.det(pose[:, :2]) < 0
-                (a, b), (c, d) = pose[:, :2] * [-1 if mirrored else 1, 1]
-                angle, score = np.degrees(np.arctan2(b - c, a + d)), presences[row].max()
-                box = across.start, down.start, across.stop, down.stop
-                yield row, clusters[row], score, pose, angle, mirrored, box, mask, own
+            mask = seen_in(masks[row, None, ..., None], onto, sizes[row])[0, ..., 0] > level
+            mask = _largest_filled(mask) if self._stored.params["figure"]["solid"] else mask
+            if mask.any():
+                placed, cutout = (
+                    _composed(to_pixels, poses[row]),
+                    Cutout(np.zeros(2, int), mask, np.empty(0)),
+                )
+                yield _Found(row, presences[row], log_probs[row], placed, cutout)
+
+    def _in_scenes(self, scenes: list[np.ndarray]) -> Iterator[_Found]:
+        side = self._separator.side
+        for first in range(0, len(scenes), _SCENES_AT_ONCE):
+            apart = self._separator(x / 255 for x in scenes[first : first + _SCENES_AT_ONCE])
+            cutouts = [(n, x) for n, own in enumerate(apart, first) for x in own]
+            pictures = np.array([np.rint(255 * x.picture) for _, x in cutouts], np.float32)
+            if cutouts:
+                levels = resized(pictures, self.image_shape[:2], self._preparation.crops)
+                seen = self._run(self._located, levels)[:3]
+                for (image, cutout), *scores, poses in zip(cutouts, *seen, strict=True):
+                    to_pixels = self._to_pixels((side, side))
+                    to_pixels[:, 2] += cutout.corner[::-1]
+                    yield _Found(image, scores[0], scores[1], _composed(to_pixels, poses), cutout)
 
     def _to_pixels(self, size: Size) -> np.ndarray:
         """[2, 3]: from the model's canvas, in -1..1, to the pixels of an input of this size."""
@@ -159,13 +293,18 @@ class ObjectModel(ScaeModel):
         return np.column_stack([np.diag(zoom * canvas / 2), zoom * (start + canvas / 2)])
 
     def _located(self, output: Any) -> tuple[Array, ...]:
-        places = output.frame, output.parts.pose, output.mask
-        return self._presences(output), output.mixture.log_prob, *places
+        poses = jnp.hstack([output.frame[:, None], output.parts.pose])
+        return self._presences(output), output.mixture.log_prob, poses, output.mask
+
+    @property
+    def _names(self) -> np.ndarray:
+        return np.array(self._stored.facts.get("cluster_names", range(self._objects)))
 
     def _decide(self, presences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         clusters, confidences = super()._decide(presences)
-        names = self._stored.facts.get("cluster_names")
-        return np.array(names)[clusters] if names else clusters, confidences
+        return self._names[
+            clusters
+        ] if "cluster_names" in self._stored.facts else clusters, confidences
 
 
 def _composed(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:

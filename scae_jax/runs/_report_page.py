@@ -15,8 +15,12 @@ from scae_jax.settings import flatten
 from scae_jax.tasks._base import Group
 
 _LARGEST_MEMBER = 104
-_LEADING = "parts", "objects"
+_LEADING = "scenes", "parts", "objects"
 _FIGURES = {  # By name: a heading, and what it shows.
+    "scenes": (
+        "Scenes, taken apart",
+        "Each object is outlined, with its cluster's number. Beside the scene, each is shown alone.",
+    ),
     "parts": (
         "Parts, where they lie",
         "Each outline is one part, in the colour of the object that claims it.",

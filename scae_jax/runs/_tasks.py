@@ -20,6 +20,7 @@ TASKS: dict[str, type[Task[Any]]] = {
     "em_authors": tasks.AuthorsCapsulesTask,
     "cnn": tasks.CnnTask,
     "whole_scae": extensions.WholeScaeTask,
+    "multi_object": extensions.MultiObjectTask,
     "extended_scae": extensions.ExtendedScaeTask,
     "extended_constellation": extensions.ConstellationSearchTask,
     "extended_em_capsules": extensions.ExtendedEmTask,

@@ -5,7 +5,11 @@ from scae_jax.settings import Settings
 from scae_jax.tasks._authors_capsules import AuthorsCapsulesTask, AuthorsRunConfig
 from scae_jax.tasks._base import Report, RunConfig, ScoringTime, Task
 from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask
-from scae_jax.tasks._clustering import ClusteringRunConfig, ClusteringTask
+from scae_jax.tasks._clustering import (
+    ClusteringEvaluationConfig,
+    ClusteringRunConfig,
+    ClusteringTask,
+)
 from scae_jax.tasks._cnn import CnnRunConfig, CnnTask
 from scae_jax.tasks._constellation import ConstellationRunConfig, ConstellationTask
 from scae_jax.tasks._em_capsules import EmCapsulesTask, EmLossConfig, EmRunConfig
@@ -17,6 +21,7 @@ __all__ = [
     "AuthorsRunConfig",
     "ClassifierRunConfig",
     "ClassifierTask",
+    "ClusteringEvaluationConfig",
     "ClusteringRunConfig",
     "ClusteringTask",
     "CnnRunConfig",

@@ -72,10 +72,11 @@ class ClusteringTask(Task[Config]):
         self.splits = ImageSplits(config.data, source)
         self.dataset = self.splits.dataset
         self.sources, self.facts = self.dataset.sources, self.splits.facts
-        self.clusters = config.clusters or self.splits.dataset.num_classes or USUAL_CLUSTERS
+        self.prepare_splits()
+        self.clusters = config.clusters or len(self.splits.class_names) or USUAL_CLUSTERS
         if len(self.splits.train) < self.clusters:
             raise InputError(
-                f"{self.clusters} clusters need as many images to train on, and there are "
+                f"{self.clusters} clusters need as many {self.unit} to train on, and there are "
                 f"{len(self.splits.train)}. Add images, or lower --config.clusters."
             )
         self._headline = config.evaluation.presence
@@ -83,6 +84,9 @@ class ClusteringTask(Task[Config]):
         self._encode_affine = self.map(self._affine_presences)
         alone = Devices(jax.local_devices()[:1])
         self._pixels = ExampleMap(lambda _, *rows: self.fixed_inputs(*rows), alone, 500)
+
+    def prepare_splits(self) -> None:
+        """A subclass may change `splits` here, before anything is sized by them."""
 
     @functools.cached_property
     def watched(self) -> list[Split]:
@@ -209,7 +213,9 @@ class ClusteringTask(Task[Config]):
             found = results["baselines"]
             others = {NAMES[x]: found[x]["lin_match"] for x in sorted(NAMES.keys() & found.keys())}
             others["chance"] = chance_accuracy(scored.labels, self.clusters)
-            verdict = _verdicts.against(results["lin_match"], others, len(scored), "The clusters")
+            verdict = _verdicts.against(
+                results["lin_match"], others, len(scored), "The clusters", self.unit
+            )
         else:
             results["stability"] = self._stability(params, train, centres)
             verdict = _verdicts.stability(*results["stability"].values())

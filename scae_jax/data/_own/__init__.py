@@ -15,7 +15,7 @@ from scae_jax.data._holding_out import copies_in
 from scae_jax.data._layouts import Layout
 from scae_jax.data._levels import stored_values
 from scae_jax.data._own.archives import in_memory
-from scae_jax.data._own.images import Spool, read_images
+from scae_jax.data._own.images import Spool, read_images, sizes_of
 from scae_jax.data._own.labels import number_classes
 from scae_jax.data._own.manifest import Listing, as_columns, each_file_once
 from scae_jax.data._own.names import TEST, TRAIN, VALIDATION, some
@@ -116,6 +116,8 @@ def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
     is_train, is_test, is_validation = (splits == name for name in (TRAIN, TEST, VALIDATION))
 
     attributes = {"file": np.array([entry.name for entry in entries])}
+    if preparation.pads:
+        attributes["size"] = np.array(sizes_of(listing, attributes["file"].tolist(), reading))
     if windows:
         attributes["window"] = windows.places
     if listing.scene is not None:

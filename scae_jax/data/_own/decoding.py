@@ -16,7 +16,7 @@ from scae_jax.data._layouts import named
 from scae_jax.data._missing import is_missing, parse_no_data, with_gaps
 from scae_jax.data._own.recordings import is_recording
 from scae_jax.data._preparation import Preparation
-from scae_jax.data._resizing import Pixels, Size, pixels_of, resized, resized_planes
+from scae_jax.data._resizing import Pixels, Size, padded, pixels_of, resized, resized_planes
 
 LARGEST_PIXELS = 64_000_000
 TOO_LARGE = f"it has more than {LARGEST_PIXELS:,} pixels; scale it down"
@@ -68,14 +68,15 @@ def no_data_of(file: File) -> tuple[float, ...]:
 
 def decode_for(file: File, preparation: Preparation) -> Pixels:
     is_current, is_image = preparation.edition > 1, preparation.example == "image"
-    return decode(
+    pixels = decode(
         file,
-        preparation.image_shape[:2],
+        size_of(file) if preparation.pads else preparation.image_shape[:2],
         crop=preparation.crops,
         draft=is_current or not preparation.crops,
         bands=is_current and not is_image,
         no_data=preparation.no_data + no_data_of(file) if is_current else (),
     )
+    return padded(pixels, preparation.image_shape[:2])
 
 
 def decode(

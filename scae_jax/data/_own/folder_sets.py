@@ -112,7 +112,7 @@ def _label_tables(
 def _lists_any(folder: Path, table: str, names: set[str], reading: Reading) -> bool:
     quiet = dataclasses.replace(reading, needs_labels=False, notes=[])
     with contextlib.suppress(InputError):
-        if open_table(folder / table, quiet).headings[1:] != ["prediction", "confidence"]:  # Ours.
+        if open_table(folder / table, quiet).headings[1:3] != ["prediction", "confidence"]:  # Ours.
             listing = list_tables({folder / table: ""}, folder, quiet)
             return 2 * len(names & {entry.name for entry in listing.entries}) > len(names)
     return False

@@ -130,6 +130,8 @@ def _start(
                 f"The examples differ in size: {found}. Cut them to one, or pad them with NaN."
             )
         return begun((*sizes[0], channels))
+    if reading.config.full_size:
+        return begun((*np.max(sizes, axis=0).tolist(), channels), pads=True)
     side, usual = reading.config.image_size, np.median(sizes, axis=0)
     if reading.config.stream and layout is None:
         return begun((side, side, channels), crops=True)

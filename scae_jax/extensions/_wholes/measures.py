@@ -36,3 +36,23 @@ class Measures(Settings):
     components: tuple[Count, Count, Count] = (80, 64, 4)  # Of each cue, the shape and each colour.
     temperature: Positive = 4.0  # Divides the log-likelihoods, which are too sure.
     least_presence: Positive = 0.01  # The least sum of the presences, so that a cluster is left.
+    found: Two = (0.5, 0.4)  # The least presence of a detected object; the level of its mask.
+
+
+class SceneMeasures(Settings):
+    size: NonNegative = 0.0  # The longer side of a large object, in pixels. 0 learns it.
+    plain: Two = (0.008, 0.3)  # A background is of one colour if, within this, such a share has it.
+    lines: Count = 8  # Otherwise, it is followed in so many directions.
+    likeness: Positive = 0.985  # The least cosine between the colours of a one-coloured object.
+    gap: NonNegative = 0.08  # Foreground hangs together across twice this share of the size.
+    widest: Count = 26  # Larger objects are sought in fewer pixels.
+    sprites: Count = 800  # The most typical objects that are kept.
+    rank: Count = 64  # The search reads so many of their principal components.
+    reach: Positive = 0.4  # How far from a seed it looks, as a share of the size.
+    # A sprite bends towards so many of the next best; the cost of that; and the cost of a warp.
+    bending: Three = (24, 0.1, 1.0)
+    price: Positive = 0.09  # What an object must explain, as a share of a usual one's ink.
+    overlap: NonNegative = 0.1  # The cost of ink that two objects share.
+    hidden: NonNegative = 0.05  # The cost of ink that lies behind another colour.
+    starts: Count = 4  # A heap of a few objects is taken apart from so many sides.
+    claims: Three = (0.7, 0.1, 0.02)  # A claim's blur; the blur, by size, and level of its limit.

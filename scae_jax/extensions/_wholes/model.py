@@ -27,7 +27,7 @@ from scae_jax.extensions._resampling import Images, averaged
 from scae_jax.extensions._wholes.algebra import dot
 from scae_jax.extensions._wholes.description import Cues, Describer, read_cues
 from scae_jax.extensions._wholes.figure import Figure, Habits, find_figure
-from scae_jax.extensions._wholes.measures import Measures
+from scae_jax.extensions._wholes.measures import Measures, SceneMeasures
 from scae_jax.extensions._wholes.objects import CHUNK, Wholes, fit_wholes
 from scae_jax.extensions._wholes.views import Canvas, Views, all_views, canvas_size, look
 from scae_jax.models import (
@@ -74,6 +74,7 @@ class WholeScaeConfig(Settings):
     )
     objects: WholeObjectConfig = WholeObjectConfig()
     measures: Measures = Measures()
+    scenes: SceneMeasures = SceneMeasures()
     part_encoder: OwnCode = None  # A Flax module of your own, in place of `PartEncoder`.
     part_decoder: OwnCode = None  # Likewise for `PartDecoder`.
 

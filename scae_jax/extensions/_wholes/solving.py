@@ -36,6 +36,7 @@ _FAR, _FAR_WEIGHT = (16, 24, 32, 48, 64, 96), 0.3
 _FAINTEST = 0.02  # A smaller deviation of a colour, or of the logarithm of a size, is noise.
 _LOOKS, _BULK = 1.5, 3.0  # The weight of a tint; and the factor for the whole's colour and size.
 _DECISIVE = 0.4  # The merit by which colours must lead shapes, as most data has several.
+_UNEVEN = 0.6  # The share of neighbours that lie at the commonest third of the angles.
 _STRAYS, _BEYOND = 0.01, 1.5  # No object is this far below the worst share, as from the median.
 _MOST_PROPOSED = 30
 _CHEAP = 0.1  # A class that loses less than this share of its links counts as clean.
@@ -52,6 +53,7 @@ class _Choice(NamedTuple):
     merit: float
     describer: Describer
     views: np.ndarray  # Each view's number, or 0 in place of one that is not searched.
+    turns: Any = None  # The views in which neighbours are nearest.
 
 
 class Solver:
@@ -82,7 +84,7 @@ class Solver:
     ) -> Solution:
         """`reduced` and `heights` hold [N, V, ...] on the host, for images in a random order."""
         tried = jax.tree.map(lambda x: x[: min(_TRIED_IMAGES, _TRIED_VIEWS // len(views))], reduced)
-        _, describer, kept = self._chosen(describer, tried, views, _EMPHASES[is_cluttered:])
+        _, describer, kept, _ = self._chosen(describer, tried, views, _EMPHASES[is_cluttered:])
         described = self._described(describer, reduced)
         links = self._links(described[:, kept])
         member = np.asarray(self._divide(links, self._key).members)
@@ -112,7 +114,7 @@ class Solver:
             rows = tried.shape[:, kept] * weights
             pairs = [x[:, : -len(_FAR)][:, :_PAIRS] for x in self._near(rows)]
             found = self._learn(describer, rows, weights, pairs, (tried.tints[:, 0], bulk))
-            return _Choice(merit(found, kept, 0), found, kept)
+            return _Choice(merit(found, kept, 0), found, kept, pairs[1])
 
         def merit(describer: Describer, kept: np.ndarray, colour: float) -> float:
             links = self._links(self._described(_coloured(describer, colour), tried)[:, kept])
@@ -120,18 +122,22 @@ class Solver:
 
         choices = [(learned(x, np.arange(len(views))), x) for x in emphases]
         best, emphasis = max(choices, key=lambda x: x[0].merit)
-        for field, is_ruled_out in zip((config.turns, config.mirrors), changes(views), strict=True):
+        # With spare clusters, sorting by angle has merit too. So an even spread of angles stays.
+        counts = np.bincount(best.turns.ravel() % config.angles, minlength=config.angles)
+        is_even = np.sort(counts)[-(len(counts) // 3) :].sum() < _UNEVEN * counts.sum()
+        fields = "yes" if is_even else config.turns, config.mirrors
+        for field, is_ruled_out in zip(fields, changes(views), strict=True):
             if field == "auto" and is_ruled_out[best.views].any():
                 fewer = learned(emphasis, np.where(is_ruled_out, 0, best.views))
                 best = max(fewer, best, key=lambda x: x.merit)
         # So heavy that no neighbours lie across a clear gap in colour or size.
         heavy = Projection(bulk.mean(axis=0), jnp.diag(_LOOKS / (bulk.std(axis=0) + _FAINTEST)))
-        rivals = [best._replace(describer=_coloured(best.describer, 0))]
-        for rival, lead in (best.describer, 0), (best.describer.replace(bulk=heavy), _DECISIVE):
-            found = merit(rival, best.views, config.colour) if config.colour else -np.inf
+        options = [best._replace(describer=_coloured(best.describer, 0))]
+        for option, lead in (best.describer, 0), (best.describer.replace(bulk=heavy), _DECISIVE):
+            found = merit(option, best.views, config.colour) if config.colour else -np.inf
             if found > best.merit + lead:
-                rivals.append(_Choice(found, _coloured(rival, config.colour), best.views))
-        return max(rivals, key=lambda x: x.merit)
+                options.append(_Choice(found, _coloured(option, config.colour), best.views))
+        return max(options, key=lambda x: x.merit)
 
     def _described(self, describer: Describer, reduced: Reduced) -> np.ndarray:
         return np.asarray(self._describe(describer, reduced.shape, reduced.tints, reduced.bulk))

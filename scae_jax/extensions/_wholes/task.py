@@ -17,21 +17,18 @@ from jaxtyping import Array
 from scae_jax.data import Split, sample_rows
 from scae_jax.evaluation import turns_and_mirrors
 from scae_jax.extensions._resampling import shrink
+from scae_jax.extensions._scenes.scenery import Scenery, fit_scenery, scenes_of
 from scae_jax.extensions._wholes.description import Cues
 from scae_jax.extensions._wholes.figure import Habits, fit_habits
 from scae_jax.extensions._wholes.model import WholeScae, WholeScaeConfig
 from scae_jax.extensions._wholes.solving import Solution, Solver, best_count
 from scae_jax.extensions._wholes.views import all_views, canvas_size, changes
 from scae_jax.models import ScaeOutput, image_excess
-from scae_jax.tasks import (
-    ClusteringRunConfig,
-    ClusteringTask,
-    Report,
-    ScoringTime,
-)
+from scae_jax.tasks import ClusteringRunConfig, ClusteringTask, Report, ScoringTime
 from scae_jax.training import Batch, Devices, ExampleMap, Metrics, Params, Step
 
-_HABIT_EXAMPLES, _AT_ONCE = 2000, 64
+_HABIT_EXAMPLES, _SCENERY_EXAMPLES, _AT_ONCE = 2000, 1000, 64
+_CROWDED, _SMALL = 1.5, 0.6  # Scenes have so many large pieces, of at most this share of a side.
 _MOST_VIEWS = 500_000  # Of all the images that objects are fitted to.
 _SOLVING_SECONDS, _SOLVER_COMPILING_SECONDS = 5e-4, 5  # The former for each image.
 
@@ -46,8 +43,8 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
     config_class, model_class, solves_stages = WholeScaeRunConfig, "scae_jax:ObjectModel", True
     method = "Our extension, not the paper's: the SCAE's parts, under objects of our own design."
     cure_for_chance = (
-        "These objects need one figure in each image, on a calmer ground. See in the report "
-        "whether the ink is that figure, and if not, crop the images to it."
+        "These objects need one thing in each image, on a calmer background. See in the report "
+        "whether the foreground is that thing, and if not, crop the images to it."
     )
 
     def __init__(self, config: WholeScaeRunConfig, source: Any, devices: Devices) -> None:
@@ -131,7 +128,13 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         poses = ("at any angle" if turns else "upright") + ", and mirrored too" * mirrors
         report.results["views"] = {"turns": turns, "mirrors": mirrors}
         report = dataclasses.replace(report, summary=[*report.summary, f"Objects lie {poses}."])
-        is_asked = not self.splits.dataset.num_classes
+        found, side = self.scenery, max(train.images.shape[1:3])
+        if found and found.crowd > _CROWDED and found.size < _SMALL * side:
+            report.results["verdict"].append(
+                f"These images seem to hold SEVERAL things, about {found.crowd:.0f} each, and this "
+                "config finds one. configs/multi_object.py finds them all."
+            )
+        is_asked = not self.splits.class_names
         return self._with_proposal(report, last) if is_asked and last else report
 
     def _with_proposal(self, report: Report, solution: Solution) -> Report:
@@ -178,7 +181,14 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
         return self.centres_of(np.empty(0))
 
     def exported(self, params: Params) -> Params:
-        return self.solved(params, self.splits.train)
+        solved = self.solved(params, self.splits.train)
+        return solved if self.scenery is None else {"scenery": self.scenery._asdict(), **solved}
+
+    @functools.cached_property
+    def scenery(self) -> Scenery | None:
+        """With it, a model that learned from single objects finds them in scenes too."""
+        scenes = scenes_of(self.splits.train.at_most(_SCENERY_EXAMPLES))
+        return fit_scenery(scenes, self.config.model.scenes, _SCENERY_EXAMPLES)
 
     @functools.cached_property
     def _small_images(self) -> np.ndarray:
