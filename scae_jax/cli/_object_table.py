@@ -66,7 +66,7 @@ def write_pictures(
 
 
 def counts_by_image(found: Detections, images: int, names: list[Any]) -> dict[str, list[Any]]:
-    """The columns for scenes: the objects' clusters from the left, their least score, and counts."""
+    """The columns for scenes: the clusters from the left, their least score, and counts."""
     ends = np.searchsorted(found.image, np.arange(1, images))
     clusters, scores = np.split(found.cluster, ends), np.split(found.score, ends)
     return {

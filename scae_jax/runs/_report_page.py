@@ -19,7 +19,7 @@ _LEADING = "scenes", "parts", "objects"
 _FIGURES = {  # By name: a heading, and what it shows.
     "scenes": (
         "Scenes, taken apart",
-        "Each object is outlined, with its cluster's number. Beside the scene, each is shown alone.",
+        "Each object is outlined, with its cluster's number. Beside it, each is shown alone.",
     ),
     "parts": (
         "Parts, where they lie",

@@ -19,7 +19,7 @@ class Piece(NamedTuple):
 def background(scene: np.ndarray, size: float, measures: SceneMeasures) -> np.ndarray:
     """One colour, if that is usual or the objects' size is 0.
 
-    Otherwise it is what goes on in some direction for longer than an object, as shadows and rims do.
+    Otherwise it is what runs on in some direction for longer than an object, as shadows do.
     """
     rim = np.concatenate([scene[0], scene[-1], scene[:, 0], scene[:, -1]])
     colours = np.median(scene[::2, ::2], axis=(0, 1)), np.median(rim, axis=0)
