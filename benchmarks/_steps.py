@@ -13,7 +13,8 @@ from benchmarks._child import peak_host_bytes
 from benchmarks._results import DISAGREES, Row, failure
 from benchmarks._roofline import Roofline
 from benchmarks._stand_ins import stand_in
-from scae_jax.runs._memory import keep_freed_memory, release_freed_memory
+from scae_jax.cli._command import keep_freed_memory
+from scae_jax.runs._loop import release_freed_memory
 from scae_jax.runs._tasks import make_task
 from scae_jax.tasks import RunConfig, Task
 from scae_jax.training import Devices, Step

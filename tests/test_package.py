@@ -110,6 +110,18 @@ def test_the_library_needs_neither_experiments_nor_benchmarks():
     assert finish(start("-c", program)) == "scae\n"
 
 
+def test_help_waits_for_no_jax():
+    program = """
+import contextlib, sys
+from scae_jax import cli
+for command in "demo inspect train evaluate predict export sweep fields".split():
+    with contextlib.suppress(SystemExit):
+        cli.call(command, ["--help"])
+print("jax" in sys.modules)
+"""
+    assert finish(start("-c", program)).splitlines()[-1] == "False"
+
+
 def test_importing_touches_no_device_and_no_tensorflow():
     program = (
         "import sys, scae_jax.tasks; from scae_jax import *; print('tensorflow' in sys.modules)"

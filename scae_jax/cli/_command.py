@@ -2,11 +2,13 @@
 
 import argparse
 import atexit
+import ctypes
 import errno
 import gc
 import io
 import logging
 import os
+import platform
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +23,9 @@ from absl.logging import converter
 from scae_jax import InputError
 from scae_jax._files.paths import followed, in_bucket, locate, make_folder
 from scae_jax.cli._replacing import Kind, check_can_replace
-from scae_jax.runs._memory import keep_freed_memory
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # Options of glibc's allocator.
+_FEW_CORES = 4
 
 
 class _Parser(argparse_flags.ArgumentParser):
@@ -104,6 +108,19 @@ def run_command(main: Callable[[list[str]], int | None]) -> None:
         )
     except KeyboardInterrupt as stop:
         sys.exit(getattr(stop, "status", 130))
+
+
+def keep_freed_memory() -> None:
+    """XLA allocates its workspace at every step, and fresh pages slow the step by a sixth.
+
+    Call this before any thread starts. Only the main arena keeps blocks that large, so all
+    threads must share it, which only pays where there are few of them.
+    """
+    if platform.libc_ver()[0] == "glibc" and (os.cpu_count() or 1) <= _FEW_CORES:
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def _keep_compiled_programs() -> None:

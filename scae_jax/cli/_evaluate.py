@@ -17,4 +17,5 @@ def main(arguments: list[str]) -> None:
         "--clusters", type=int, default=0, help="form so many instead, in WORKDIR/clusters_N"
     )
     add_trust_flag(parser)
-    scae_jax.runs.evaluate(**vars(parser.parse_args(arguments)))
+    flags = parser.parse_args(arguments)  # First, so that --help answers at once.
+    scae_jax.runs.evaluate(**vars(flags))

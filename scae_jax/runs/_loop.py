@@ -1,6 +1,8 @@
 """Follows the trainer from pause to pause: logs, evaluates and saves. Every host runs this."""
 
 import contextlib
+import ctypes
+import platform
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +16,6 @@ from scae_jax.kernels.cpu.native.call import usable_cores
 from scae_jax.runs._background import Background
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._journal import Journal, open_journal
-from scae_jax.runs._memory import release_freed_memory
 from scae_jax.runs._signals import on_signals
 from scae_jax.tasks import Task
 from scae_jax.training import _hosts as hosts
@@ -121,6 +122,12 @@ def _profiled(reports: Iterator[Progress], folder: Path) -> Iterator[Progress]:
             elif count == _WARM_UP_DISPATCHES + _PROFILED_DISPATCHES:
                 tracing.close()
             yield progress
+
+
+def release_freed_memory() -> None:
+    """Returns what the compiler left behind, which is hundreds of megabytes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _due(step: int, interval: int) -> bool:

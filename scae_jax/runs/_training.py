@@ -16,8 +16,7 @@ from scae_jax.kernels.dispatch import check_can_run
 from scae_jax.runs._first_state import first_state
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._load import make_model
-from scae_jax.runs._loop import Goal, train_from
-from scae_jax.runs._memory import release_freed_memory
+from scae_jax.runs._loop import Goal, release_freed_memory, train_from
 from scae_jax.runs._model_file import StoredModel
 from scae_jax.runs._outlook import score_reached
 from scae_jax.runs._record import PATHS, Command, fields_of
