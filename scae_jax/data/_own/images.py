@@ -19,7 +19,7 @@ from scae_jax.data._missing import parse_no_data, with_gaps
 from scae_jax.data._own.decoding import LARGEST_PIXELS, decode_for, no_data_of, size_of
 from scae_jax.data._own.manifest import Entry, Listing
 from scae_jax.data._own.names import some
-from scae_jax.data._own.pictures import Pictures
+from scae_jax.data._own.pictures import is_large, read_each
 from scae_jax.data._own.recordings import is_recording, rate_of, read_recording, size_of_recording
 from scae_jax.data._preparation import EDITION, Preparation
 from scae_jax.data._resizing import Pixels, Size, chosen_size
@@ -73,35 +73,38 @@ def read_images(
         raise InputError(f"{reading.field('no_data')} is for signals, bands and features.")
     if listing.root is None:
         return _of_arrays(listing, reading, name)
-    paths = [listing.root / entry.name for entry in listing.entries]
-    are_signals = any(is_recording(path.name) for path in paths)
+    paths = {row: listing.root / entry.name for row, entry in enumerate(listing.entries)}
+    are_signals = any(is_recording(entry.name) for entry in listing.entries)
     if reading.example not in (("signal",) if are_signals else ("image", "bands")):
         kind, config = ("recordings", "em_signals") if are_signals else ("pictures", "em_custom")
         raise InputError(
             f"{name} holds {kind}, and {reading.field('example')} is {reading.example}. Give an "
             f"array or a table of numbers, or use configs/{config}.py."
         )
-    files = Pictures(paths, size_of_recording if are_signals else size_of, reading)
-    sizes, one = list(files.sizes.values()), paths[min(files.sizes)]
-    sizes = [max(sizes)] if are_signals else sizes
-    start = reading.model or _start(sizes, reading.config.channels, None, reading)
+    problems = dict[int, str]()
+    sizes = dict(read_each(size_of_recording if are_signals else size_of, paths, problems))
+    reading.settle(problems, len(paths), final=False)
+    first, found = paths[min(sizes)], [max(sizes.values())] if are_signals else [*sizes.values()]
+    start = reading.model or _start(found, reading.config.channels, None, reading)
     if are_signals and not reading.model:
-        start = dataclasses.replace(start, rate=rate_of(one))
+        start = dataclasses.replace(start, rate=rate_of(first))
     check_length(start)
-    start = _with_no_data(start, no_data_of(one), reading)
-    wanted = start.image_shape[2]
-
-    def wrong_with(channels: int) -> str:
-        nonlocal wanted
-        wanted = wanted or channels
-        is_colour = {channels, wanted} <= {1, 3} and reading.example == "image"
-        fits = channels == wanted or is_colour
-        return "" if fits else f"it has {channels} channels, not {wanted}"
-
+    start = _with_no_data(start, no_data_of(first), reading)
     read = functools.partial(read_recording if are_signals else decode_for, preparation=start)
-    decoded = files.decoded(read, wrong_with)
-    spool = Spool(map(sketch, decoded) if sketch else decoded)
-    return [x for n, x in enumerate(listing.entries) if n not in files.problems], spool, start
+    large = {row for row, size in sizes.items() if is_large(size)}
+
+    def batches(wanted: int) -> Iterator[Pixels]:
+        for row, pixels in read_each(read, {n: paths[n] for n in sizes}, problems, large):
+            channels = pixels.values.shape[-1]
+            wanted = wanted or channels
+            if channels == wanted or ({channels, wanted} == {1, 3} and reading.example == "image"):
+                yield sketch(pixels) if sketch else pixels
+            else:
+                problems[row] = f"{paths[row]}: it has {channels} channels, not {wanted}"
+
+    spool = Spool(batches(start.image_shape[2]))
+    reading.settle(problems, len(paths))
+    return [x for n, x in enumerate(listing.entries) if n not in problems], spool, start
 
 
 def sizes_of(listing: Listing, names: list[str], reading: Reading) -> list[Size]:
