@@ -31,34 +31,31 @@ def list_arrays(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) -
             picks[splits[key]] = array
         else:
             parts[splits.get(key, "")][rest] = array
-    if TRAIN in parts or len(parts) == 1:  # Else arrays that name no split are for training.
-        parts = parts if len(parts) == 1 else {x: parts[x] for x in SPLITS if x in parts}  # type: ignore[assignment]
-    else:
-        parts = {x or TRAIN: parts[x] for x in ("", *SPLITS) if x in parts}  # type: ignore[assignment]
+    if len(parts) > 1 and (unnamed := parts.pop("", None)):  # They train, unless others do.
+        parts.setdefault(TRAIN, unnamed)
     if not parts:
         raise InputError(f"{name} holds no images.")
 
-    keys = {split: _images_key(own, name, reading) for split, own in parts.items()}
-    images = [own.pop(keys[split]) for split, own in parts.items()]
+    order = [split for split in ("", *SPLITS) if split in parts]
+    images = [parts[split].pop(_images_key(parts[split], name, reading)) for split in order]
     counts = [_count(array, reading) for array in images]
     cells = collections.defaultdict[str, list[str]](lambda: [""] * sum(counts))
-    starts = list(itertools.accumulate(counts, initial=0))
-    for own, count, start in zip(parts.values(), counts, starts, strict=False):
-        for key, array in own.items() if reading.needs_labels else ():
+    for split, count, end in zip(order, counts, itertools.accumulate(counts), strict=True):
+        for key, array in parts[split].items() if reading.needs_labels else ():
             is_marks = key == "arr_1" and array.ndim == 2  # As numpy.savez(name, x, y) calls them.
-            is_y = is_marks or (plain(key) == "y" and "x" not in map(plain, own))
+            is_y = is_marks or (plain(key) == "y" and "x" not in map(plain, parts[split]))
             is_given = plain(key) == plain(take_split(reading.config.label_column)[1]) != ""
             is_usual = bool(LABELS.fullmatch(plain(key))) and plain(key) != "classes"
             is_label = is_y or is_given or is_usual
             if texts := as_cells(array, count, f"{key} in {name}", is_label, reading):
                 heading = "label" if is_y or key == "labels" else key
                 heading = reading.config.label_column if is_given else heading
-                cells[heading][start : start + count] = texts
+                cells[heading][end - count : end] = texts
             else:
                 reading.say(f"In {name}, {key!r} is not used.")
     columns = [Column(key, n + 1, texts) for n, (key, texts) in enumerate(cells.items())]
     entries = read_columns(list(map(str, range(sum(counts)))), columns, reading, name)
-    given = np.repeat(list(parts), counts).astype(object)
+    given = np.repeat(order, counts).astype(object)
     given = _picked(picks, sum(counts), name) if picks and reading.needs_labels else given
     if reading.config.split_column != NONE and any(given):
         if left := list(given).count(""):

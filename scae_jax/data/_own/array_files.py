@@ -6,7 +6,7 @@ import math
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import numpy as np
 import scipy
@@ -20,30 +20,24 @@ _PIECE_BYTES = 2**24
 _MOST_ITEMS, _LONGEST_HEADER = 2**36, 2**14
 
 
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def open_arrays(path: Path) -> dict[str, np.ndarray]:
+    if path.suffix.lower() == ".mat":
+        return _open_matlab(path)
     try:
-        yield
+        with path.open("rb") as file:
+            if file.peek(2)[:2] == b"PK":
+                archive = zipfile.ZipFile(file)
+                names = [name for name in archive.namelist() if name.endswith(".npy")]
+                return {x[:-4]: _unpack(archive, x, f"{x[:-4]} in {path}") for x in names}
+            shape, order, dtype = _header(file, str(path))
+            if dtype.hasobject:
+                raise InputError(f"{path} holds pickled Python objects. Save numbers or text.")
+            return {"images": np.memmap(file, dtype, "r", file.tell(), shape, order)}
     except InputError:
         raise
     except Exception as error:  # NumPy's parser and each decompressor fail in their own ways.
         reason = getattr(error, "strerror", None) or "it is truncated, or is not a NumPy file"
         raise InputError(f"Cannot read {path}: {reason}.") from error
-
-
-def open_arrays(path: Path) -> dict[str, np.ndarray]:
-    if path.suffix.lower() == ".mat":
-        return _open_matlab(path)
-    with _reading(path), path.open("rb") as file:
-        if file.peek(2)[:2] != b"PK":
-            shape, order, dtype = _header(file, str(path))
-            if dtype.hasobject:
-                raise InputError(f"{path} holds pickled Python objects. Save numbers or text.")
-            images = np.memmap(file, dtype, "r", file.tell(), shape, "F" if order else "C")
-            return {"images": images}
-        with zipfile.ZipFile(file) as archive:
-            names = [name for name in archive.namelist() if name.endswith(".npy")]
-            return {name[:-4]: _unpack(archive, name, f"{name[:-4]} in {path}") for name in names}
 
 
 def _open_matlab(path: Path) -> dict[str, np.ndarray]:
@@ -79,24 +73,24 @@ def _leaves(
             yield (*above, name), array
 
 
-def _header(stream: IO[bytes], name: str) -> tuple[tuple[int, ...], bool, np.dtype]:
+def _header(stream: IO[bytes], name: str) -> tuple[tuple[int, ...], Literal["C", "F"], np.dtype]:
     # NumPy would set aside as much memory as a damaged header claims for itself.
     form, head = np.lib.format, io.BytesIO(stream.read(_LONGEST_HEADER))
     is_first = form.read_magic(head) == (1, 0)
     read = form.read_array_header_1_0 if is_first else form.read_array_header_2_0
-    shape, order, dtype = read(head)
+    shape, is_fortran, dtype = read(head)
     stream.seek(head.tell())
     if min(shape, default=0) < 0:
         raise InputError(f"{name} is damaged: its header gives a negative size, {list(shape)}.")
     _storage.check_size(shape, dtype, name)
     if dtype.subdtype or not dtype.itemsize or max(shape, default=0) > _MOST_ITEMS:
         raise ValueError
-    return shape, order, dtype
+    return shape, "F" if is_fortran else "C", dtype
 
 
 def _unpack(archive: zipfile.ZipFile, member: str, name: str) -> np.ndarray:
     with archive.open(member) as stream:
-        shape, is_fortran, dtype = _header(stream, name)
+        shape, order, dtype = _header(stream, name)
         if dtype.hasobject:  # Never unpickled. It is refused later, if it is needed.
             return np.broadcast_to(np.array(None), shape)
         size = math.prod(shape) * dtype.itemsize
@@ -106,4 +100,4 @@ def _unpack(archive: zipfile.ZipFile, member: str, name: str) -> np.ndarray:
         for start in range(0, size, _PIECE_BYTES):
             count = min(_PIECE_BYTES, size - start)
             data[start : start + count] = np.frombuffer(stream.read(count), np.uint8, count)
-        return data.view(dtype).reshape(shape, order="F" if is_fortran else "C")
+        return data.view(dtype).reshape(shape, order=order)

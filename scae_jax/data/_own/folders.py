@@ -79,12 +79,11 @@ def _with_split_folders(places: list[Place]) -> list[Place]:
     splits, rests = splits_of(tops), {name: take_split(name)[1] for name in tops}
     inner = {place[depth + 1] for place in places if place[depth + 1 :] and place[depth] in splits}
     if inner and inner <= tops - splits.keys() and TRAIN not in splits.values():
-        renamed = {name: (TRAIN, name) for name in tops - splits.keys()}
+        moves: dict[Place, Place] = {(name,): (TRAIN, name) for name in tops - splits.keys()}
     elif splits.keys() == tops and 1 < len(set(rests.values())) < len(tops) and all(rests.values()):
-        renamed = {name: (splits[name], rests[name]) for name in tops}
+        moves = {(name,): (splits[name], rests[name]) for name in tops}
     else:
         return places
-    moves: dict[Place, Place] = {(name,): folders for name, folders in renamed.items()}
     parts = ((place[:depth], place[depth : depth + 1], place[depth + 1 :]) for place in places)
     return [(*above, *moves.get(top, top), *below) for above, top, below in parts]
 
