@@ -134,7 +134,8 @@ def _start(
             )
         return begun((*sizes[0], channels))
     if reading.config.full_size:
-        return begun((*np.max(sizes, axis=0).tolist(), channels), pads=True)
+        height, width = np.max(sizes, axis=0).tolist()
+        return begun((height, width, channels), pads=True)
     side, usual = reading.config.image_size, np.median(sizes, axis=0)
     if reading.config.stream and layout is None:
         return begun((side, side, channels), crops=True)
