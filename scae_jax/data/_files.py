@@ -5,15 +5,17 @@ import dataclasses
 import gzip
 import hashlib
 import logging
+import math
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import platformdirs
 
 from scae_jax import InputError
-from scae_jax.data._dataset import Source
+from scae_jax.data._dataset import Source, Split
 
 _log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ class OfficialFile:
     name: str
     sha256: str
     gunzipped_sha256: str  # Empty if it is not known.
+    gunzipped_bytes: str  # Without that, another size still shows that a file is not official.
 
     @property
     def urls(self) -> list[str]:
@@ -49,9 +52,27 @@ class Contents:
     data: bytes
     source: Source
 
-    def source_if(self, has_official_size: bool) -> Source:
-        """Where no checksum is known, another size still shows that a file is not official."""
-        return dataclasses.replace(self.source, official=has_official_size and self.source.official)
+    def header(self, dtype: str, count: int) -> list[int]:
+        if len(self.data) < count * np.dtype(dtype).itemsize:
+            raise damaged(self.path, "is truncated within its header")
+        return list(np.frombuffer(self.data, dtype, count).tolist())
+
+    def array_after(self, header_bytes: int, shape: Sequence[int], dtype: str) -> np.ndarray:
+        if min(shape) < 1:
+            raise damaged(self.path, "holds no examples")
+        expected = header_bytes + math.prod(shape) * np.dtype(dtype).itemsize
+        if len(self.data) != expected:
+            problem = "is truncated" if len(self.data) < expected else "is too long"
+            raise damaged(self.path, f"{problem}: {len(self.data):,} bytes, not {expected:,}")
+        return np.frombuffer(self.data, dtype, offset=header_bytes).reshape(shape)
+
+    def as_split(self, images: np.ndarray, labels: np.ndarray, classes: int) -> Split:
+        """The labels are this file's, so it is blamed if they do not fit."""
+        if labels.shape != (len(images),):
+            raise damaged(self.path, f"has {labels.size:,} labels for {len(images):,} images")
+        if not np.isin(labels, range(classes)).all():
+            raise damaged(self.path, f"has labels outside its {classes} classes")
+        return Split(np.ascontiguousarray(images), labels.astype(np.int32))
 
 
 def resolve_data_dir(data_dir: str | os.PathLike[str] | None) -> Path:
@@ -102,9 +123,9 @@ def read(path: Path, official: OfficialFile | None = None) -> Contents:
     digest = hashlib.sha256(data).hexdigest()
     verdict = None
     if official is not None:
-        expected = official.gunzipped_sha256 if official.name.endswith(".gz") else official.sha256
-        if expected:
-            verdict = digest == expected
-        elif hashlib.sha256(stored).hexdigest() == official.sha256:
+        known = official.gunzipped_sha256
+        if digest == known or hashlib.sha256(stored).hexdigest() == official.sha256:
             verdict = True
+        elif known or official.gunzipped_bytes not in ("", str(len(data))):
+            verdict = False
     return Contents(path, data, Source(path.name, digest, verdict))

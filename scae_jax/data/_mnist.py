@@ -1,36 +1,27 @@
 """MNIST and Fashion-MNIST from their IDX files, and the two sets that are made of MNIST."""
 
-import dataclasses
 import io
 from pathlib import Path
 
 import numpy as np
 
 from scae_jax.data._dataset import Dataset, Split
-from scae_jax.data._files import Contents, damaged, obtain, read
-from scae_jax.data._records import array_after_header, labelled_split
+from scae_jax.data._files import Contents, damaged, read
 
+_IDX_OF_BYTES = 0x800
 _SHIPPED_TEST_SIZE = 1000
 _SHIFT, _TRAINING_COPIES = 4, 2  # Of overlapping digits.
 
 
-def load_idx(name: str, folder: Path) -> Dataset:
-    files = obtain(name, folder)
-    train, test = (
-        labelled_split(_parse(images, rank=3)[..., None], _parse(labels, rank=1), 10, labels)
-        for images, labels in (files[:2], files[2:])
-    )
-    return Dataset(train, test, 10, tuple(file.source for file in files))
+def read_idx(images: Contents, labels: Contents) -> Split:
+    return labels.as_split(_parse(images, rank=3)[..., None], _parse(labels, rank=1), 10)
 
 
 def _parse(file: Contents, rank: int) -> np.ndarray:
-    header_bytes = 4 + 4 * rank
-    if len(file.data) < header_bytes:
-        raise damaged(file.path, "is truncated within its header")
-    if file.data[:4] != bytes([0, 0, 8, rank]):
+    magic, *shape = file.header(">u4", 1 + rank)
+    if magic != _IDX_OF_BYTES + rank:
         raise damaged(file.path, f"is not an IDX file of {'images' if rank == 3 else 'labels'}")
-    shape = np.frombuffer(file.data, ">u4", rank, offset=4).tolist()
-    return array_after_header(file, header_bytes, shape, "u1")
+    return file.array_after(4 + 4 * rank, shape, "u1")
 
 
 def load_digits() -> Dataset:
@@ -41,11 +32,10 @@ def load_digits() -> Dataset:
     return Dataset(*digits.divide(_SHIPPED_TEST_SIZE), 10, (file.source,))
 
 
-def load_two_digits(name: str, folder: Path) -> Dataset:
+def two_digits(mnist: Dataset) -> Dataset:
     """Two overlapping digits in each image, made as Sabour et al. (2017) describe."""
-    mnist = load_idx("mnist", folder.with_name("mnist"))
     train, test = overlap(mnist.train, _TRAINING_COPIES, seed=0), overlap(mnist.test, 1, seed=1)
-    return dataclasses.replace(mnist, train=train, test=test)
+    return Dataset(train, test, 10, mnist.sources)
 
 
 def overlap(digits: Split, copies: int, seed: int) -> Split:
