@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -20,25 +20,20 @@ _WELL_USED = 0.25  # Of a range, by each channel. With less, the channels are sc
 _SAMPLE, _ALMOST_BLACK = 500, 64
 
 
-def fit_and_prepare(
-    batches: Iterable[Pixels], is_train: np.ndarray, start: Preparation, reading: Reading
-) -> tuple[np.ndarray, Preparation]:
-    """`batches` is gone through again and again. In `start`, 0 channels follow the images."""
-    rows = np.flatnonzero(is_train)
-    fitted = fitted_to(lambda: among(batches, rows), len(rows), start, reading)
-    return prepare_all(batches, len(is_train), fitted), fitted
-
-
 def fitted_to(
-    trained: Callable[[], Iterable[Pixels]], count: int, start: Preparation, reading: Reading
+    batches: Iterable[Pixels], rows: np.ndarray, start: Preparation, reading: Reading
 ) -> Preparation:
-    """`trained` gives the `count` training examples, which are never all held."""
+    """To the training `rows` of `batches`, which is gone through again and again, and never held.
+
+    In `start`, 0 channels follow the images.
+    """
+    start = _with_channels(start, among(batches, rows))
     if start.example != "image":
-        return standardising(_with_channels(start, trained()), trained, count)
-    fitted = _with_ranges(_with_channels(start, trained()), trained(), reading)
-    fitted = dataclasses.replace(fitted, backdrop=_backdrop(fitted, trained()))
+        return standardising(start, batches, rows)
+    fitted = _with_ranges(start, among(batches, rows), reading)
+    fitted = dataclasses.replace(fitted, backdrop=_backdrop(fitted, among(batches, rows)))
     lights, on_paper = list[float](), list[bool]()
-    for levels in map(fitted, among(trained(), np.arange(0, count, max(1, count // _SAMPLE)))):
+    for levels in map(fitted, among(batches, rows[:: max(1, len(rows) // _SAMPLE)])):
         lights += levels.max(axis=(1, 2, 3)).tolist()
         on_paper += is_dark_on_light(levels).tolist() if reading.config.invert == "auto" else []
     if not fitted.scaling and (lightest := np.median(lights)) < _ALMOST_BLACK:
@@ -52,7 +47,7 @@ def fitted_to(
         )
     if is_on_paper or reading.config.invert == "yes":
         fitted = dataclasses.replace(fitted, polarity="inverted", is_negative=True)
-    return _with_paper(fitted, trained())
+    return _with_paper(fitted, among(batches, rows))
 
 
 def _with_paper(preparation: Preparation, batches: Iterable[Pixels]) -> Preparation:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -17,21 +17,22 @@ _RARE = 0.05  # Of the examples. What more of them reach, such as a spike, is no
 _HARMFUL = 2  # Times the deviation. Glitches that do less to it are kept.
 
 
-def standardising(
-    start: Preparation, batches: Callable[[], Iterable[Pixels]], count: int
-) -> Preparation:
+def standardising(start: Preparation, batches: Iterable[Pixels], rows: np.ndarray) -> Preparation:
     """Gives each channel its mean as the middle level, and the same deviation."""
     wanted = max(_FEWEST_SAMPLED, _SAMPLE_VALUES // int(np.prod(start.image_shape)))
-    sampled, channels = among(batches(), np.sort(sample_rows(count, wanted))), start.image_shape[2]
-    sample = np.concatenate([x.values for x in sampled], dtype=float)
-    low, middle, high = _usual_values(sample.reshape(len(sample), -1, channels))
+    sampled, channels = rows[np.sort(sample_rows(len(rows), wanted))], start.image_shape[2]
+    sample = np.concatenate([x.values for x in among(batches, sampled)], dtype=float)
+    sample = sample.reshape(len(sample), -1, channels)
+    with warnings.catch_warnings(action="ignore"):  # A channel may be all NaN.
+        middle = np.nan_to_num(np.nanmedian(sample, axis=(0, 1)))
+        low, high = _floor(sample, middle), -_floor(-sample, -middle)
 
     sums = np.zeros((2, 3, channels))  # Of all values and of the usual ones: powers 0, 1 and 2.
-    for values, _ in batches():
-        rows = values.reshape(-1, channels).astype(float)
-        is_usual = (rows >= low) & (rows <= high)
-        for own, counts in zip(sums, (~np.isnan(rows), is_usual), strict=True):
-            offsets = np.where(counts, rows - middle, 0)
+    for values, _ in among(batches, rows):
+        flat = values.reshape(-1, channels).astype(float)
+        is_usual = (flat >= low) & (flat <= high)
+        for own, counts in zip(sums, (~np.isnan(flat), is_usual), strict=True):
+            offsets = np.where(counts, flat - middle, 0)
             own += counts.sum(axis=0), offsets.sum(axis=0), np.square(offsets).sum(axis=0)
     means, squares = (sums[:, power] / sums[:, 0].clip(1) for power in (1, 2))
     deviations = np.sqrt((squares - np.square(means)).clip(0))
@@ -43,14 +44,8 @@ def standardising(
     return dataclasses.replace(start, kind=kind_of(values), units=None, scaling=scaling)
 
 
-def _usual_values(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of [N, positions, C]: each channel's median, between the bounds beyond which glitches lie."""
-    with warnings.catch_warnings(action="ignore"):  # A channel may be all NaN.
-        middle = np.nan_to_num(np.nanmedian(sample, axis=(0, 1)))
-        return _floor(sample, middle), middle, -_floor(-sample, -middle)
-
-
 def _floor(sample: np.ndarray, middle: np.ndarray) -> np.ndarray:
+    """Of [N, positions, C]: each channel's bound, below which glitches lie."""
     # The lowest value may be a filler, however common. The median may be a sparse channel's 0.
     rest = np.where((sample == np.nanmin(sample, axis=(0, 1))) | (sample == middle), np.nan, sample)
     lows, highs = np.nanmin(rest, axis=1), np.nanmax(rest, axis=1)

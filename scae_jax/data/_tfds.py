@@ -1,7 +1,6 @@
 """Any image data set of TensorFlow Datasets. Only preparing one needs TensorFlow."""
 
 import contextlib
-import functools
 import importlib.util
 import io
 import os
@@ -19,7 +18,7 @@ from tqdm.auto import tqdm
 from scae_jax import InputError
 from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._dataset import Dataset, Source, Split
-from scae_jax.data._fitting import fit_and_prepare
+from scae_jax.data._fitting import fitted_to, prepare_all
 from scae_jax.data._own.decoding import decode, size_of
 from scae_jax.data._own.images import Spool
 from scae_jax.data._own.names import TEST, TRAIN, VALIDATION, some, splits_of
@@ -45,11 +44,12 @@ def load_tfds(name: str, data_dir: Path, config: CustomDataConfig) -> Dataset:
     channels = feature.shape[-1] if feature.shape[-1] in (1, 3) else 0
     height, width = next(iter(batches)).values.shape[1:3]
     start = Preparation((height, width, channels), crops=bool(side))
-    is_train = np.arange(sum(counts)) < counts[0]
-    images, preparation = fit_and_prepare(batches, is_train, start, reading)
-    split_of = functools.partial(Split, is_negative=preparation.is_negative)
-    splits = map(split_of, np.split(images, counts[:1]), labels.values())
-    read = dict(zip(labels, splits, strict=True))
+    preparation = fitted_to(batches, np.arange(counts[0]), start, reading)
+    images = np.split(prepare_all(batches, sum(counts), preparation), counts[:1])
+    read = {
+        key: Split(own, labels[key], is_negative=preparation.is_negative)
+        for key, own in zip(labels, images, strict=False)
+    }
     train, *others = read.values()
     if not others:
         reading.say(f"{name} has no labelled test split: a tenth is held out as one.")

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scae_jax.data import _storage
 from scae_jax.data._config import CustomDataConfig, Reading
 from scae_jax.data._dataset import Dataset, Source, Split
-from scae_jax.data._fitting import fit_and_prepare, prepare_all
+from scae_jax.data._fitting import fitted_to, prepare_all
 from scae_jax.data._holding_out import copies_in
 from scae_jax.data._layouts import Layout
 from scae_jax.data._levels import stored_values
@@ -99,7 +99,8 @@ def _dataset(listing: Listing, reading: Reading, path: Path) -> Dataset:
     elif reading.model:
         images, preparation = prepare_all(batches, len(entries), start), start
     else:
-        images, preparation = fit_and_prepare(batches, splits == TRAIN, start, reading)
+        preparation = fitted_to(batches, np.flatnonzero(splits == TRAIN), start, reading)
+        images = prepare_all(batches, len(entries), preparation)
         preparation = dataclasses.replace(preparation, columns=listing.columns)
     if start.example != "image":
         scene = listing.scene

@@ -66,7 +66,7 @@ def streamed(
         rows = np.flatnonzero(is_train)
         rows = rows[np.union1d(sample_rows(len(rows), _SAMPLE), sketches[rows, _DIGEST:].argmax(0))]
         sample = Spool(each(rows).to_iter_dataset(options))
-        preparation = fitted_to(lambda: sample, len(rows), start, reading)
+        preparation = fitted_to(sample, np.arange(len(rows)), start, reading)
     are_bytes = preparation.kind == "bytes" and not preparation.scaling
     shape, dtype = preparation.image_shape, np.dtype(np.uint8 if are_bytes else np.float32)
 
