@@ -35,14 +35,13 @@ class Distortion(Settings):
         """Takes and gives values in 0..1."""
         field_key, mix_key, key = jax.random.split(key, 3)
         draws = jax.random.uniform(key, (15,), minval=-1, maxval=1)
-        image = self._thicken(image, draws[0])
-        image = self._blur(self._cover_margins(image, draws[1:3]), draws[14])
+        image = self._thicken(image, draws[0]) if self.thickness else image
+        image = self._cover_margins(image, draws[1:3]) if self.margins else image
+        image = self._blur(image, draws[14]) if self.blur else image
         image = self._warp(image, draws[3:10], field_key)
         return self._recolor(image, draws[10:14], mix_key)
 
     def _thicken(self, image: Image, draw: Array) -> Image:
-        if not self.thickness:
-            return image
         edged = jnp.pad(image, [(1, 1), (1, 1), (0, 0)], mode="edge")
         near = jnp.stack(
             [image, edged[:-2, 1:-1], edged[2:, 1:-1], edged[1:-1, :-2], edged[1:-1, 2:]]
@@ -52,16 +51,12 @@ class Distortion(Settings):
         return changed * image.max() / jnp.maximum(changed.max(), 1e-6)
 
     def _cover_margins(self, image: Image, draws: Array) -> Image:
-        if not self.margins:
-            return image
         x = from_centre(image)[1] / (image.shape[1] / 2)
         left, right = 1 - self.margins * jnp.abs(draws)
         paint = jnp.concatenate([image[0], image[-1]]).mean(axis=0)
         return jnp.where(((x < -left) | (x > right))[..., None], paint[None, None], image)
 
     def _blur(self, image: Image, draw: Array) -> Image:
-        if not self.blur:
-            return image
         for _ in range(2):  # Down the columns, then along the rows.
             line = jnp.arange(len(image))
             distance = (line[:, None] - line[None]) / (self.blur * jnp.abs(draw) + 0.01)

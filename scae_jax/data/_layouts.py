@@ -78,16 +78,38 @@ def given_layout(shape: tuple[int, ...], text: str, name: str) -> Layout:
 
 def usual_layout(shape: tuple[int, ...], name: str, field: str, *, counted: bool) -> Layout:
     """The one convention that fits. `counted` says that the first axis is known to be N."""
-    readings, others = _readings(shape, counted)
-    if len(readings) == 1 and not others:
-        return given_layout(shape, next(iter(readings)), name)
-    lines = [f"\n  {field}={text} for {meaning}" for text, meaning in (readings | others).items()]
-    if not lines:
-        raise InputError(f"{name} has the shape {list(shape)}, but needs 1 to 4 axes.")
-    raise InputError(
-        f"{name} has the shape {list(shape)}, which can be read in several ways. Say which:"
-        + "".join(lines)
-    )
+    match shape:
+        case (_, a, b, c):
+            is_last = c == 1 or (a == b > 1) or (c <= _MOST_COLOURS < min(b, b if a == 1 else a))
+            is_first = c > 1 and (b == c or a <= _MOST_COLOURS < min(b, c))
+            if is_last != is_first and (counted or not shape[0] == a > _MOST_COLOURS >= b):
+                return named("NHWC" if is_last else "NCHW", shape)
+            readings = ["NHWC", "NCHW", *["HWCN"] * (not counted)]
+        case (count, a, b):
+            is_plain = b > _MOST_COLOURS and (a == 1 or a > _MOST_COLOURS)
+            if is_plain and (counted or not (count == a != b or count == 3)):
+                return named("NHW", shape)
+            readings = ["NHW", "NWC", "NCW", *["HWN", "HWC", "CHW"] * (not counted)]
+        case (count, values):
+            side, third = math.isqrt(values), math.isqrt(values // 3)
+            square = [f"{side}x{side}"] * (side**2 == values > 1)
+            may_be_one = not counted and values != _MNIST_PIXELS and 0.5 <= count / values <= 2
+            if square and not may_be_one:
+                return given_layout(shape, square[0], name)
+            coloured = [f"{third}x{third}x3", f"3x{third}x{third}"] * (3 * third**2 == values)
+            readings = [*square, *coloured, "NW", *["HW"] * (not counted)]
+        case (_,):
+            readings = ["W"]
+        case _:
+            raise InputError(f"{name} has the shape {list(shape)}, but needs 1 to 4 axes.")
+    lines = [f"{name} has the shape {list(shape)}, which can be read in several ways. Say which:"]
+    for text in readings:
+        size = given_layout(shape, text, name).image_shape
+        count, sides = math.prod(shape) // math.prod(size), "x".join(map(str, size))
+        lines.append(f"{field}={text} for {count:,} of {sides} (height, width, channels)")
+    if len(shape) == 2:
+        lines.append(f"{field}=HEIGHTxWIDTH for rows that are flattened images of that size")
+    raise InputError("\n  ".join(lines))
 
 
 def layout_for(example: Example, shape: tuple[int, ...], name: str, field: str) -> Layout:
@@ -113,41 +135,3 @@ def layout_for(example: Example, shape: tuple[int, ...], name: str, field: str) 
             + " or ".join(f"{field}={axes}" for axes in found)
         )
     return named(found[0], shape)
-
-
-def _readings(shape: tuple[int, ...], counted: bool) -> tuple[dict[str, str], dict[str, str]]:
-    """The conventions that fit, and the other readings that are as likely."""
-
-    def described(*texts: str) -> dict[str, str]:
-        layouts = {text: given_layout(shape, text, "") for text in texts}
-        return {
-            text: f"{math.prod(shape) // math.prod(x.sizes):,} of "
-            + "x".join(map(str, x.image_shape))
-            + " (height, width, channels)"
-            for text, x in layouts.items()
-        }
-
-    match shape:
-        case (_, a, b, c):
-            is_last = c == 1 or (a == b > 1) or (c <= _MOST_COLOURS < min(b, b if a == 1 else a))
-            is_first = c > 1 and (b == c or a <= _MOST_COLOURS < min(b, c))
-            if is_last != is_first and (counted or not shape[0] == a > _MOST_COLOURS >= b):
-                return described("NHWC" if is_last else "NCHW"), {}
-            return {}, described("NHWC", "NCHW", *["HWCN"] * (not counted))
-        case (count, a, b):
-            is_plain = b > _MOST_COLOURS and (a == 1 or a > _MOST_COLOURS)
-            if is_plain and (counted or not (count == a != b or count == 3)):
-                return described("NHW"), {}
-            return {}, described("NHW", "NWC", "NCW", *["HWN", "HWC", "CHW"] * (not counted))
-        case (count, values):
-            side, third = math.isqrt(values), math.isqrt(values // 3)
-            square = [f"{side}x{side}"] * (side**2 == values > 1)
-            may_be_one = not counted and values != _MNIST_PIXELS and 0.5 <= count / values <= 2
-            if square and not may_be_one:
-                return described(*square), {}
-            coloured = [f"{third}x{third}x3", f"3x{third}x{third}"] * (3 * third**2 == values)
-            found = described(*square, *coloured, "NW", *["HW"] * (not counted))
-            return {}, found | {"HEIGHTxWIDTH": "rows that are flattened images of that size"}
-        case (_,):
-            return {}, described("W")
-    return {}, {}

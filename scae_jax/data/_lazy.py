@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -34,9 +34,6 @@ class Lazy:
         keys = np.asarray(self.keys[rows])
         examples = self.read(keys.ravel()) if keys.size else np.empty(0, self.dtype)
         return examples.reshape(*keys.shape, *self.example_shape)
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return (self[row] for row in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(self[:], dtype)

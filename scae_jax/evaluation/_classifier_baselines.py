@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scae_jax.data._storage import take
+from scae_jax.data import Split
 from scae_jax.evaluation._clustering import quietly
 from scae_jax.evaluation._descriptors import hog, pixels
 
@@ -27,7 +27,7 @@ class Baseline(NamedTuple):
         from sklearn.preprocessing import StandardScaler
         from sklearn.svm import SVC
 
-        fitted, held = (take(x, np.arange(len(x)), self.describe) for x in (train, scored))
+        fitted, held = (Split(x).map_images(self.describe) for x in (train, scored))
         if labels.ndim == 1 and not np.ptp(labels):
             return np.eye(classes)[np.full(len(held), labels[0])]
         model = SVC(C=self.svm_penalty) if self.svm_penalty else LogisticRegression(max_iter=300)

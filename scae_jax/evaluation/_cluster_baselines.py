@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 
+from scae_jax.data import Split
 from scae_jax.evaluation._clustering import fit_centres, nearest_centre, quietly
 from scae_jax.evaluation._descriptors import hog, pixels
 from scae_jax.evaluation._graph import Links
@@ -30,9 +31,9 @@ def baseline_clusters(train: np.ndarray, scored: np.ndarray, count: int) -> dict
     found = {}
     for name, describe in ("pixels", pixels), ("hog", hog):
         with quietly():  # Of images that are alike, or unlinked.
-            fitted = describe(train)
+            fitted, held = (Split(x).map_images(describe) for x in (train, scored))
             analysis = PCA(min(_COMPONENTS, *fitted.shape), svd_solver="randomized", random_state=0)
-            fitted, held = analysis.fit_transform(fitted), analysis.transform(describe(scored))
+            fitted, held = analysis.fit_transform(fitted), analysis.transform(held)
             found[name] = nearest_centre(held, fit_centres(fitted, count))[0]
             if len(train) > max(count, _NEIGHBOURS):
                 voters = KNeighborsClassifier(_NEIGHBOURS).fit(fitted, _spectral(fitted, count))

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from scae_jax.data._storage import take
-
 _SIDE = 32
 _CELLS, _DIRECTIONS, _MOST_SHARE = 8, 9, 0.2
 
@@ -17,10 +15,6 @@ def pixels(images: np.ndarray) -> np.ndarray:
 
 def hog(images: np.ndarray) -> np.ndarray:
     """Histograms of oriented gradients (Dalal and Triggs, 2005), on a grid of 8x8 cells."""
-    return np.asarray(take(images, np.arange(len(images)), _histograms))
-
-
-def _histograms(images: np.ndarray) -> np.ndarray:
     from sklearn.preprocessing import normalize
 
     grey = np.pad(images.mean(axis=3, dtype=np.float32), [(0, 0), (1, 1), (1, 1)], mode="edge")

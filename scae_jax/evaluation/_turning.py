@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
+from scae_jax.data import Split
 from scae_jax.data._ink import border
-from scae_jax.data._storage import take
 
 _ANGLES, _RINGS, _DIRECTIONS, _COMPONENTS = 24, 16, 8, 48
 _REACH = 2.4  # In deviations of the ink from its middle.
@@ -20,7 +20,7 @@ def turns_and_mirrors(images: np.ndarray) -> tuple[bool, bool]:
     >>> turns_and_mirrors(data.load("digits").test.images)
     (False, False)
     """
-    cells = _cells(images[:_SURVEYED])
+    cells = Split(images[:_SURVEYED]).map_images(_histograms)
     mirrored = np.roll(cells[:, ::-1, :, ::-1], (_ANGLES // 2 + 1, 1), (1, 3))  # Left to right.
     rows = _described(cells, np.concatenate([cells, mirrored]))
     views = _nearest(np.hstack(np.split(rows, 2)), rows[: len(cells), 0], 4)[1][:, 1:]
@@ -31,13 +31,9 @@ def turns_and_mirrors(images: np.ndarray) -> tuple[bool, bool]:
 
 def turned_neighbours(known: np.ndarray, images: np.ndarray, count: int) -> list[np.ndarray]:
     """The nearest known images of each known one, and of each of the others."""
-    cells = _cells(known)
-    rows = np.split(_described(cells, np.concatenate([cells, _cells(images)])), [len(known)])
+    cells, others = (Split(x).map_images(_histograms) for x in (known, images))
+    rows = np.split(_described(cells, np.concatenate([cells, others])), [len(known)])
     return [_nearest(x, rows[0][:, 0], count)[0] for x in rows]
-
-
-def _cells(images: np.ndarray) -> np.ndarray:
-    return np.asarray(take(images, np.arange(len(images)), _histograms))
 
 
 def _histograms(images: np.ndarray) -> np.ndarray:
