@@ -48,8 +48,19 @@ class PhotoPartEncoder(PartEncoder):
         return super().__call__(images, keys)
 
     def pose_and_logit(self, outputs: Array) -> tuple[Array, Array]:
-        found = super().pose_and_logit(outputs)
-        return _anchored(*found) if self.config.anchored else found
+        """Anchored parts start small, upright and spread over the image, and change gently.
+
+        Otherwise they spin, leave the image or die while the encoder is still learning to see.
+        """
+        pose, logit = super().pose_and_logit(outputs)
+        if not self.config.anchored:
+            return pose, logit
+        turns = np.arange(pose.shape[1]) + 0.5
+        radius, angle = 0.7 * np.sqrt(turns / len(turns)), np.pi * (3 - math.sqrt(5)) * turns
+        places = np.zeros((1, len(turns), 6), np.float32)
+        places[..., :2] = _FIRST_SCALE
+        places[..., 4:] = np.arctanh(radius * [np.cos(angle), np.sin(angle)]).T / 5
+        return pose * _POSE_GAINS[None, None] + places, logit * _PRESENCE_GAIN + _FIRST_LOGIT
 
 
 class PhotoAppearance(Appearance):
@@ -132,16 +143,3 @@ class PixelNoise(nn.Module):
     def __call__(self) -> Float[Array, ""]:
         change = self.param("change", nn.initializers.zeros, ())
         return SMALLEST_SIGMA + _FIRST_SIGMA * jnp.exp(_SIGMA_GAIN * change)
-
-
-def _anchored(pose: Float[Array, "B M 6"], logit: Float[Array, "B M"]) -> tuple[Array, Array]:
-    """Makes parts start small, upright and spread over the image, and change gently.
-
-    Otherwise they spin, leave the image or die while the encoder is still learning to see.
-    """
-    turns = np.arange(pose.shape[1]) + 0.5
-    radius, angle = 0.7 * np.sqrt(turns / len(turns)), np.pi * (3 - math.sqrt(5)) * turns
-    places = np.zeros((1, len(turns), 6), np.float32)
-    places[..., :2] = _FIRST_SCALE
-    places[..., 4:] = np.arctanh(radius * [np.cos(angle), np.sin(angle)]).T / 5
-    return pose * _POSE_GAINS[None, None] + places, logit * _PRESENCE_GAIN + _FIRST_LOGIT

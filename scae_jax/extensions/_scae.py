@@ -33,15 +33,11 @@ class ExtendedScaeConfig(ScaeConfig):
 
 class ExtendedScae(Scae):
     config: ExtendedScaeConfig = ExtendedScaeConfig()
+    part_encoder_class = photo.PhotoPartEncoder
 
     @nn.nowrap
-    def find_parts(
-        self,
-        images: Array,
-        keys: ExampleKeys | None,
-        usual: type[nn.Module] = photo.PhotoPartEncoder,
-    ) -> Parts:
-        return super().find_parts(shrink(images, self.config.parts.resolution), keys, usual)
+    def find_parts(self, images: Array, keys: ExampleKeys | None) -> Parts:
+        return super().find_parts(shrink(images, self.config.parts.resolution), keys)
 
     @nn.nowrap
     def redraw(self, target: Array, parts: Parts) -> tuple[Appearance, Array, Array]:
@@ -55,10 +51,6 @@ class ExtendedScae(Scae):
         options = {"sigma": config.sigma or look.sigma, "implementation": self.implementation}
         log_prob = look.log_prob(drawn, parts.pose, parts.presence, **options)
         return look, log_prob, image_excess(log_prob, drawn, config.sigma or photo.SMALLEST_SIGMA)
-
-    @nn.nowrap
-    def find_objects(self, parts: Array, presence: Array) -> Any:
-        return super().find_objects(*self.config.encoder.shown(parts, presence))
 
 
 class ExtendedScaeRunConfig(ScaeRunConfig):

@@ -10,7 +10,7 @@ from jaxtyping import Array
 from scae_jax import InputError
 from scae_jax.extensions._constellation_search import ConstellationSearch
 from scae_jax.extensions._scae import ExtendedEncoderConfig
-from scae_jax.models import ConstellationAutoencoder, ConstellationConfig
+from scae_jax.models import ConstellationConfig
 from scae_jax.settings import CountOrZero
 from scae_jax.tasks import ConstellationRunConfig, ConstellationTask, Step
 from scae_jax.training import Batch, Metrics, Params
@@ -18,14 +18,6 @@ from scae_jax.training import Batch, Metrics, Params
 
 class _ModelConfig(ConstellationConfig):
     encoder: ExtendedEncoderConfig = ExtendedEncoderConfig(**vars(ConstellationConfig.encoder))
-
-
-class _Autoencoder(ConstellationAutoencoder):
-    config: _ModelConfig = _ModelConfig()
-
-    @nn.nowrap
-    def encode(self, points: Array, presence: Array) -> Array:
-        return super().encode(*self.config.encoder.shown(points, presence))
 
 
 class ConstellationSearchRunConfig(ConstellationRunConfig):
@@ -44,7 +36,7 @@ class ConstellationSearchTask(ConstellationTask[ConstellationSearchRunConfig]):
     ) -> nn.Module:
         model = config.model
         if not config.search_shapes:
-            return _Autoencoder(model, **config.module_options)
+            return super().make_module(config, facts)
         if model.votes < 3 or model.baseline:
             raise InputError("search_shapes needs model.votes of 3 or more, and no model.baseline.")
         return ConstellationSearch(config.search_shapes, model.objects.count, model.votes)

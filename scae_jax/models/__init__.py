@@ -34,7 +34,7 @@ from scae_jax.models._part_autoencoder import (
     Parts,
 )
 from scae_jax.models._scae import Scae, ScaeConfig, ScaeOutput, check_images, image_excess
-from scae_jax.models._serialization import register_ours, register_output
+from scae_jax.models._serialization import register_output
 from scae_jax.ops._object_votes import Objects
 
 __all__ = [
@@ -78,5 +78,3 @@ __all__ = [
     "spread_loss",
     "spread_margin",
 ]
-
-register_ours()

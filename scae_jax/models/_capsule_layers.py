@@ -31,6 +31,10 @@ class Capsules(NamedTuple):
         return jnp.log(on + tiny) - jnp.log(jnp.maximum(1 - on, tiny))
 
 
+# Users' files hold this name.
+jax.export.register_namedtuple_serialization(Capsules, serialized_name="scae_jax.Capsules")
+
+
 class RoutingConfig(Settings):
     """A layer's activations are sigmoid(beta_a - sharpness x load x (2 beta_u + log variance)).
 

@@ -48,11 +48,13 @@ class ConstellationAutoencoder(nn.Module):
         keys: ExampleKeys | None = None,
     ) -> ConstellationOutput:
         config, batch = self.config, len(points)
+        fields = config.encoder, config.objects.count, self.dtype, self.implementation
+        encoder = ObjectEncoder(*fields, name="object_encoder")
         decoder_class = DirectDecoder if config.baseline else ObjectDecoder
         decoder = decoder_class(
             config.objects, config.votes, self.implementation, name="object_decoder"
         )
-        objects = decoder(self.encode(points, presence), keys)
+        objects = decoder(encoder(*config.encoder.shown(points, presence)), keys)
         mixture = ops.point_mixture(
             points,
             presence,
@@ -61,8 +63,3 @@ class ConstellationAutoencoder(nn.Module):
             objects.vote_presence.reshape(batch, -1),
         )
         return ConstellationOutput(presence, objects, mixture)
-
-    @nn.nowrap
-    def encode(self, points: Array, presence: Array) -> Array:
-        fields = self.config.encoder, self.config.objects.count, self.dtype, self.implementation
-        return ObjectEncoder(*fields, name="object_encoder")(points, presence)

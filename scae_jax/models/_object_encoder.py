@@ -24,6 +24,10 @@ class ObjectEncoderConfig(Settings):
     # `bias` adds log presence to attention logits; `released` masks all but the most present.
     presence: Literal["bias", "released"] = "bias"
 
+    def shown(self, parts: Array, presence: Array) -> tuple[Array, Array]:
+        """What the encoder is given. A subclass may hide some parts."""
+        return parts, presence
+
 
 class ObjectEncoder(nn.Module):
     """Makes a vector for each object from a set of parts or points (equation 1).

@@ -1,7 +1,7 @@
 """The Stacked Capsule Autoencoder (Kosiorek, Sabour, Teh and Hinton, 2019)."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import flax.struct
@@ -21,6 +21,7 @@ from scae_jax.models._part_autoencoder import (
     PartEncoder,
     Parts,
 )
+from scae_jax.models._serialization import register_output
 from scae_jax.models.layers import ExampleKeys, fold_keys, stage
 from scae_jax.ops._object_votes import Objects
 from scae_jax.settings import OwnCode, Settings
@@ -77,6 +78,14 @@ class ScaeOutput(flax.struct.PyTreeNode):
         return self.appearance.render((height, width), pose, self.parts.presence)
 
 
+# These names are stored in users' files, so they never change.
+register_output(ScaeOutput, "scae_jax.ScaeOutput")
+register_output(Parts, "scae_jax.Parts")
+register_output(Appearance, "scae_jax.PaperAppearance")
+register_output(Objects, "scae_jax.Objects")
+register_output(ops.MixtureResult, "scae_jax.MixtureResult")
+
+
 def check_images(images: Array) -> None:
     """Raises unless they are a batch of floats.
 
@@ -105,6 +114,7 @@ class Scae(nn.Module):
     implementation: str | None = None
     dtype: DTypeLike = jnp.float32  # Of convolutions and attention.
     tf32: bool = False  # Lets accelerators round inside float32 convolutions.
+    part_encoder_class: ClassVar[type[nn.Module]] = PartEncoder
 
     @nn.compact
     def __call__(
@@ -122,16 +132,15 @@ class Scae(nn.Module):
         colored = stop_gradient(templates * appearance.color[:, :, None, None])
         looks = colored.reshape(*pose.shape[:2], -1)
         inputs = jnp.concatenate([pose, 1 - presence[..., None], parts.features, looks], axis=-1)
-        encoded = self.find_objects(inputs, presence)
+        encoded = self._encode(inputs, presence)
         objects, mixture = self._explain(encoded, fold_keys(keys, 1), pose, presence)
         return ScaeOutput(target, parts, appearance, objects, mixture, image_log_prob, excess)
 
     @nn.nowrap
-    def find_parts(
-        self, images: Array, keys: ExampleKeys | None, usual: type[nn.Module] = PartEncoder
-    ) -> Parts:
+    def find_parts(self, images: Array, keys: ExampleKeys | None) -> Parts:
         """Equation 6."""
-        encoder = self._stage("part_encoder", usual, self.config.parts, tf32=self.tf32)
+        config = self.config.parts
+        encoder = self._stage("part_encoder", self.part_encoder_class, config, tf32=self.tf32)
         return encoder(images.astype(self.dtype), keys)
 
     @nn.nowrap
@@ -144,11 +153,11 @@ class Scae(nn.Module):
         return look, log_prob, image_excess(log_prob, target, config.sigma)
 
     @nn.nowrap
-    def find_objects(self, parts: Float[Array, "B M D"], presence: Float[Array, "B M"]) -> Any:
+    def _encode(self, parts: Float[Array, "B M D"], presence: Float[Array, "B M"]) -> Any:
         """Equation 1."""
         fields = {"objects": self.config.objects.count, "dtype": self.dtype}
         encoder = self._stage("object_encoder", ObjectEncoder, self.config.encoder, **fields)
-        return encoder(parts, presence)
+        return encoder(*self.config.encoder.shown(parts, presence))
 
     @nn.nowrap
     def _stage(self, name: str, usual: type[nn.Module], config: Settings, **fields: Any) -> Any:
