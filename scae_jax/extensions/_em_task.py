@@ -84,9 +84,12 @@ class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedE
         shape = jax.eval_shape(self.centred, self.splits.train.images[:1]).shape[1:]
         return self.module.apply({"params": params}, pose, shown, shape, method="decode")
 
-    def _decoder_figures(self, params: Params, scored: Split) -> Figures:
+    def figures(self, params: Params, scored: Split, predictions: np.ndarray) -> Figures:
         from scae_jax.plots import pose_entries, reconstructions  # Predicting needs none.
 
+        yield from super().figures(params, scored, predictions)
+        if not self.config.model.decoder:
+            return
         sample, resolution = scored.at_most(_POSE_EXAMPLES), self.config.model.resolution
         marks = self.labelling.marks(np.asarray(sample.labels), self.classes)
         poses_of = self.map(lambda p, x: self.capsules(p, self.centred(x), None).pose)
@@ -103,11 +106,6 @@ class ExtendedEmTask(BackboneTask[ExtendedEmRunConfig], EmCapsulesTask[ExtendedE
         alone = np.arange(self.classes) == np.full((len(varied), 1), label)
         pictures = decode(varied, alone)
         yield "pose_entries", pose_entries(pictures.reshape(-1, len(_CHANGES), *pictures.shape[1:]))
-
-    def figures(self, params: Params, scored: Split, predictions: np.ndarray) -> Figures:
-        yield from super().figures(params, scored, predictions)
-        if self.config.model.decoder:
-            yield from self._decoder_figures(params, scored)
 
 
 def _varied(pose: np.ndarray, deviation: np.ndarray, label: np.intp) -> np.ndarray:

@@ -23,7 +23,6 @@ from scae_jax.data._preparation import Preparation
 from scae_jax.data._resizing import Pixels
 from scae_jax.runs._model import Model, shapes_of
 from scae_jax.runs._model_file import StoredModel
-from scae_jax.tasks._base import apply
 from scae_jax.training import Devices, ExampleMap, Params
 
 _BATCH_SIZE = 32
@@ -132,7 +131,7 @@ class ImageModel(Model, abc.ABC):
         module = self._module
         if hasattr(module, "implementation"):
             module = module.clone(implementation=implementation)
-        return apply(module, params, self._inputs(jnp.asarray(levels)))
+        return module.apply({"params": params}, self._inputs(jnp.asarray(levels)))
 
     def _transform_levels(self, levels: np.ndarray) -> np.ndarray:
         return np.asarray(self._run(self._presences, levels))
@@ -145,7 +144,7 @@ class ImageModel(Model, abc.ABC):
         """`read` of the module's output."""
 
         def run(params: Params, batch: Array) -> Any:
-            return read(apply(self._module, params, self._inputs(batch)))
+            return read(self._module.apply({"params": params}, self._inputs(batch)))
 
         run.__name__ = read.__name__
         return self._map(run, images)

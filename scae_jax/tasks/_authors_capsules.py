@@ -6,13 +6,7 @@ from typing import Any
 import flax.linen as nn
 from jaxtyping import Array
 
-from scae_jax.models import (
-    AuthorsCapsules,
-    AuthorsCapsulesConfig,
-    margin_loss,
-    spread_loss,
-    spread_margin,
-)
+from scae_jax.models import AuthorsCapsules, AuthorsCapsulesConfig
 from scae_jax.models._authors_capsules import weight_penalty
 from scae_jax.settings import NonNegative, Settings
 from scae_jax.tasks._classifier import ClassifierRunConfig
@@ -40,10 +34,7 @@ class AuthorsCapsulesTask(CapsulesTask[AuthorsRunConfig]):
         )
 
     def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
-        if labels.ndim == 2:
-            return margin_loss(self.scores(logits), labels) / self.classes
-        margin = spread_margin(step / self.config.steps)
-        return spread_loss(self.scores(logits), labels, margin) / self.classes
+        return super().example_losses(logits, labels, step) / self.classes
 
     def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         spread, metrics = super().loss(params, batch, step)

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import flax.linen as nn
 import jax
@@ -49,19 +49,6 @@ class RunConfig(TrainingConfig):
 
 DataSource = Any  # The data itself; else the data directory, or None for the usual one.
 Config = TypeVar("Config", bound=RunConfig)
-Output = TypeVar("Output", covariant=True)
-
-
-class _Module(Protocol[Output]):
-    def __call__(self, *args: Any, **kwargs: Any) -> Output: ...
-
-    def apply(self, *args: Any, **kwargs: Any) -> Any: ...
-
-
-def apply(module: _Module[Output], params: Params, *inputs: Any) -> Output:
-    """Linen's `apply`, with the type that the module returns."""
-    output: Output = module.apply({"params": params}, *inputs)
-    return output
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,12 +17,12 @@ from scae_jax.data import DEVIATIONS, PhotoAugmentation, Split
 from scae_jax.data._affine import random_affine
 from scae_jax.data._smallnorb import is_familiar
 from scae_jax.evaluation._by_class import balanced_scores, class_scores, class_weights
-from scae_jax.evaluation._classifier_baselines import BASELINES, Baseline
+from scae_jax.evaluation._classifier_baselines import BASELINES
 from scae_jax.evaluation._remembered import Scores, remembered
 from scae_jax.settings import Count, CountOrZero, Fraction, Settings
 from scae_jax.tasks import _classifier_words as words
 from scae_jax.tasks import _verdicts
-from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task, apply
+from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._labelling import labelling_of
 from scae_jax.tasks._layer_table import layer_table
@@ -93,7 +93,7 @@ class ClassifierTask(Task[Config]):
 
     def logits(self, params: Params, inputs: Array, keys: Array | None = None) -> Array:
         """`keys` has one random key for each example in training, and is None in scoring."""
-        return apply(self.module, params, inputs)
+        return self.module.apply({"params": params}, inputs)
 
     def scores(self, logits: Array) -> Array:
         """Each class's score in 0..1, which several crops average."""
@@ -179,7 +179,7 @@ class ClassifierTask(Task[Config]):
         scores = self._scores(params, scored, [(0, 0)])
         labelling, labels = self.labelling, np.asarray(scored.labels)
         wrong = ~labelling.is_right(scores, labels)
-        errors = {"error": wrong.mean()}
+        accuracy, errors = float(1 - wrong.mean()), {"error": wrong.mean()}
         data, crops = self.config.data, self.config.evaluation.crops_per_side
         if crops > 1 and data.max_shift:
             # The centres of equal stretches of the range that training saw.
@@ -198,7 +198,7 @@ class ClassifierTask(Task[Config]):
         predictions, names = labelling.decide(scores), self.splits.class_names
         found |= balanced_scores(labels, predictions)
         results: dict[str, Any] = {"split": split, "examples": {split: len(scored)}}
-        results |= {"accuracy": float(1 - wrong.mean())} | found
+        results |= {"accuracy": accuracy} | found
         results["classes"] = class_scores(labels, predictions, names)
         chance = {"accuracy": labelling.chance(labels)}
         results["baselines"] = {"chance": chance} | self._baselines(scored)
@@ -207,7 +207,14 @@ class ClassifierTask(Task[Config]):
             known[name].title if name in known else name: x["accuracy"]
             for name, x in results["baselines"].items()
         }
-        results["verdict"] = self._verdict(params, results, baselines, scored)
+        cure = functools.partial(self._next_step, params, accuracy)
+        results["verdict"] = [
+            _verdicts.against(accuracy, baselines, len(scored), "The predictions", self.unit, cure),
+            *words.never_predicted(results["classes"], data.balance == 1),
+            *self.splits.leaks(split, scored),
+            *[f"Nothing is held out, so these are the {self.unit} that it learned."]
+            * (split == "train"),
+        ]
 
         figures = ", ".join(f"{name.replace('_', ' ')} {x:.2%}" for name, x in found.items())
         summary = [f"On {len(scored):,} {split} {self.unit}: {figures}"]
@@ -220,26 +227,9 @@ class ClassifierTask(Task[Config]):
         )
         return Report(results, summary, drawn, groups, None, results["verdict"], self.captions())
 
-    def _verdict(
-        self,
-        params: Params,
-        results: Mapping[str, Any],
-        baselines: Mapping[str, float],
-        scored: Split,
-    ) -> list[str]:
-        split, accuracy = results["split"], results["accuracy"]
-
-        def cure() -> str:
-            fit = 1 - self.error(params, self.splits.train.at_most(_FIT_EXAMPLES))
-            return words.next_step(accuracy, fit, self.feeding.example)
-
-        return [
-            _verdicts.against(accuracy, baselines, len(scored), "The predictions", self.unit, cure),
-            *words.never_predicted(results["classes"], self.config.data.balance == 1),
-            *self.splits.leaks(split, scored),
-            *[f"Nothing is held out, so these are the {self.unit} that it learned."]
-            * (split == "train"),
-        ]
+    def _next_step(self, params: Params, accuracy: float) -> str:
+        fit = 1 - self.error(params, self.splits.train.at_most(_FIT_EXAMPLES))
+        return words.next_step(accuracy, fit, self.feeding.example)
 
     def captions(self) -> dict[str, str]:
         """What the report says under its figures, by their names."""
@@ -256,16 +246,14 @@ class ClassifierTask(Task[Config]):
         limit = min(self.config.evaluation.max_examples or _BASELINE_EXAMPLES, _BASELINE_EXAMPLES)
         train, labels = self.splits.train.at_most(limit), np.asarray(scored.labels)
 
-        def of(baseline: Baseline) -> dict[str, float]:
-            known = train.images, np.asarray(train.labels)
-            scores = baseline.scores(*known, scored.images, self.classes)
-            accuracy = float(self.labelling.is_right(scores, labels).mean())
-            return {"accuracy": accuracy} | balanced_scores(labels, self.labelling.decide(scores))
-
         def fit() -> Scores:
-            return {
-                name: of(baseline) for name, baseline in BASELINES[self.feeding.example].items()
-            }
+            found = {}
+            for name, baseline in BASELINES[self.feeding.example].items():
+                known = train.images, np.asarray(train.labels)
+                scores = baseline.scores(*known, scored.images, self.classes)
+                found[name] = {"accuracy": float(self.labelling.is_right(scores, labels).mean())}
+                found[name] |= balanced_scores(labels, self.labelling.decide(scores))
+            return found
 
         return remembered(fit, (self.feeding.example, self.classes, self.facts), train, scored)
 

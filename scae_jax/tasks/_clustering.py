@@ -22,7 +22,7 @@ from scae_jax.evaluation._remembered import Scores, remembered
 from scae_jax.models import Appearance, ScaeOutput
 from scae_jax.settings import CountOrZero, Settings
 from scae_jax.tasks import _cluster_words, _verdicts
-from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task, apply
+from scae_jax.tasks._base import DataSource, Report, RunConfig, ScoringTime, Task
 from scae_jax.tasks._images import ImageDataConfig, ImageSplits, groups_of
 from scae_jax.tasks._scae_figures import Seen, cluster_figures, compile_drawing, part_figures
 from scae_jax.training import Devices, ExampleMap
@@ -81,7 +81,6 @@ class ClusteringTask(Task[Config]):
             )
         self._headline = config.evaluation.presence
         self._observe = self.map(self._observed)  # One program for all scores and figures.
-        self._encode_affine = self.map(self._affine_presences)
         alone = Devices(jax.local_devices()[:1])
         self._pixels = ExampleMap(lambda _, *rows: self.fixed_inputs(*rows), alone, 500)
 
@@ -131,7 +130,7 @@ class ClusteringTask(Task[Config]):
         return self.centres_of(self.encode(params, train.at_most(limit))[self._headline])
 
     def apply(self, params: Params, images: Array, keys: Array | None = None) -> ScaeOutput:
-        return apply(self.module, params, images, keys)
+        return self.module.apply({"params": params}, images, keys)
 
     def fixed_inputs(self, images: Array, indices: Array) -> Array:
         """Shifted as in training, since that is the benchmark, but the same way every time."""
@@ -208,7 +207,7 @@ class ClusteringTask(Task[Config]):
         if scored.labels is not None:
             results |= self._all_scores(train, train_features, scored, features)
             if self.config.evaluation.affine:
-                moved = self._encode_affine(params, *scored.numbered)[headline]
+                moved = self.map(self._affine_presences)(params, *scored.numbered)
                 results["affine"] = self._score(train, train_features[headline], scored, moved)
             found = results["baselines"]
             others = {NAMES[x]: found[x]["lin_match"] for x in sorted(NAMES.keys() & found.keys())}
@@ -240,7 +239,8 @@ class ClusteringTask(Task[Config]):
     def _observed(self, params: Params, images: Array, indices: Array) -> tuple[Any, ...]:
         inputs = self.fixed_inputs(images, indices)
         output = self.apply(params, inputs)
-        return self._presences_of(output), Seen.of(inputs, output), output.appearance
+        presences = {kind: getattr(output, f"{kind}_presence") for kind in self.presence_kinds}
+        return presences, Seen.of(inputs, output), output.appearance
 
     def encode(self, params: Params, split: Split) -> Features:
         """The presences of each kind, as [N, K]."""
@@ -251,13 +251,10 @@ class ClusteringTask(Task[Config]):
         given = self._pixels({}, *Split(split.shown).numbered)  # Not their negatives.
         return seen.replace(input=given), self._observe.once(params, *split.numbered)[2]
 
-    def _affine_presences(self, params: Params, images: Array, indices: Array) -> dict[str, Array]:
+    def _affine_presences(self, params: Params, images: Array, indices: Array) -> Array:
         centred = jax.vmap(lambda image: self.config.data.prepare(image, None))(images)
         moved = jax.vmap(random_affine)(centred, example_keys(jax.random.key(0), indices))
-        return self._presences_of(self.apply(params, moved))
-
-    def _presences_of(self, output: ScaeOutput) -> dict[str, Array]:
-        return {kind: getattr(output, f"{kind}_presence") for kind in self.presence_kinds}
+        return getattr(self.apply(params, moved), f"{self._headline}_presence")
 
     def _score(
         self, train: Split, train_features: np.ndarray, scored: Split, features: np.ndarray

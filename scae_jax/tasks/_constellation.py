@@ -18,7 +18,7 @@ from scae_jax.models import (
     constellation_loss,
 )
 from scae_jax.settings import Count, Settings
-from scae_jax.tasks._base import DataSource, Report, RunConfig, Task, apply
+from scae_jax.tasks._base import DataSource, Report, RunConfig, Task
 from scae_jax.training import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
 
@@ -67,8 +67,8 @@ class ConstellationTask(Task[Config]):
 
     def loss(self, params: Params, batch: Batch, step: Step) -> tuple[Array, Metrics]:
         data_keys, noise_keys = jax.vmap(jax.random.split, out_axes=1)(step.keys)
-        examples = self.draw(data_keys)
-        output = apply(self.module, params, examples.points, examples.presence, noise_keys)
+        drawn = self.draw(data_keys)
+        output = self.module.apply({"params": params}, drawn.points, drawn.presence, noise_keys)
         return constellation_loss(output, self.config.loss, axis_name=step.axis_name)
 
     def monitor(self, params: Params) -> dict[str, float]:
@@ -100,5 +100,5 @@ class ConstellationTask(Task[Config]):
 
     def _segment_batch(self, params: Params, indices: Array) -> tuple[Constellations, Array]:
         examples = self.draw(example_keys(jax.random.key(0), indices))
-        output: Any = apply(self.module, params, examples.points, examples.presence)
+        output = self.module.apply({"params": params}, examples.points, examples.presence)
         return examples, output.assignment

@@ -22,7 +22,7 @@ from scae_jax.models import (
 )
 from scae_jax.settings import Settings
 from scae_jax.tasks import _routing_report as routing
-from scae_jax.tasks._base import Report, RunConfig, apply
+from scae_jax.tasks._base import Report, RunConfig
 from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask, Config
 from scae_jax.training import Params
 
@@ -51,10 +51,22 @@ class CapsulesTask(ClassifierTask[Config]):
         return self.capsules(params, inputs, keys).logits
 
     def capsules(self, params: Params, inputs: Array, keys: Array | None) -> Capsules:
-        return apply(self.module, params, inputs)
+        return self.module.apply({"params": params}, inputs)
 
     def scores(self, logits: Array) -> Array:
         return jax.nn.sigmoid(logits)
+
+    @property
+    def _loss_kind(self) -> str:
+        kind = getattr(getattr(self.config, "loss", None), "kind", "spread")
+        return "margin" if kind == "spread" and self.splits.dataset.is_multi_label else kind
+
+    def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
+        if self._loss_kind == "cross_entropy":
+            return super().example_losses(logits, labels, step)
+        if self._loss_kind == "margin":
+            return margin_loss(self.scores(logits), labels)
+        return spread_loss(self.scores(logits), labels, spread_margin(step / self.config.steps))
 
     def report(self, params: Params, split: str | None = None) -> Report:
         report, images = super().report(params, split), self.scored(split)[1].images
@@ -71,8 +83,7 @@ class CapsulesTask(ClassifierTask[Config]):
 
     def captions(self) -> dict[str, str]:
         captions = super().captions()
-        kind = getattr(getattr(self.config, "loss", None), "kind", "spread")
-        if kind == "spread" and not self.splits.dataset.is_multi_label:
+        if self._loss_kind == "spread":
             captions["curves"] += (
                 " The spread loss asks for a margin that grows from 0.2 to 0.9 during training, "
                 "so it can rise while the model improves. Judge by the accuracy."
@@ -93,13 +104,6 @@ class EmCapsulesTask(CapsulesTask[EmConfig]):
     def make_module(cls, config: EmConfig, facts: Mapping[str, Any]) -> nn.Module:
         classes = len(facts["class_names"])
         return cls.module_class(classes, config.model, **config.capsule_options(facts))
-
-    def example_losses(self, logits: Array, labels: Array, step: Array) -> Array:
-        if self.config.loss.kind == "cross_entropy":
-            return super().example_losses(logits, labels, step)
-        if self.config.loss.kind == "margin" or self.splits.dataset.is_multi_label:
-            return margin_loss(self.scores(logits), labels)
-        return spread_loss(self.scores(logits), labels, spread_margin(step / self.config.steps))
 
     def figures(self, params: Params, scored: Split, predictions: np.ndarray) -> Figures:
         from scae_jax.plots import vote_distances

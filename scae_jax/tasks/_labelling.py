@@ -10,7 +10,6 @@ import optax
 from jaxtyping import Array
 
 from scae_jax._files.outputs import Figures
-from scae_jax.evaluation._chance import chance_accuracy
 
 Names = Sequence[object]
 
@@ -31,13 +30,14 @@ class OneLabel:
         return np.asarray(scores.max(axis=-1))
 
     def marks(self, labels: Any, classes: int) -> Any:
-        return labels[:, None] == np.arange(classes)[None]
+        return labels if labels.ndim == 2 else labels[:, None] == np.arange(classes)[None]
 
     def is_right(self, scores: Any, labels: Any) -> Any:
-        return self.decide(scores) == labels
+        return (self.decide(scores) == labels).reshape(len(labels), -1).all(axis=1)
 
     def chance(self, labels: np.ndarray) -> float:
-        return chance_accuracy(labels)
+        """The share of the commonest class, or set of classes."""
+        return float(np.unique(labels, axis=0, return_counts=True)[1].max() / len(labels))
 
     def more_scores(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         return {}
@@ -72,16 +72,6 @@ class SeveralLabels(OneLabel):
     def confidence(self, scores: np.ndarray) -> np.ndarray:
         """That of the least sure mark."""
         return np.asarray(np.where(self.decide(scores), scores, 1 - scores).min(axis=-1))
-
-    def marks(self, labels: Any, classes: int) -> Any:
-        return labels
-
-    def is_right(self, scores: Any, labels: Any) -> Any:
-        return (self.decide(scores) != labels).sum(axis=-1) == 0
-
-    def chance(self, labels: np.ndarray) -> float:
-        """The share of the commonest set of classes."""
-        return float(np.unique(labels, axis=0, return_counts=True)[1].max() / len(labels))
 
     def more_scores(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         """F1 counts all labels together. The precision is a mean over the classes that occur."""

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, TypeVar
 
 import flax.linen as nn
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from scae_jax import evaluation
+from scae_jax import InputError, evaluation
 from scae_jax.data import Split
 from scae_jax.models import Scae, ScaeConfig, ScaeLossConfig, ScaeOutput, scae_loss
+from scae_jax.settings import Fraction, Settings
 from scae_jax.tasks import _verdicts
 from scae_jax.tasks._base import RunConfig
 from scae_jax.tasks._clustering import (
@@ -18,8 +20,21 @@ from scae_jax.tasks._clustering import (
     ClusteringTask,
     Features,
 )
-from scae_jax.tasks._curriculum import CurriculumConfig, withheld
 from scae_jax.training import Batch, Metrics, Params, Step
+
+
+class CurriculumConfig(Settings):
+    # The share of the steps after which the weight `loss.posterior_within` rises from 0.
+    within_from: Fraction = 0.0
+    within_until: Fraction = 0.0  # The share by which it is whole.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.within_from > self.within_until:
+            raise InputError(
+                f"within_until is {self.within_until}. Raise it to at least within_from, "
+                f"which is {self.within_from}."
+            )
 
 
 class ScaeEvaluationConfig(ClusteringEvaluationConfig):
@@ -58,9 +73,10 @@ class ScaeTask(ClusteringTask[Config]):
     ) -> tuple[Array, Metrics]:
         weights = self.config.loss
         loss, terms = scae_loss(output, weights, classes=self.clusters, axis_name=step.axis_name)
-        if self.config.curriculum.within_until:
-            share = withheld(self.config.curriculum, step.number / self.config.steps)
-            loss -= share * weights.posterior_within * terms["posterior_within"]
+        start, end = self.config.curriculum.within_from, self.config.curriculum.within_until
+        if end:
+            to_come = (end - step.number / self.config.steps) / max(end - start, 1e-9)
+            loss -= jnp.clip(to_come, 0, 1) * weights.posterior_within * terms["posterior_within"]
         return loss, terms
 
     def diagnose(self, row: Mapping[str, float]) -> dict[str, str]:

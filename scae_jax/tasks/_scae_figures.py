@@ -55,8 +55,7 @@ class Seen(flax.struct.PyTreeNode):
         return {name: x for name, x in self.looks.items() if name != "corners"}
 
     def first(self, count: int) -> "Seen":
-        first: Seen = jax.tree.map(lambda x: x[:count], self)
-        return first
+        return jax.tree.map(lambda x: x[:count], self)
 
     def redrawn(self, look: Appearance, pose: np.ndarray) -> np.ndarray:
         """With its parts in these poses. Of `look`, only what all images share is used."""
@@ -84,8 +83,7 @@ def _drawn(
     """Each mean image, and what each part adds to it. `own` has each image's fields of `look`."""
     shared = look.replace(**dict.fromkeys(_own_fields(look)))
     rows = jax.tree.map(lambda x: np.asarray(x, np.float32), (pose, presence, own))
-    drawn: tuple[np.ndarray, np.ndarray] = _renderer(size)(shared, *rows)
-    return drawn
+    return _renderer(size)(shared, *rows)
 
 
 @functools.cache
