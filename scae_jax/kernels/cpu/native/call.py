@@ -108,6 +108,7 @@ def _target(launch: _Launch, buffers: Sequence[Spec]) -> str:
 
     parameters = "i64 %task, i64 %worker, " + ", ".join(f"ptr noalias %b{i}" for i in indices)
     lines = [
+        runtime.filled(__package__, "threads.ll", tasks=launch.tasks, workers=launch.workers),
         record_function(f"internal void @kernel({parameters}) noinline", trace),
         "define internal void @run_task(i64 %task, i64 %worker, ptr %buffers) {",
         *(f"%at{i} = getelementptr ptr, ptr %buffers, i64 {i}" for i in indices),
@@ -115,8 +116,7 @@ def _target(launch: _Launch, buffers: Sequence[Spec]) -> str:
         f"call void @kernel({parameters})",
         "ret void\n}",
     ]
-    sizes = {"task_count": launch.tasks, "worker_count": launch.workers}
-    source = "\n".join([runtime.read(__package__, "threads.ll"), runtime.constants(sizes), *lines])
+    source = "\n".join(lines)
     inputs = len(buffers) - len(launch.outputs) - len(launch.scratch)
     return runtime.register(
         launch.kernel.__name__.strip("_"),

@@ -2,8 +2,8 @@
 ;
 ; It answers XLA's question about itself, refuses buffers other than those that the kernel was
 ; compiled for, and gathers the rest into one array of pointers for @execute, which threads.ll and
-; cuda/runtime/launch.ll each define. runtime.py appends the constants, and header.py checks these
-; layouts against the installed header.
+; cuda/runtime/launch.ll each define. runtime.py fills in the names after dollar signs and appends
+; the tables, and header.py checks these layouts against the installed header.
 
 %Extension = type { i64, i32, ptr, ptr }             ; size, type, next, metadata
 %Version = type { i64, ptr, i32, i32 }               ; size, extension, major, minor
@@ -34,12 +34,6 @@ define internal ptr @api_function(ptr %frame, i64 %index) noinline optnone {
   ret ptr %function
 }
 
-define internal ptr @context_of(ptr %frame) noinline optnone {
-  %context.at = getelementptr %Frame, ptr %frame, i32 0, i32 3
-  %context = load ptr, ptr %context.at
-  ret ptr %context
-}
-
 define internal ptr @new_error(ptr %frame, i32 %code, ptr %message) noinline optnone {
   %request = alloca %Create
   %worded = insertvalue %Create { i64 28, ptr null, ptr null, i32 0 }, ptr %message, 2
@@ -52,23 +46,20 @@ define internal ptr @new_error(ptr %frame, i32 %code, ptr %message) noinline opt
 
 ; Indexes @type_names, whose first entry stands for a type that the installed header lacks.
 define internal ptr @type_name(i64 %dtype) noinline optnone {
-  %count = load i64, ptr @type_count
-  %known = icmp ult i64 %dtype, %count
+  %known = icmp ult i64 %dtype, $type_count
   %index = select i1 %known, i64 %dtype, i64 0
-  %name.at = getelementptr ptr, ptr @type_names, i64 %index
-  %name = load ptr, ptr %name.at
+  %name = getelementptr [$type_width x i8], ptr @type_names, i64 %index
   ret ptr %name
 }
 
 ; Holds a %Buffers to a signature: a count, then each buffer's dtype, rank and sizes. Returns null,
-; or an error that names the first difference.
-define internal ptr @check(ptr %frame, ptr %role, ptr %given, ptr %signature) noinline optnone {
+; with their data's addresses in %pointers, or an error that names the first difference.
+define internal ptr @gather(ptr %frame, ptr %role, ptr %given.at, ptr %signature, ptr %pointers) noinline optnone {
 entry:
   %message = alloca [512 x i8]
-  %count.at = getelementptr %Buffers, ptr %given, i32 0, i32 2
-  %list.at = getelementptr %Buffers, ptr %given, i32 0, i32 4
-  %count = load i64, ptr %count.at
-  %list = load ptr, ptr %list.at
+  %given = load %Buffers, ptr %given.at
+  %count = extractvalue %Buffers %given, 2
+  %list = extractvalue %Buffers %given, 4
   %count.wanted = load i64, ptr %signature
   %first = getelementptr i64, ptr %signature, i64 1
   %count.right = icmp eq i64 %count, %count.wanted
@@ -80,21 +71,22 @@ buffers:
   %more.buffers = icmp slt i64 %i, %count
   br i1 %more.buffers, label %compare.type, label %accept
 compare.type:
-  %buffer.at = getelementptr ptr, ptr %list, i64 %i
-  %buffer = load ptr, ptr %buffer.at
-  %dtype.at = getelementptr %Buffer, ptr %buffer, i32 0, i32 2
-  %dtype.narrow = load i32, ptr %dtype.at
+  %listed = getelementptr ptr, ptr %list, i64 %i
+  %buffer.at = load ptr, ptr %listed
+  %buffer = load %Buffer, ptr %buffer.at
+  %data = extractvalue %Buffer %buffer, 3
+  %slot = getelementptr ptr, ptr %pointers, i64 %i
+  store ptr %data, ptr %slot
+  %dtype.narrow = extractvalue %Buffer %buffer, 2
   %dtype = zext i32 %dtype.narrow to i64
   %dtype.wanted = load i64, ptr %wanted
   %dtype.right = icmp eq i64 %dtype, %dtype.wanted
   br i1 %dtype.right, label %compare.rank, label %mistyped
 compare.rank:
-  %rank.at = getelementptr %Buffer, ptr %buffer, i32 0, i32 4
-  %sizes.at = getelementptr %Buffer, ptr %buffer, i32 0, i32 5
+  %rank = extractvalue %Buffer %buffer, 4
+  %sizes = extractvalue %Buffer %buffer, 5
   %rank.wanted.at = getelementptr i64, ptr %wanted, i64 1
   %sizes.wanted = getelementptr i64, ptr %wanted, i64 2
-  %rank = load i64, ptr %rank.at
-  %sizes = load ptr, ptr %sizes.at
   %rank.wanted = load i64, ptr %rank.wanted.at
   %rank.right = icmp eq i64 %rank, %rank.wanted
   br i1 %rank.right, label %axes, label %misranked
@@ -131,50 +123,25 @@ refuse:
   ret ptr %error
 }
 
-; Copies the data pointers of a %Buffers to %target, and returns where the copy ends.
-define internal ptr @copy_pointers(ptr %source, ptr %target) noinline optnone {
-entry:
-  %count.at = getelementptr %Buffers, ptr %source, i32 0, i32 2
-  %list.at = getelementptr %Buffers, ptr %source, i32 0, i32 4
-  %count = load i64, ptr %count.at
-  %list = load ptr, ptr %list.at
-  br label %head
-head:
-  %i = phi i64 [ 0, %entry ], [ %next, %copy ]
-  %slot = getelementptr ptr, ptr %target, i64 %i
-  %more = icmp slt i64 %i, %count
-  br i1 %more, label %copy, label %return
-copy:
-  %buffer.at = getelementptr ptr, ptr %list, i64 %i
-  %buffer = load ptr, ptr %buffer.at
-  %data.at = getelementptr %Buffer, ptr %buffer, i32 0, i32 3
-  %data = load ptr, ptr %data.at
-  store ptr %data, ptr %slot
-  %next = add i64 %i, 1
-  br label %head
-return:
-  ret ptr %slot
-}
-
 ; The installed header's, whose layouts have been checked; or the asker's, since a GPU plugin may
 ; be older than JAX, and refuses a handler from its future.
 define internal i32 @declared_version(ptr %frame) noinline optnone {
-  %checked = load i32, ptr @minor_version
   %api.at = getelementptr %Frame, ptr %frame, i32 0, i32 2
   %api = load ptr, ptr %api.at
   %untold = icmp eq ptr %api, null
   br i1 %untold, label %ours, label %compare
 ours:
-  ret i32 %checked
+  ret i32 $minor_version
 compare:
   %theirs.at = getelementptr %Api, ptr %api, i32 0, i32 2, i32 3
   %theirs = load i32, ptr %theirs.at
-  %older = icmp slt i32 %theirs, %checked
-  %minor = select i1 %older, i32 %theirs, i32 %checked
+  %older = icmp slt i32 %theirs, $minor_version
+  %minor = select i1 %older, i32 %theirs, i32 $minor_version
   ret i32 %minor
 }
 
 define ptr @handler(ptr %frame) noinline optnone {
+  %pointers = alloca [$buffer_count x ptr]
   %extension.at = getelementptr %Frame, ptr %frame, i32 0, i32 1
   %extension = load ptr, ptr %extension.at
   %plain = icmp eq ptr %extension, null
@@ -190,29 +157,25 @@ describe:
   %version.at = getelementptr %Metadata, ptr %metadata, i32 0, i32 1
   %traits.at = getelementptr %Metadata, ptr %metadata, i32 0, i32 2
   %minor = call i32 @declared_version(ptr %frame)
-  %traits = load i32, ptr @traits
   %version = insertvalue %Version { i64 24, ptr null, i32 0, i32 0 }, i32 %minor, 3
   store %Version %version, ptr %version.at
-  store i32 %traits, ptr %traits.at
+  store i32 $traits, ptr %traits.at
   ret ptr null
 check.arguments:
   %arguments = getelementptr %Frame, ptr %frame, i32 0, i32 5
-  %bad.arguments = call ptr @check(ptr %frame, ptr @argument, ptr %arguments, ptr @argument_signature)
+  %bad.arguments = call ptr @gather(ptr %frame, ptr @argument, ptr %arguments, ptr @argument_signature, ptr %pointers)
   %arguments.right = icmp eq ptr %bad.arguments, null
   br i1 %arguments.right, label %check.results, label %refuse
 check.results:
   %results = getelementptr %Frame, ptr %frame, i32 0, i32 6
-  %bad.results = call ptr @check(ptr %frame, ptr @result, ptr %results, ptr @result_signature)
+  %after.arguments = getelementptr ptr, ptr %pointers, i64 $argument_count
+  %bad.results = call ptr @gather(ptr %frame, ptr @result, ptr %results, ptr @result_signature, ptr %after.arguments)
   %results.right = icmp eq ptr %bad.results, null
-  br i1 %results.right, label %gather, label %refuse
+  br i1 %results.right, label %run, label %refuse
 refuse:
   %refusal = phi ptr [ %bad.arguments, %check.arguments ], [ %bad.results, %check.results ]
   ret ptr %refusal
-gather:
-  %count = load i64, ptr @buffer_count
-  %pointers = alloca ptr, i64 %count
-  %after.arguments = call ptr @copy_pointers(ptr %arguments, ptr %pointers)
-  %after.results = call ptr @copy_pointers(ptr %results, ptr %after.arguments)
+run:
   %error = call ptr @execute(ptr %frame, ptr %pointers)
   ret ptr %error
 }

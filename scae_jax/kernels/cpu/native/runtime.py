@@ -4,8 +4,9 @@ import ctypes
 import functools
 import hashlib
 import importlib.resources
+import string
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from scae_jax.kernels.cpu.native import header
 from scae_jax.kernels.passes import Spec
 
 _XLA_TYPES = {"float32": "F32", "int32": "S32"}
+_TYPE_WIDTH = 32  # Bytes for the name of each.
 _engines: dict[str, Any] = {}  # They own the machine code, which XLA may call at any time.
 _lock = threading.Lock()
 
@@ -23,8 +25,9 @@ def read(package: str | None, file: str) -> str:
     return (importlib.resources.files(str(package)) / file).read_text(encoding="utf-8")
 
 
-def constants(values: Mapping[str, int], kind: str = "i64") -> str:
-    return "\n".join(f"@{name} = internal constant {kind} {n}" for name, n in values.items())
+def filled(package: str | None, file: str, **numbers: int) -> str:
+    """Such a file, with these numbers in place of their names after dollar signs."""
+    return string.Template(read(package, file)).substitute(numbers)
 
 
 def digest(*parts: object) -> str:
@@ -48,38 +51,35 @@ def register(
     arguments: Sequence[Spec],
     results: Sequence[Spec],
     entry: str = "handler",
-    capturable: bool = False,
     optimize: bool = False,
 ) -> str:
     """Registers a handler that takes only such buffers, once, and returns its target's name.
 
-    The source defines the `@execute` of handler.ll, and `content` is all that it depends on. XLA
-    may record a `capturable` handler's work in a CUDA graph.
+    The source defines the `@execute` of handler.ll, and `content` is all that it depends on.
     """
     signatures = [_signature("argument", arguments), _signature("result", results)]
     # By content, so that a cached XLA executable finds the same code in a later process.
     target = f"scae_{name}_{digest(content, signatures)}"
     with _lock:
         if target not in _engines:
-            facts = {"minor_version": header.minor_version(), "traits": int(capturable)}
-            parts = [
-                read(__package__, "handler.ll"),
-                constants(facts, "i32"),
-                constants({"buffer_count": len(arguments) + len(results)}),
-                _string("name", name),
-                _type_names(),
-                *signatures,
-                make_source(),
-            ]
-            engine = _compile("\n".join(parts), optimize)
+            shared = _handler(name, len(arguments), len(results), capturable=platform == "CUDA")
+            engine = _compile("\n".join([shared, *signatures, make_source()]), optimize)
             handler = ctypes.c_void_p(engine.get_function_address(entry))
             jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform=platform)
             _engines[target] = engine
     return target
 
 
-def _string(name: str, text: str) -> str:
-    return f'@{name} = internal constant [{len(text.encode()) + 1} x i8] c"{text}\\00"'
+def _handler(name: str, arguments: int, results: int, *, capturable: bool) -> str:
+    """XLA may record a `capturable` handler's work in a CUDA graph."""
+    types = {number: kind for kind, number in header.element_types().items()}
+    table = [types.get(i, types[0]).ljust(_TYPE_WIDTH, "\0") for i in range(max(types) + 1)]
+    numbers = {"minor_version": header.minor_version(), "traits": int(capturable)}
+    numbers |= {"argument_count": arguments, "buffer_count": arguments + results}
+    numbers |= {"type_count": len(table), "type_width": _TYPE_WIDTH}
+    texts = {"name": f"{name}\0", "type_names": "".join(table)}
+    tables = (_array(label, "i8", text.encode()) for label, text in texts.items())
+    return "\n".join([filled(__package__, "handler.ll", **numbers), *tables])
 
 
 def _array(name: str, kind: str, values: Sequence[object]) -> str:
@@ -88,19 +88,11 @@ def _array(name: str, kind: str, values: Sequence[object]) -> str:
 
 
 def _signature(role: str, buffers: Sequence[Spec]) -> str:
-    """As `@check` reads it."""
+    """As `@gather` reads it."""
     types, numbers = header.element_types(), [len(buffers)]
     for spec in buffers:
         numbers += [types[_XLA_TYPES[spec.dtype.name]], spec.ndim, *spec.shape]
     return _array(f"{role}_signature", "i64", numbers)
-
-
-def _type_names() -> str:
-    names = {number: name for name, number in header.element_types().items()}
-    table = [f"@type.{number if number in names else 0}" for number in range(max(names) + 1)]
-    lines = [_string(f"type.{number}", name) for number, name in names.items()]
-    lines += [_array("type_names", "ptr", table), constants({"type_count": len(table)})]
-    return "\n".join(lines)
 
 
 def _compile(source: str, optimize: bool) -> Any:

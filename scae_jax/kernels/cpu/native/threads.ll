@@ -2,14 +2,14 @@
 ;
 ; It cannot hang: the calling thread takes tasks itself until none is left, and then waits only
 ; for tasks that other threads are already running. A helper that the pool starts late finds no
-; task, and touches nothing but the reference-counted job.
+; task, and touches nothing but the reference-counted job. So the array of pointers to the buffers
+; can stay on the caller's stack.
 ;
-; call.py appends the kernel, as @run_task(task, worker, buffers), and its sizes.
+; call.py appends the kernel, as @run_task(task, worker, buffers), and fills in its sizes.
 
-%Job = type { i64, i64, i64, i64, [0 x ptr] }  ; tasks taken, tasks done, workers seen, references, buffers
+%Job = type { i64, i64, i64, i64, ptr }  ; tasks taken, tasks done, workers seen, references, buffers
 
-declare ptr @calloc(i64, i64)
-declare ptr @memcpy(ptr, ptr, i64)
+declare ptr @malloc(i64)
 declare void @free(ptr)
 declare i32 @sched_yield()
 
@@ -26,15 +26,15 @@ return:
 }
 
 define internal void @take_tasks(ptr %job) noinline optnone {
-  %tasks = load i64, ptr @task_count
   %done = getelementptr %Job, ptr %job, i32 0, i32 1
   %workers = getelementptr %Job, ptr %job, i32 0, i32 2
-  %buffers = getelementptr %Job, ptr %job, i32 0, i32 4
+  %buffers.at = getelementptr %Job, ptr %job, i32 0, i32 4
+  %buffers = load ptr, ptr %buffers.at
   %worker = atomicrmw add ptr %workers, i64 1 monotonic
   br label %take
 take:
   %task = atomicrmw add ptr %job, i64 1 monotonic
-  %exists = icmp slt i64 %task, %tasks
+  %exists = icmp slt i64 %task, $tasks
   br i1 %exists, label %run, label %return
 run:
   call void @run_task(i64 %task, i64 %worker, ptr %buffers)
@@ -54,7 +54,8 @@ define internal void @help(ptr %job) noinline optnone {
 define internal void @request_helper(ptr %frame, ptr %job) noinline optnone {
   %request = alloca %Schedule
   %discard = alloca %Destroy
-  %context = call ptr @context_of(ptr %frame)
+  %context.at = getelementptr %Frame, ptr %frame, i32 0, i32 3
+  %context = load ptr, ptr %context.at
   %partial = insertvalue %Schedule { i64 40, ptr null, ptr null, ptr @help, ptr null }, ptr %context, 2
   %complete = insertvalue %Schedule %partial, ptr %job, 4
   store %Schedule %complete, ptr %request
@@ -75,21 +76,14 @@ return:
 
 define internal ptr @execute(ptr %frame, ptr %pointers) noinline optnone {
 execute:
-  %tasks = load i64, ptr @task_count
-  %workers = load i64, ptr @worker_count
-  %buffer.count = load i64, ptr @buffer_count
-  %words = add i64 %buffer.count, 4
-  %job = call ptr @calloc(i64 %words, i64 8)
+  %job = call ptr @malloc(i64 40)
+  %fresh = insertvalue %Job { i64 0, i64 0, i64 0, i64 $workers, ptr null }, ptr %pointers, 4
+  store %Job %fresh, ptr %job
   %done.at = getelementptr %Job, ptr %job, i32 0, i32 1
-  %references = getelementptr %Job, ptr %job, i32 0, i32 3
-  %buffers = getelementptr %Job, ptr %job, i32 0, i32 4
-  store i64 %workers, ptr %references
-  %bytes = mul i64 %buffer.count, 8
-  %copy = call ptr @memcpy(ptr %buffers, ptr %pointers, i64 %bytes)
   br label %recruit
 recruit:
   %recruited = phi i64 [ 1, %execute ], [ %one.more, %request ]
-  %short = icmp slt i64 %recruited, %workers
+  %short = icmp slt i64 %recruited, $workers
   br i1 %short, label %request, label %work
 request:
   call void @request_helper(ptr %frame, ptr %job)
@@ -100,7 +94,7 @@ work:
   br label %wait
 wait:
   %done = load atomic i64, ptr %done.at acquire, align 8
-  %finished = icmp eq i64 %done, %tasks
+  %finished = icmp eq i64 %done, $tasks
   br i1 %finished, label %return, label %yield
 yield:
   %ignored = call i32 @sched_yield()

@@ -55,18 +55,15 @@ def _target(launch: Launch, buffers: tuple[Spec, ...]) -> str:
     name, source = launch.kernel.name, launch.source(buffers)
 
     def handler_source() -> str:
-        lines = [
-            runtime.read(__package__, "launch.ll"),
-            runtime.constants({"blocks": launch.blocks, "threads": THREADS}, "i32"),
-        ]
         if launch.interpret:
             addresses = interpreter.load(name, source)
-            lines.append(interpreter.entry_source())
         elif architecture := driver.architecture():
             addresses = driver.load(name, source, architecture)
         else:
             addresses = driver.Addresses()
-        return "\n".join([*lines, runtime.constants(addresses._asdict())])
+        numbers = {"blocks": launch.blocks, "threads": THREADS, **addresses._asdict()}
+        entry = interpreter.entry_source() if launch.interpret else ""
+        return runtime.filled(__package__, "launch.ll", **numbers) + entry
 
     inputs = len(buffers) - len(launch.outputs)
     return runtime.register(
@@ -77,7 +74,6 @@ def _target(launch: Launch, buffers: tuple[Spec, ...]) -> str:
         arguments=buffers[:inputs],
         results=buffers[inputs:],
         entry="interpret" if launch.interpret else "handler",
-        capturable=not launch.interpret,
     )
 
 

@@ -19,15 +19,6 @@ _OPTIONS = ["-std=c++17", "-O2", "-shared", "-fPIC", "-w", "-fno-strict-aliasing
 _OPTIONS += ["-U_FORTIFY_SOURCE", "-D_XOPEN_SOURCE=600", "-D_DARWIN_C_SOURCE"]  # For the fibres.
 _OPTIONS += ["-undefined", "dynamic_lookup"] * (platform.system() == "Darwin")
 
-# Defines @interpret, which XLA calls in place of the handler.
-_ENTRY = """
-define ptr @interpret(ptr %frame) {
-  %with_stream = load ptr, ptr @with_stream_address
-  %error = call ptr %with_stream(ptr %frame, ptr @handler)
-  ret ptr %error
-}
-"""
-
 
 def compiler() -> str | None:
     return shutil.which(os.environ.get("CXX", "c++"))
@@ -41,7 +32,12 @@ def load(name: str, source: str) -> Addresses:
 
 
 def entry_source() -> str:
-    return _ENTRY + runtime.constants({"with_stream_address": _address(_driver().with_stream)})
+    """Defines @interpret, which XLA calls in place of the handler."""
+    return f"""define ptr @interpret(ptr %frame) {{
+      %with_stream = inttoptr i64 {_address(_driver().with_stream)} to ptr
+      %error = call ptr %with_stream(ptr %frame, ptr @handler)
+      ret ptr %error
+    }}"""
 
 
 @functools.cache

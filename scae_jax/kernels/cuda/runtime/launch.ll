@@ -1,7 +1,7 @@
 ; The GPU's half of ../../cpu/native/handler.ll: launches a kernel on XLA's stream.
 ;
 ; The kernel's one argument is the array of pointers. Nothing here allocates or waits, so XLA may
-; record the launch in a CUDA graph. call.py appends the driver's addresses and the sizes.
+; record the launch in a CUDA graph. call.py fills in the driver's addresses and the sizes.
 
 @complaint = internal constant [33 x i8] c"The kernel %s did not start: %s.\00"
 @unknown = internal constant [14 x i8] c"unknown error\00"
@@ -13,11 +13,12 @@ define internal ptr @execute(ptr %frame, ptr %pointers) {
   %reason.at = alloca ptr
   %message = alloca [512 x i8]
   store ptr @absent, ptr %reason.at
-  %kernel = load ptr, ptr @kernel_address
+  %kernel = inttoptr i64 $kernel_address to ptr
   %unloaded = icmp eq ptr %kernel, null
   br i1 %unloaded, label %complain, label %ask
 ask:
-  %context = call ptr @context_of(ptr %frame)
+  %context.at = getelementptr %Frame, ptr %frame, i32 0, i32 3
+  %context = load ptr, ptr %context.at
   %question = insertvalue %Stream { i64 32, ptr null, ptr null, ptr null }, ptr %context, 2
   store %Stream %question, ptr %request
   %get = call ptr @api_function(ptr %frame, i64 4)  ; XLA_FFI_Stream_Get
@@ -30,16 +31,14 @@ start:
   %stream.at = getelementptr %Stream, ptr %request, i32 0, i32 3
   %stream = load ptr, ptr %stream.at
   store ptr %pointers, ptr %parameters
-  %launch = load ptr, ptr @launch_address  ; cuLaunchKernel
-  %blocks = load i32, ptr @blocks
-  %threads = load i32, ptr @threads
-  %status = call i32 %launch(ptr %kernel, i32 %blocks, i32 1, i32 1, i32 %threads, i32 1, i32 1, i32 0, ptr %stream, ptr %parameters, ptr null)
+  %launch = inttoptr i64 $launch_address to ptr  ; cuLaunchKernel
+  %status = call i32 %launch(ptr %kernel, i32 $blocks, i32 1, i32 1, i32 $threads, i32 1, i32 1, i32 0, ptr %stream, ptr %parameters, ptr null)
   %started = icmp eq i32 %status, 0
   br i1 %started, label %done, label %explain
 done:
   ret ptr null
 explain:
-  %describe = load ptr, ptr @describe_address  ; cuGetErrorString
+  %describe = inttoptr i64 $describe_address to ptr  ; cuGetErrorString
   %ignored = call i32 %describe(i32 %status, ptr %reason.at)
   br label %complain
 complain:
