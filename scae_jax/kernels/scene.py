@@ -78,14 +78,14 @@ def make_scene(
     )
     groups = sizes["C"] if alpha is None else 1
     return Scene(
-        templates=_float32(templates),
-        alpha=None if alpha is None else _float32(alpha),
-        temperature=None if temperature is None else _float32(temperature),
-        to_template=geometry.compose(to_pixels, geometry.invert(_float32(pose))),
-        log_presence=safe_log(_float32(presence)),
-        color=_float32(color),
-        background=_float32(background),
-        background_logit=jnp.broadcast_to(_float32(background_logit), (groups,)),
+        templates=jnp.float32(templates),
+        alpha=None if alpha is None else jnp.float32(alpha),
+        temperature=None if temperature is None else jnp.float32(temperature),
+        to_template=geometry.compose(to_pixels, geometry.invert(jnp.float32(pose))),
+        log_presence=safe_log(jnp.float32(presence)),
+        color=jnp.float32(color),
+        background=jnp.float32(background),
+        background_logit=jnp.broadcast_to(jnp.float32(background_logit), (groups,)),
     )
 
 
@@ -96,17 +96,10 @@ def pixel_centres(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def template_coordinates(to_template: Array, height: int, width: int) -> tuple[Array, Array]:
-    """The template column and row that each pixel samples, each [..., H * W]."""
-    x, y = (
-        np.expand_dims(axis.ravel(), tuple(range(to_template.ndim - 2)))
-        for axis in pixel_centres(height, width)
-    )
+    """The template column and row that each pixel samples, each [B, M, H * W]."""
+    x, y = (axis.reshape(1, 1, -1) for axis in pixel_centres(height, width))
     column, row = (
         to_template[..., i, 0:1] * x + to_template[..., i, 1:2] * y + to_template[..., i, 2:3]
         for i in range(2)
     )
     return column, row
-
-
-def _float32(array: ArrayLike) -> Array:
-    return jnp.asarray(array, jnp.float32)

@@ -17,6 +17,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+from jax.api_util import flatten_axes
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import NamedSharding, PartitionSpec
 
@@ -38,7 +39,7 @@ def by_shares(function: Function, arguments: tuple[Any, ...], axes: Any, out_axi
     mesh = next((s.mesh for s in shardings if s.mesh.explicit_axes), None)
     if mesh is None:
         return on_a_share(*leaves)
-    axes = _of_leaves(axes, arguments)
+    axes = flatten_axes("axes", tree, axes)
     split = _split_of_examples(shardings, axes)
     specs = tuple(_spec(axis, split) for axis in axes)
 
@@ -69,7 +70,7 @@ def partitioned(kernels: Function, axes: Any, out_axis: int = 0) -> Function:
         if jax.sharding.get_abstract_mesh().are_all_axes_manual or jax.device_count() == 1:
             forward = functools.partial(jax.vjp, flat)
             return reverse_mode_only(flat, forward, operator.call)(*leaves)
-        return _split_both_ways(flat, _of_leaves(axes, arguments), out_axis)(*leaves)
+        return _split_both_ways(flat, flatten_axes("axes", tree, axes), out_axis)(*leaves)
 
     return call
 
@@ -136,15 +137,6 @@ def _varying_alike(leaves: Sequence[Any]) -> list[Any]:
     missing = [tuple(sorted(everywhere - varying_axes([x]))) for x in leaves]
     pairs = zip(leaves, missing, strict=True)
     return [jax.lax.pcast(x, names, to="varying") if names else x for x, names in pairs]
-
-
-def _of_leaves(axes: Any, arguments: tuple[Any, ...]) -> Axes:
-    def spread(axis: int | None, argument: Any) -> None:
-        found.extend([axis] * len(jax.tree.leaves(argument)))
-
-    found: list[int | None] = []
-    jax.tree.map(spread, axes, arguments, is_leaf=lambda axis: axis is None)
-    return found
 
 
 def _split_of_examples(shardings: Sequence[Any], axes: Axes) -> Any:

@@ -48,13 +48,8 @@ def kernel_primitive(
         return [jax.typeof(result_type(x.shape, x.dtype, operands)) for x in result_types(launch)]
 
     def map_one_by_one(operands: Any, axes: Any, *, launch: Any) -> tuple[Any, list[int]]:
-        def call(slices: dict[int, jax.Array]) -> Any:
-            arrays = (slices.get(i, x) for i, x in enumerate(operands))
-            return primitive.bind(*arrays, launch=launch)
-
-        moved = {i: a for i, a in enumerate(axes) if a is not None}
-        mapped = {i: jax.numpy.moveaxis(operands[i], axis, 0) for i, axis in moved.items()}
-        results = jax.lax.map(call, mapped)
+        call = jax.custom_batching.sequential_vmap(functools.partial(primitive.bind, launch=launch))
+        results = jax.vmap(call, tuple(axes))(*operands)
         return results, [0] * len(results)
 
     def lower(platform: str, context: Any, *operands: Any, launch: Any) -> Any:
