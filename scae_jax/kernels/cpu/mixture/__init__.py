@@ -19,7 +19,6 @@ _TILE_WIDTH = LANES // _TILE_HEIGHT
 
 def log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Float[Array, " B"]:
     _, height, width, channels = image.shape
-    tied = scene.temperature is not None
     temperature = jnp.ones_like(sigma) if scene.temperature is None else scene.temperature
     arrays = {
         "image": _tiles(image.transpose(0, 3, 1, 2)),
@@ -34,7 +33,7 @@ def log_prob(image: Float[Array, "B H W C"], scene: Scene, sigma: Array) -> Floa
     }
     constant = height * width * channels * (jnp.log(sigma) + HALF_LOG_TWO_PI)
     grid = _grid((height, width))
-    found = through_kernels(_forward, _backward, arrays, grid, ["log_sums"], tied=tied)
+    found = through_kernels(_forward, _backward, arrays, grid, ["log_sums"])
     return found["log_prob"] - constant
 
 
@@ -87,7 +86,7 @@ def _scratch(arrays: Arrays) -> Specs:
     }
 
 
-def _forward(arrays: Arrays, tied: bool) -> Arrays:
+def _forward(arrays: Arrays) -> Arrays:
     batch, channels, tiles, _ = arrays["image"].shape
     sums = channels + len(arrays["background_logit"])
     return kernel_call(
@@ -96,11 +95,10 @@ def _forward(arrays: Arrays, tied: bool) -> Arrays:
         inputs=arrays,
         outputs={"log_prob": floats(batch), "log_sums": floats(batch, tiles, sums, LANES)},
         scratch=_scratch(arrays) | {"running": floats(tiles, sums, 2, LANES)},
-        tied=tied,
     )
 
 
-def _backward(arrays: Arrays, wanted: Specs, tied: bool) -> Arrays:
+def _backward(arrays: Arrays, wanted: Specs) -> Arrays:
     batch, _, tiles, _ = arrays["image"].shape
     tasks = min(batch, 2 * reduction_tasks(batch))  # Short tasks leave no thread waiting long.
     shared = ("cells", "background", "background_logit", "precision", "logit_gain")
@@ -114,5 +112,4 @@ def _backward(arrays: Arrays, wanted: Specs, tied: bool) -> Arrays:
         outputs=wanted,
         summed=[f"d_{name}" for name in shared],
         scratch=scratch,
-        tied=tied,
     )

@@ -13,7 +13,6 @@ from scae_jax.kernels.cpu.native.call import Refs, share
 from scae_jax.kernels.cpu.native.language import (
     Array,
     Operand,
-    Span,
     Value,
     accumulators,
     constant,
@@ -57,7 +56,7 @@ def _add_terms(running: Array, terms: list[Value]) -> None:
         running[i, 1, :] = where(grew, relative * ratio + 1.0, relative + ratio)
 
 
-def mixture_forward(example: Value, refs: Refs, *, tied: bool) -> None:
+def mixture_forward(example: Value, refs: Refs) -> None:
     _, channels, tiles, _ = refs.image.shape
     _, sums, _, _ = refs.running.shape
 
@@ -68,7 +67,11 @@ def mixture_forward(example: Value, refs: Refs, *, tied: bool) -> None:
             refs.running[tile, i, 1, :] = 1.0
 
     for index in loop(refs.cells.shape[0]):
-        _add_part(refs, example, Part(refs, example, index, tied))
+        part = Part(refs, example, index)
+        for run in part.runs():
+            for slot, tile in part.tiles(run):
+                means, logits = part.component(part.values(slot))
+                _add_terms(refs.running.at(tile), _terms(refs, example, tile, [*means], logits)[1])
 
     (log_prob,) = accumulators(1)
     for tile in loop(tiles):
@@ -83,16 +86,6 @@ def mixture_forward(example: Value, refs: Refs, *, tied: bool) -> None:
             normaliser = log_sums[channels + c % (sums - channels)]
             log_prob += (log_sums[c] - normaliser) * refs.is_pixel[tile, :]
     refs.log_prob[example] = fn.sum_lanes(log_prob)
-
-
-def _add_part(refs: Refs, example: Value, part: Part) -> None:
-    def add_black(tiles: Span, touched: Value) -> None:
-        refs.black_weight[tiles] += where(touched, 0.0, part.presence)
-
-    for run in part.runs(add_black, slopes=False):
-        for slot, tile in run:
-            means, logits = part.component(part.values(slot))
-            _add_terms(refs.running.at(tile), _terms(refs, example, tile, [*means], logits)[1])
 
 
 @dataclasses.dataclass
@@ -125,7 +118,7 @@ def _differentiate(
     )
 
 
-def mixture_backward(task: Value, refs: Refs, *, tied: bool) -> None:
+def mixture_backward(task: Value, refs: Refs) -> None:
     batch, channels, tiles, _ = refs.image.shape
     for name in ("cells", "background", "background_logit", "precision", "logit_gain"):
         getattr(refs, f"d_{name}").at(task).fill(0.0)
@@ -135,7 +128,7 @@ def mixture_backward(task: Value, refs: Refs, *, tied: bool) -> None:
         refs.black_weight.fill(0.0)
         _backward_background(refs, task, example)
         for index in loop(refs.cells.shape[0]):
-            _backward_part(refs, task, example, index, tied)
+            _backward_part(refs, task, example, index)
         # Only now is the black component's weight known.
         (d_precision,) = accumulators(1)
         for tile in loop(tiles):
@@ -169,17 +162,13 @@ def _backward_background(refs: Refs, task: Value, example: Value) -> None:
     refs.d_precision[task, 0] += fn.sum_lanes(d_precision)
 
 
-def _backward_part(refs: Refs, task: Value, example: Value, index: Value, tied: bool) -> None:
-    part = Part(refs, example, index, tied)
+def _backward_part(refs: Refs, task: Value, example: Value, index: Value) -> None:
+    part = Part(refs, example, index)
     d_map, d_color = [accumulators(3), accumulators(3)], accumulators(len(part.color))
     d_log_presence, d_presence, d_precision, d_logit_gain = accumulators(4)
 
-    def add_black(tiles: Span, touched: Value) -> None:
-        refs.black_weight[tiles] += where(touched, 0.0, part.presence)
-        d_presence.set(d_presence + where(touched, 0.0, refs.d_black_weight[tiles]))
-
-    for run in part.runs(add_black, slopes=True):
-        for slot, tile in run:
+    for run in part.runs(d_presence):
+        for slot, tile in part.tiles(run):
             values = part.values(slot)
             means, logits = part.component(values)
             gradients = _differentiate(refs, example, tile, [*means], logits)
@@ -187,12 +176,12 @@ def _backward_part(refs: Refs, task: Value, example: Value, index: Value, tied: 
             d_precision += gradients.precision
             for c, d_mean in enumerate(gradients.means):
                 refs.d_image[example, c, tile, :] -= d_mean
-                if tied:
+                if part.tied:
                     d_logit_gain += gradients.logits[c] * means[c]
                     d_mean = d_mean + gradients.logits[c] * refs.logit_gain[0]
                 d_color[c] += d_mean * values[c]
                 refs.samples[slot, c, VALUE, :] = d_mean * part.color[c]
-            if not tied:
+            if not part.tied:
                 refs.samples[slot, len(means), VALUE, :] = gradients.logits[0]
         part.undo_sampling(run, refs.d_cells.at(task, index), d_map)
 
