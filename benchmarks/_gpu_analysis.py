@@ -13,10 +13,10 @@ from jax.extend.core import jaxprs_in_params
 from benchmarks._gpus import GPUS, Gpu
 from benchmarks._hlo import Program, calls_outside_graphs
 from benchmarks._kernel_floors import floor as kernel_floor
+from benchmarks._kernel_floors import resources_of
 from benchmarks._roofline import Roofline
 from benchmarks._stand_ins import stand_in
 from benchmarks._steps import least_work
-from scae_jax.kernels.cuda.runtime import nvrtc
 from scae_jax.kernels.cuda.runtime.call import cuda_kernel_p
 from scae_jax.runs._tasks import make_task
 from scae_jax.tasks import RunConfig
@@ -85,7 +85,7 @@ def _kernels(
     for (launch, buffers), calls in collections.Counter(_cuda_calls(jaxpr)).items():
         source = launch.source(buffers)
         for architecture in architectures:
-            resources = nvrtc.resources(source, architecture)
+            resources = resources_of(source, architecture)
             row = {"name": launch.kernel.name, "calls": calls, "blocks": launch.blocks}
             row |= {"architecture": architecture, **dataclasses.asdict(resources)}
             if gpu and architecture == gpu.architecture:

@@ -1,5 +1,7 @@
 """The least time that a CUDA kernel can take on a GPU, read from its machine code."""
 
+import dataclasses
+import re
 import statistics
 import subprocess
 import tempfile
@@ -17,14 +19,32 @@ _SCHEDULERS = 4  # Of a multiprocessor. Each issues one instruction of one warp 
 _FOLLOWED = 8  # Warps, from all over the grid.
 
 
-def resident_blocks(resources: nvrtc.Resources, gpu: Gpu) -> int:
+@dataclasses.dataclass(frozen=True)
+class Resources:
+    registers: int  # Of a thread.
+    spilled_bytes: int  # Of a thread, with any arrays that could not stay in registers.
+    shared_bytes: int  # Of a block.
+
+
+def resources_of(source: str, architecture: int) -> Resources:
+    log = nvrtc.compile_to_fit(source, architecture)[1]
+    found = [
+        max(map(int, re.findall(rf"(\d+) {what}", log)), default=0)
+        for what in ("registers", "bytes stack frame", "bytes smem")
+    ]
+    if not found[0]:
+        raise RuntimeError(f"NVRTC gave no account of a kernel for sm_{architecture}:\n{log}")
+    return Resources(*found)
+
+
+def resident_blocks(resources: Resources, gpu: Gpu) -> int:
     """How many fit a multiprocessor at once."""
     by_registers = 2**16 // (THREADS * 8 * divide_up(resources.registers, 8))
     shared_bytes = resources.shared_bytes + (gpu.reserved_kib << 10)
     return min(by_registers, (gpu.shared_kib << 10) // max(1, shared_bytes), gpu.threads // THREADS)
 
 
-def floor(source: str, blocks: int, resources: nvrtc.Resources, gpu: Gpu) -> dict[str, Any]:
+def floor(source: str, blocks: int, resources: Resources, gpu: Gpu) -> dict[str, Any]:
     """It is the time that the busiest multiprocessor needs to issue, if it never waits."""
     listing, warps = Listing(_disassemble(source, gpu.architecture)), THREADS // WARP
     counts = [

@@ -100,7 +100,7 @@ def test_instructions_are_counted_through_loops(gpu):
         assert (count.float32, count.depends_on_data) == (37 * turns, False)
         assert 37 * turns < count.instructions < 50 * turns + 60
 
-    resources = nvrtc.Resources(registers=130, spilled_bytes=0, shared_bytes=0)
+    resources = _kernel_floors.Resources(registers=130, spilled_bytes=0, shared_bytes=0)
     one, two = (
         _kernel_floors.floor(source, gpu.multiprocessors + n, resources, gpu) for n in (0, 1)
     )
@@ -128,7 +128,7 @@ def test_nvrtc_reports_spills_and_errors_and_serves_future_gpus():
       for (int i = 0; i < 100; ++i) kept[i] = x[i];
       x[0] = kept[int(x[1])];
     }"""
-    assert nvrtc.resources(source, 90).spilled_bytes == 400
+    assert _kernel_floors.resources_of(source, 90).spilled_bytes == 400
     assert nvrtc.machine_code(source, 75).startswith(b"\x7fELF")
     assert b".visible .entry pick" in nvrtc.machine_code(source, 990)
     with pytest.raises(RuntimeError, match='"y" is undefined'):

@@ -21,20 +21,11 @@ def score_votes(learned: Arrays, fixed: Arrays, **form: Any) -> Arrays:
     return through_kernels(_scores_forward, _scores_backward, learned, fixed, **form)
 
 
-def _over_objects(kernel: Kernel, inputs: Arrays, outputs: Shapes, **form: bool) -> Arrays:
+def _over_objects(kernel: Kernel, inputs: Arrays, outputs: Shapes, **form: Any) -> Arrays:
     objects, batch, _ = inputs["outputs"].shape
-    return cuda_call(
-        kernel,
-        blocks=divide_up(objects * batch * WARP, THREADS),
-        inputs=inputs,
-        outputs=outputs,
-        interpret=form["interpret"],
-        OBJECTS=objects,
-        EXAMPLES=batch,
-        VOTES=inputs["pose"].shape[1],
-        SIMILARITY=form["similarity"],
-        DEFORMATIONS=form["deformations"],
-    )
+    form |= {"OBJECTS": objects, "EXAMPLES": batch, "VOTES": inputs["pose"].shape[1]}
+    blocks = divide_up(objects * batch * WARP, THREADS)
+    return cuda_call(kernel, blocks, inputs, outputs, **form)
 
 
 def _scores_forward(arrays: Arrays, **form: bool) -> Arrays:
@@ -51,16 +42,9 @@ def _scores_backward(arrays: Arrays, wanted: Specs, **form: bool) -> Arrays:
 
 def _over_parts(kernel: Kernel, interpret: bool, inputs: Arrays, outputs: Shapes) -> Arrays:
     batch, objects, parts = next(iter(inputs.values())).shape
-    return cuda_call(
-        kernel,
-        blocks=divide_up(batch * parts * WARP, THREADS),
-        inputs=inputs,
-        outputs=outputs,
-        interpret=interpret,
-        EXAMPLES=batch,
-        OBJECTS=objects,
-        PARTS=parts,
-    )
+    sizes = {"OBJECTS": objects, "EXAMPLES": batch, "PARTS": parts}
+    blocks = divide_up(batch * parts * WARP, THREADS)
+    return cuda_call(kernel, blocks, inputs, outputs, interpret=interpret, **sizes)
 
 
 def _posterior_forward(joint: Array, interpret: bool) -> tuple[tuple[Array, Array], Array]:

@@ -36,8 +36,7 @@ struct Object {
   Transform to_viewer;
   float logit;
 
-  DEVICE static int of_this_warp() { return blockIdx.x * (THREADS / WARP) + threadIdx.x / WARP; }
-  DEVICE Object(const Refs& refs) : index(of_this_warp() / EXAMPLES), example(of_this_warp() % EXAMPLES) {
+  DEVICE Object(const Refs& refs) : index(warp_in_grid() / EXAMPLES), example(warp_in_grid() % EXAMPLES) {
     float params[6];
     UNROLLED(e, 6) params[e] = output(refs, OBJECT_POSE + e);
     to_viewer.set(params);

@@ -3,10 +3,7 @@
 struct Part {
   int example, index;
 
-  DEVICE Part() {
-    const int warp = (blockIdx.x * THREADS + threadIdx.x) / WARP;
-    example = warp / PARTS, index = warp % PARTS;
-  }
+  DEVICE Part() : example(warp_in_grid() / PARTS), index(warp_in_grid() % PARTS) {}
 };
 
 #define EACH_OBJECT(k) for (int k = threadIdx.x % WARP; k < OBJECTS; k += WARP)

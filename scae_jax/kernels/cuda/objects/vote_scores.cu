@@ -1,7 +1,7 @@
 // Turns an object's outputs into votes, and scores each against the pose of its part.
 
 DEVICE void kernel(const Refs& refs) {
-  if (Object::of_this_warp() >= OBJECTS * EXAMPLES) return;
+  if (warp_in_grid() >= OBJECTS * EXAMPLES) return;
   const Object object(refs);
   float squares = 0;
   for (int n = threadIdx.x % WARP; n < VOTES; n += WARP) {

@@ -1,7 +1,7 @@
 // The gradients of an object's outputs, and this example's share of those of their offsets.
 
 DEVICE void kernel(const Refs& refs) {
-  if (Object::of_this_warp() >= OBJECTS * EXAMPLES) return;
+  if (warp_in_grid() >= OBJECTS * EXAMPLES) return;
   const Object object(refs);
   const auto write = [&](int column, float d_output, float d_offset) {
     refs.d_outputs(object.index, object.example, column) = d_output;

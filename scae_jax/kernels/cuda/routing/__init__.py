@@ -37,42 +37,20 @@ History = list[Arrays]  # What each iteration's kernels wrote.
 
 @dataclasses.dataclass(frozen=True)
 class _Plan:
-    """How threads divide the votes. A *site* is one parent position of one example."""
+    """How threads divide the votes. The kernels have each field as a macro."""
 
     examples: int
     positions: int
+    sites: int  # A *site* is one parent position of one example.
     window: int  # The children of a site.
     line: int  # So many of them are consecutive.
     gap: int  # The children between two lines.
+    side: int  # Of a matrix of weights.
     parents: int
-    size: int
+    types: int  # Of parents, in a *tile*. They lie in neighbouring lanes.
+    tiles: int
+    helpers: int  # The threads that share out one parent's children.
     interpret: bool
-
-    @property
-    def sites(self) -> int:
-        return self.examples * self.positions
-
-    @functools.cached_property
-    def _split(self) -> tuple[int, int]:
-        types = math.gcd(self.parents, WARP)
-        helpers = max(1, _SECTOR // types)
-        while self.sites * self.parents * helpers < call.ENOUGH_BLOCKS * THREADS:
-            if types * helpers < THREADS:
-                helpers *= 2
-            elif types > 1:
-                types //= 2
-            else:
-                break
-        return types, helpers
-
-    @property
-    def types(self) -> int:
-        """Of parents, in a *tile*. They lie in neighbouring lanes."""
-        return self._split[0]
-
-    @property
-    def tiles(self) -> int:
-        return self.parents // self.types
 
     @property
     def per_site_and_child(self) -> tuple[int, int, int]:
@@ -86,33 +64,20 @@ class _Plan:
         """So many numbers each, in the order of `Entries` in windows.cuh."""
         return self.sites, self.tiles, count, 4, self.types, 4
 
-    def over_votes(self, kernel: Kernel, inputs: Arrays, outputs: Shapes, **options: int) -> Arrays:
-        return cuda_call(
-            kernel,
-            inputs=inputs,
-            outputs=outputs,
-            interpret=self.interpret,
-            SITES=self.sites,
-            WINDOW=self.window,
-            LINE=self.line,
-            GAP=self.gap,
-            TILES=self.tiles,
-            TYPES=self.types,
-            SIDE=self.size,
-            OFFSETS="offsets" in inputs,
-            SHIFTS="shifts" in inputs,
-            **options,
-        )
+    def run(
+        self, kernel: Kernel, blocks: int, inputs: Arrays, outputs: Shapes, **options: Any
+    ) -> Arrays:
+        options |= {name: name in inputs for name in ("offsets", "shifts")}
+        return cuda_call(kernel, blocks, inputs, outputs, **dataclasses.asdict(self), **options)
 
     def over_windows(
         self, kernel: Kernel, inputs: Arrays, outputs: Shapes, **options: int
     ) -> Arrays:
         """A block takes some sites of one tile through their windows."""
-        helpers = self._split[1]
-        blocks = self.tiles * divide_up(self.sites, THREADS // (self.types * helpers))
-        return self.over_votes(kernel, inputs, outputs, blocks=blocks, HELPERS=helpers, **options)
+        blocks = self.tiles * divide_up(self.sites, THREADS // (self.types * self.helpers))
+        return self.run(kernel, blocks, inputs, outputs, **options)
 
-    def over_children(self, kernel: Kernel, shares: Array, seats: Array, threads: int) -> Array:
+    def over_children(self, kernel: Kernel, shares: Array, seats: Array, threads: int = 1) -> Array:
         """Combines each child's `shares` from all the windows and tiles that hold it.
 
         A child takes so many `threads`. A small layer keeps one warp of a block busy, so that its
@@ -120,21 +85,24 @@ class _Plan:
         """
         items = self.examples * len(seats) * threads
         busy = THREADS if items >= call.ENOUGH_BLOCKS * THREADS else WARP
-        return cuda_call(
-            kernel,
-            blocks=divide_up(items, busy),
-            inputs={"shares": shares, "seats": seats},
-            outputs={"combined": (self.examples * len(seats), shares.shape[-1])},
-            interpret=self.interpret,
-            BUSY=busy,
-            EXAMPLES=self.examples,
-            POSITIONS=self.positions,
-            WINDOW=self.window,
-            TILES=self.tiles,
-            CHILDREN=len(seats),
-            SEATS=seats.shape[1],
-            WIDTH=shares.shape[-1],
-        )["combined"]
+        inputs, width = {"shares": shares, "seats": seats}, shares.shape[-1]
+        outputs = {"combined": (self.examples * len(seats), width)}
+        sizes = {"BUSY": busy, "CHILDREN": len(seats), "SEATS": seats.shape[1], "WIDTH": width}
+        return self.run(kernel, divide_up(items, busy), inputs, outputs, **sizes)["combined"]
+
+
+def _split(sites: int, parents: int) -> tuple[int, int, int]:
+    """The types, tiles and helpers that give a GPU enough threads."""
+    types = math.gcd(parents, WARP)
+    helpers = max(1, _SECTOR // types)
+    while sites * parents * helpers < call.ENOUGH_BLOCKS * THREADS:
+        if types * helpers < THREADS:
+            helpers *= 2
+        elif types > 1:
+            types //= 2
+        else:
+            break
+    return types, parents // types, helpers
 
 
 def solve(
@@ -174,10 +142,11 @@ def _sweep(plan: _Plan, arrays: Arrays, wanted: list[str]) -> Arrays:
 def _lay_out(voters: Voters, interpret: bool) -> tuple[_Plan, Arrays, Arrays]:
     """What casting votes takes: arrays that have gradients, and tables that have none."""
     batch, children = len(voters.child_pose), voters.children
-    (parents, size), grid = voters.weights.shape[3:5], voters.child_activation.shape[1:]
-    count, line = math.prod(grid), children.shape[1] // len(voters.weights)
-    gap = math.prod(grid[1:]) - line
-    plan = _Plan(batch, len(children), children.shape[1], line, gap, parents, size, interpret)
+    (parents, side), grid = voters.weights.shape[3:5], voters.child_activation.shape[1:]
+    (positions, window), count = children.shape, math.prod(grid)
+    sites, line = batch * positions, window // len(voters.weights)
+    gap, split = math.prod(grid[1:]) - line, _split(sites, parents)
+    plan = _Plan(batch, positions, sites, window, line, gap, side, parents, *split, interpret)
     # Each matrix column by column, in fours: [N, tile, type, four, 4] to [tile, N, four, type, 4].
     weights = voters.weights.swapaxes(-1, -2).reshape(plan.window, plan.tiles, plan.types, -1, 4)
     learned = {
@@ -235,9 +204,7 @@ def _forward(
         found = plan.over_windows(_FIT, _for_iteration(arrays, t) | earlier, outputs, **options)
         history.append({x: found[x] for x in ("fit", "summary", "assignments") if x in found})
         if not last:
-            found["normaliser"] = plan.over_children(
-                _NORMALISE, found["shares"], arrays["seats"], 1
-            )
+            found["normaliser"] = plan.over_children(_NORMALISE, found["shares"], arrays["seats"])
             earlier = _named(found, "earlier_", "fit", "summary", "normaliser")
     saved = arrays | _named(found, "", "parent_pose"), history
     return (found["parent_pose"], found["parent_activation"]), saved
@@ -258,7 +225,7 @@ def _backward(
         outputs |= {"d_r": plan.per_vote} if t else {}
         inputs = _for_iteration(arrays, t) | _named(arrays, "", "parent_pose")
         own |= plan.over_windows(_SLOPES, inputs | own | later, outputs, ITERATION=t, LAST=last)
-        own["d_child"] = plan.over_children(_COLLECT, own["shares"], arrays["seats"], 1)
+        own["d_child"] = plan.over_children(_COLLECT, own["shares"], arrays["seats"])
         later = _named(own, "later_", "assignments", "d_r", "d_child") if t else {}
 
     activation = arrays["activation"][:, None]
@@ -282,7 +249,7 @@ def _held(plan: _Plan, iterations: int) -> int:
     """How many children's weights' gradients fit a thread's registers, and a block's `Stage`."""
     of_vote, of_child = max(1, iterations // 2), divide_up(iterations + 1, 4)
     shared_bytes = 16 * WARP // plan.types * (plan.types * (8 + of_vote) + 4 + of_child)
-    most = min(8, 2 * plan.types) if plan.size == 4 else 1
+    most = min(8, 2 * plan.types) if plan.side == 4 else 1
     fitting = (n for n in (8, 4, 2) if n <= most and n * shared_bytes <= _MOST_SHARED_BYTES)
     return math.gcd(plan.window, next(fitting, 1))
 
@@ -294,16 +261,9 @@ def _vote_gradients(plan: _Plan, arrays: Arrays, iterations: int, more: dict[str
     run = divide_up(plan.sites, max(1, 3 * call.ENOUGH_BLOCKS // groups))  # No wave half empty.
     runs = divide_up(plan.sites, run)
     shared = {f"d_{x}": (runs, *arrays[x].shape) for x in ("weights", "shifts") if x in arrays}
-    found = plan.over_votes(
-        _VOTES,
-        _for_votes(arrays) | more,
-        {"shares": (*plan.per_site_and_child, 16)} | shared,
-        blocks=groups * runs,
-        ITERATIONS=iterations,
-        HAS_R="r" in more,
-        HELD=held,
-        RUN=run,
-    )
+    outputs = {"shares": (*plan.per_site_and_child, 16)} | shared
+    options = {"ITERATIONS": iterations, "HAS_R": "r" in more, "HELD": held, "RUN": run}
+    found = plan.run(_VOTES, groups * runs, _for_votes(arrays) | more, outputs, **options)
     d_pose = plan.over_children(_COLLECT, found["shares"], arrays["seats"], 16)
     return {"d_pose": d_pose.reshape(-1, 4, 4)} | {x: found[x].sum(axis=0) for x in shared}
 

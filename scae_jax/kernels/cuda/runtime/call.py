@@ -26,17 +26,17 @@ def divide_up(items: int, group: int) -> int:
 
 def cuda_call(
     kernel: Kernel,
-    *,
     blocks: int,
     inputs: Mapping[str, ArrayLike | list[jax.Array]],
     outputs: Shapes,
+    *,
     interpret: bool,
     **options: int,
 ) -> Arrays:
     """Runs so many blocks of `THREADS` threads, and returns float arrays of the `outputs` shapes.
 
     The kernel's `refs` has an `Array` for each input and output, and a C array of them for a
-    list. Outputs start uninitialised. Options become macros.
+    list. Outputs start uninitialised. Options become macros, in capitals.
     """
     launch = Launch(
         kernel=kernel,

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import dataclasses
 import functools
 import importlib.util
 import re
@@ -17,13 +16,6 @@ _OLDEST, _NEWEST = 12, 13  # Major versions of CUDA.
 _RESIDENT = 4  # Blocks on a multiprocessor: enough warps to hide the time that loads take.
 
 
-@dataclasses.dataclass(frozen=True)
-class Resources:
-    registers: int  # Of a thread.
-    spilled_bytes: int  # Of a thread, with any arrays that could not stay in registers.
-    shared_bytes: int  # Of a block.
-
-
 def machine_code(source: str, architecture: int, driver: int = _NEWEST) -> bytes:
     """For a compute capability such as 90, and a driver of that major version of CUDA.
 
@@ -32,16 +24,8 @@ def machine_code(source: str, architecture: int, driver: int = _NEWEST) -> bytes
     nvrtc, version = _library(driver), (ctypes.c_int(), ctypes.c_int())
     nvrtc.nvrtcVersion(*map(ctypes.byref, version))
     name = f"{digest(source, _OPTIONS, [x.value for x in version])}.sm_{architecture}"
-    file = cached("kernel", name, lambda: _compile_to_fit(nvrtc, source, architecture)[0])
+    file = cached("kernel", name, lambda: compile_to_fit(source, architecture, driver)[0])
     return file.read_bytes()
-
-
-def resources(source: str, architecture: int, driver: int = _NEWEST) -> Resources:
-    log = _compile_to_fit(_library(driver), source, architecture)[1]
-    found = [_largest(what, log) for what in ("registers", "bytes stack frame", "bytes smem")]
-    if not found[0]:
-        raise RuntimeError(f"NVRTC gave no account of a kernel for sm_{architecture}:\n{log}")
-    return Resources(*found)
 
 
 @functools.cache
@@ -62,15 +46,11 @@ def _library(driver: int) -> ctypes.CDLL:
     )
 
 
-def _largest(what: str, log: str) -> int:
-    return max(map(int, re.findall(rf"(\d+) {what}", log)), default=0)
-
-
-def _compile_to_fit(nvrtc: ctypes.CDLL, source: str, architecture: int) -> tuple[bytes, str]:
-    """Leaves room for as many blocks as it can without spilling registers."""
+def compile_to_fit(source: str, architecture: int, driver: int = _NEWEST) -> tuple[bytes, str]:
+    """The code and its log. It leaves room for as many blocks as it can without spilling."""
     for resident in range(_RESIDENT, 0, -1):
-        code, log = _compile(nvrtc, source, architecture, f"-DRESIDENT={resident}")
-        if not _largest("bytes spill stores", log):
+        code, log = _compile(_library(driver), source, architecture, f"-DRESIDENT={resident}")
+        if not any(map(int, re.findall(r"(\d+) bytes spill stores", log))):
             break
     return code, log
 

@@ -38,6 +38,7 @@ constexpr unsigned ALL_LANES = 0xffffffff;
 DEVICE constexpr int least(int a, int b) { return a < b ? a : b; }
 DEVICE constexpr int most(int a, int b) { return a > b ? a : b; }
 DEVICE constexpr int divide_up(int a, int b) { return (a + b - 1) / b; }
+DEVICE int warp_in_grid() { return blockIdx.x * (THREADS / WARP) + threadIdx.x / WARP; }
 
 // Inputs go through the read-only cache, which also lets the compiler move loads past stores.
 template <class T> DEVICE T element(const T* address) { return __ldg(address); }

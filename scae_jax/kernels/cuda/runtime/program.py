@@ -50,7 +50,7 @@ class Launch:
             [
                 f"constexpr int THREADS = {THREADS};",
                 _with_line_numbers(__package__, "prelude.cuh"),
-                *(f"#define {name} {int(value)}" for name, value in self.options),
+                *(f"#define {name.upper()} {int(value)}" for name, value in self.options),
                 "struct Refs {",
                 *members,
                 "};",

@@ -7,7 +7,6 @@ implementations use and the tests hold these to.
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -112,13 +111,12 @@ class SetBlock:
         sizes = {name: int(np.prod(shape)) for name, shape in self._shapes.items()}
         weights = {name: size + self._shapes[name][-1] for name, size in sizes.items()}
         transposed = {f"{name}_TRANSPOSED": sizes[name] for name in _DENSE}
-        return {
-            name: start
-            for widths in (forward, backward, weights, transposed)
-            for name, start in zip(
-                widths, [0, *itertools.accumulate(widths.values())], strict=False
-            )
-        }
+        places = {}
+        for widths in forward, backward, weights, transposed:
+            start = 0
+            for name, width in widths.items():
+                places[name], start = start, start + width
+        return places
 
     @property
     def _widest_record(self) -> int:
@@ -127,20 +125,9 @@ class SetBlock:
     def _over_rows(self, kernel: Kernel, inputs: Arrays, outputs: Shapes) -> Arrays:
         most = min(self._rows // call.ENOUGH_BLOCKS, _SHARED_FLOATS // self._widest_record)
         held = max(count for count in (1, 2, 4, 8) if count <= max(1, most))
-        return cuda_call(
-            kernel,
-            blocks=divide_up(self._rows, held),
-            inputs=inputs,
-            outputs=outputs,
-            interpret=self.interpret,
-            ROWS=self._rows,
-            HELD=held,
-            ELEMENTS=self.elements,
-            FEATURES=self.features,
-            HEADS=self.heads,
-            ALL_HEADS=self._all_heads,
-            **self._places,
-        )
+        sizes: dict[str, Any] = dataclasses.asdict(self) | self._places
+        sizes |= {"ROWS": self._rows, "HELD": held, "ALL_HEADS": self._all_heads}
+        return cuda_call(kernel, divide_up(self._rows, held), inputs, outputs, **sizes)
 
     def _factors(self) -> np.ndarray:
         """[2, weights]: the two entries of a row's records whose product each weight gets."""
