@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
@@ -70,11 +71,22 @@ def files_under(folder: Path) -> Iterator[Path]:
 
 
 def copy_files(source: Path, target: Path) -> None:
-    """Copies what is under one folder to another, into or out of a bucket."""
-    for path in files_under(source):
+    """Copies a file, or what is under a folder, into or out of a bucket."""
+    for path in [source] if source.is_file() else files_under(source):
         copy = target.joinpath(*path.parts[len(source.parts) :])
         make_folder(copy.parent)
         with explaining_bucket(path):
             contents = path.read_bytes()
         with explaining_bucket(copy):
             copy.write_bytes(contents)
+
+
+@contextlib.contextmanager
+def on_disk(path: Path) -> Iterator[Path]:
+    """A file or folder itself, or a temporary copy if it is in a bucket."""
+    if not in_bucket(path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        copy_files(path, Path(folder, path.name))
+        yield Path(folder, path.name)

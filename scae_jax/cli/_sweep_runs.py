@@ -16,11 +16,11 @@ from scae_jax.cli._sweep_tables import COSTS, SCORES, check_outputs, present
 from scae_jax.configs._files import split_reference
 from scae_jax.runs import Stopped
 from scae_jax.runs._folder import RunFolder
-from scae_jax.runs._loop import RunDivergedError
 from scae_jax.runs._metrics_log import read_rows
 from scae_jax.runs._record import Record
 from scae_jax.runs._training import train_in
 from scae_jax.training import _hosts as hosts
+from scae_jax.training._trainer import DivergedError
 
 
 def run_sweep(
@@ -53,7 +53,7 @@ def run_sweep(
             scores = hosts.ask_lead(functools.partial(_scores_and_costs, run))
         except Stopped as stop:
             return stop.status
-        except RunDivergedError as error:
+        except DivergedError as error:
             print(f"{run.path}: {error}")
         runs[name] = {"settings": label, "seed": config.seed, "folder": run.path.name, **scores}
     hosts.on_lead(lambda: present([runs[name] for name in trials], folder))

@@ -120,10 +120,6 @@ class RunFolder:
             return record.config(trust).with_fields({name: asked[name] for name in command.named})
         return config
 
-    def latest_params(self, like: Params = None) -> tuple[int, Params]:
-        """The step and the parameters. Some older runs also hold a head that only training had."""
-        return self.checkpoints.latest_params(like, without="consistency_head")
-
     def record(self) -> Record | None:
         return Record.read(self.path) if self._record_path.exists() else None
 
@@ -213,14 +209,10 @@ class RunFolder:
         figures = itertools.chain(report.figures, curves)
         page = report_page(
             f"{followed(self.path).name}, step {step:,}",
-            report.summary,
+            report,
             {name: save_figure(folder / f"{name}.png", figure) for name, figure in figures},
-            report.groups,
             task.facts.get("class_names", ()),
             {"All results": report.results, "Settings": _without_folders(task.config)},
-            report.verdict,
-            report.captions,
-            report.definitions,
             self._origin(task),
         )
         write_text(page_path, page)

@@ -4,12 +4,10 @@ import collections
 import contextlib
 import statistics
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from tqdm import tqdm
-
-from scae_jax.runs._background import Background
 from scae_jax.runs._folder import RunFolder
 from scae_jax.runs._metrics_log import MetricsLog
 from scae_jax.runs._outlook import duration, seconds_left, time_ahead
@@ -20,15 +18,20 @@ from scae_jax.training._trainer import Progress
 
 _DISPATCHES_TO_TIME, _REMEMBERED_DISPATCHES = 5, 25
 _FORWARD_SHARE = 1 / 3  # Of a step.
+_BAR = "{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}"
 
 
 class Journal:
     def __init__(
-        self, task: Task[Any], folder: RunFolder, bar: "tqdm[Any]", saving: Background
+        self, task: Task[Any], folder: RunFolder, step: int, stack: contextlib.ExitStack
     ) -> None:
-        self._task, self._folder, self._bar, self._saving = task, folder, bar, saving
-        self._log = MetricsLog(folder.path, bar.n)
-        self._start = self._logged = bar.n
+        """It continues after `step`. Closing `stack` ends its bar, and waits for its last save."""
+        self._task, self._folder, self._logged = task, folder, step
+        self._log = MetricsLog(folder.path, step)
+        self._saver = stack.enter_context(ThreadPoolExecutor(1, "saving"))
+        self._saving: Future[None] | None = None
+        bar = progress_bar(initial=step, total=task.config.steps, bar_format=_BAR)
+        self._bar = stack.enter_context(bar)
         self._seconds = 0.0  # Of training since the last row.
         self._warned: set[str] = set()
         self._speeds = collections.deque[float](maxlen=_REMEMBERED_DISPATCHES)
@@ -54,7 +57,8 @@ class Journal:
         bar.update(progress.step - bar.n)
 
     def note_metrics(self, progress: Progress) -> None:
-        self._saving.check()
+        if self._saving and self._saving.done():
+            self.finish_saving()
         timing = {"seconds_per_step": self._seconds_per_step(progress)}
         self._log.write(progress.step, progress.metrics | timing)
         self._logged, self._seconds = progress.step, 0.0
@@ -72,14 +76,17 @@ class Journal:
             self._log.upload()  # First, so that a checkpoint always has every row up to its step.
             self._folder.checkpoints.save(state)
 
-        self._saving.start(save)
+        self.finish_saving()  # So that a slow disk cannot pile up states in memory.
+        self._saving = self._saver.submit(save)
 
     def finish_saving(self) -> None:
-        self._saving.wait()
+        """Raises the error of a save that failed."""
+        if self._saving:
+            self._saving.result()
 
     def keep_last_rows(self) -> None:
         """Those after the last checkpoint, which show how a run diverged."""
-        self._saving.wait()
+        self.finish_saving()
         self._log.upload()
 
     def _warn(self, step: int, row: Mapping[str, float]) -> None:
@@ -90,11 +97,3 @@ class Journal:
 
     def _seconds_per_step(self, progress: Progress) -> float:
         return self._seconds / (progress.step - self._logged)
-
-
-@contextlib.contextmanager
-def open_journal(task: Task[Any], folder: RunFolder, step: int) -> Iterator[Journal]:
-    layout = "{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}"
-    bar = progress_bar(initial=step, total=task.config.steps, bar_format=layout)
-    with contextlib.closing(Background()) as saving, bar:
-        yield Journal(task, folder, bar, saving)

@@ -72,6 +72,6 @@ def _of_run(folder: Path, trust: Trust) -> StoredModel:
         if not (latest and is_all_learned) or "backbone" in record.facts:
             raise
         _logger.warning("The checkpoint alone is opened, without its data. %s", error)
-        step, params = RunFolder(folder).latest_params()
+        step, params = RunFolder(folder).checkpoints.latest_params()
         return StoredModel(portable(config), step, params, None, record.facts)
     return StoredModel.of(run.task, run.params, run.step, run.task.centres(run.params))

@@ -1,9 +1,7 @@
 """The exported model: an .npz of parameters and cluster centres, with one JSON member."""
 
 import dataclasses
-import io
 import json
-import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 import scae_jax
 from scae_jax import InputError
 from scae_jax._files.atomic import replacing
-from scae_jax._files.paths import explaining_bucket, in_bucket
+from scae_jax._files.paths import on_disk
 from scae_jax.data._config import PATH_FIELDS, CustomDataConfig
 from scae_jax.data._own.array_files import open_arrays
 from scae_jax.runs._migrations import migrate_config, migrate_params
@@ -60,7 +58,13 @@ class StoredModel:
 
     @classmethod
     def read(cls, path: Path, trust: Trust = ()) -> "StoredModel":
-        arrays = _read_arrays(path)
+        with on_disk(path) as file:
+            if not _is_whole(file):
+                raise InputError(
+                    f"{path} is damaged or truncated, or is not a model that scae-jax exported. "
+                    "Copy it again, or export it again from its run."
+                )
+            arrays = open_arrays(file)
         try:
             about = json.loads(arrays.pop("about").tobytes())
             if about.pop("format") != _FORMAT:
@@ -91,22 +95,7 @@ def portable(config: Any) -> Any:
     return dataclasses.replace(config, **blank)
 
 
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with explaining_bucket(path):
-        contents = path.read_bytes() if in_bucket(path) else None
-    if not _is_whole(path if contents is None else io.BytesIO(contents)):
-        raise InputError(
-            f"{path} is damaged or truncated, or is not a model that scae-jax exported. "
-            "Copy it again, or export it again from its run."
-        )
-    if contents is None:
-        return open_arrays(path)
-    with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / path.name).write_bytes(contents)
-        return open_arrays(Path(folder) / path.name)
-
-
-def _is_whole(file: Path | io.BytesIO) -> bool:
+def _is_whole(file: Path) -> bool:
     """By the archive's own checksums."""
     try:
         with zipfile.ZipFile(file) as archive:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from scae_jax.data import Split
 from scae_jax.settings import flatten
-from scae_jax.tasks._base import Group
+from scae_jax.tasks._base import Report
 
 _LARGEST_MEMBER = 104
 _LEADING = "scenes", "parts", "objects"
@@ -79,15 +79,11 @@ figcaption { font-size: 10px; white-space: nowrap; overflow: hidden; text-overfl
 
 def report_page(
     title: str,
-    summary: Sequence[str],
+    report: Report,
     figures: Mapping[str, bytes],
-    groups: Sequence[Group],
     class_names: Sequence[object],
     details: Mapping[str, Mapping[str, Any]],
-    verdict: Sequence[str] = (),
-    captions: Mapping[str, str] | None = None,
-    definitions: Mapping[str, str] | None = None,
-    origin: Mapping[str, str] | None = None,
+    origin: Mapping[str, str],
 ) -> str:
     """`figures` are PNG files by name, and `details` are nested values by heading."""
     from scae_jax.plots._names import key_to
@@ -96,23 +92,23 @@ def report_page(
 
     def shown(name: str) -> str:
         heading, meaning = known[name]
-        caption = f"{meaning} {(captions or {}).get(name, '')}".strip()
+        caption = f"{meaning} {report.captions.get(name, '')}".strip()
         return f"<h2>{_text(heading)}</h2><p>{_text(caption)}</p>{_image(figures[name], heading)}"
 
-    lines = "\n".join([*summary, *key_to(class_names)])
+    lines = "\n".join([*report.summary, *key_to(class_names)])
     terms, about = (
-        "".join(f"<dt>{_text(k)}<dd>{_text(v)}" for k, v in (x or {}).items())
-        for x in (definitions, origin)
+        "".join(f"<dt>{_text(k)}<dd>{_text(v)}" for k, v in x.items())
+        for x in (report.definitions, origin)
     )
     sections = [f"<h1>{_text(title)}</h1><dl>{about}</dl>"]
-    sections += [f'<p class="verdict">{_text(line)}</p>' for line in verdict]
+    sections += [f'<p class="verdict">{_text(line)}</p>' for line in report.verdict]
     sections += [shown(name) for name in _LEADING if name in figures]
     sections.append(f"<h2>Scores</h2><pre>{_text(lines)}</pre><dl>{terms}</dl>")
-    if groups:
+    if report.groups:
         rows = "".join(
             f"<tr><th>{_text(group.title)}<br>{group.size:,} in all"
             f"<td>{_members(group.typical, class_names)}<td>{_members(group.doubtful, class_names)}"
-            for group in groups
+            for group in report.groups
         )
         sections.append(
             "<h2>Members</h2><p>Those that the model is most and least sure of, in each group."

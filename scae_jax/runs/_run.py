@@ -86,7 +86,7 @@ def open_run(
         data_dir = record.data_dir
     task = make_task(config, source_for(config, data, data_dir, record, trains=False), Devices())
     record.check_same_data(task)
-    step, params = folder.latest_params(abstract_state(task, config).params)
+    step, params = folder.checkpoints.latest_params(abstract_state(task, config).params)
     return Run(task, params, step)
 
 

@@ -1,4 +1,4 @@
-"""Checkpoints in a bucket, which Orbax writes and reads through a copy on this machine's disk."""
+"""Checkpoints in a bucket, which Orbax writes through a copy on this machine's disk."""
 
 import contextlib
 import tempfile
@@ -22,13 +22,6 @@ def save(folder: Path, step: int, arrays: dict[str, Any], earlier: list[int]) ->
             copy_files(Path(staging) / str(step), target)
     for old in [*earlier, step][: -_orbax.KEPT]:
         remove(folder, old)
-
-
-@contextlib.contextmanager
-def local_copy(path: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as copy:
-        copy_files(path, Path(copy))
-        yield Path(copy)
 
 
 def remove(folder: Path, step: int) -> None:

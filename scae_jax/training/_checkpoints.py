@@ -1,6 +1,5 @@
 """Orbax checkpoints of a training state: named arrays, with a format version and a checksum."""
 
-import contextlib
 import hashlib
 import logging
 import re
@@ -14,7 +13,7 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 
 from scae_jax import InputError
-from scae_jax._files.paths import children, copy_files, in_bucket
+from scae_jax._files.paths import children, copy_files, in_bucket, on_disk
 from scae_jax.training import _bucket_steps, _orbax
 from scae_jax.training._step import Params, TrainState
 
@@ -22,10 +21,6 @@ _logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 Arrays = dict[str, np.ndarray]
-
-
-class _DamagedError(Exception):
-    pass
 
 
 class Checkpoints:
@@ -60,10 +55,10 @@ class Checkpoints:
         path, arrays = self._latest()
         return _as_state(arrays, like, path)
 
-    def latest_params(self, like: Params, without: str) -> tuple[int, Params]:
-        """Less the stage `without`. They must fit `like`, unless that is None."""
+    def latest_params(self, like: Params = None) -> tuple[int, Params]:
+        """They must fit any `like`. Some older runs also hold a head that only training had."""
         path, arrays = self._latest()
-        kept = {k: x for k, x in arrays.items() if re.match(rf"params(?!\.{without}\.)", k)}
+        kept = {k: x for k, x in arrays.items() if re.match(r"params(?!\.consistency_head\.)", k)}
         tree = (
             unflatten_dict(kept, ".") if like is None else _as_state(kept, {"params": like}, path)
         )
@@ -71,10 +66,19 @@ class Checkpoints:
 
     def _latest(self) -> tuple[Path, Arrays]:
         for path in (self._folder / str(step) for step in reversed(self.steps())):
-            try:
-                return path, self._read(path)
-            except _DamagedError as error:
-                _logger.warning("The checkpoint %s is damaged: %s.", path, error)
+            with on_disk(path) as folder:
+                try:
+                    arrays = _orbax.load(folder)
+                except Exception:  # Orbax passes on the errors of several layers below it.
+                    _logger.warning("The checkpoint %s is damaged: it cannot be read.", path)
+                    continue
+            has_checksum = {"format_version", "sha256"} & arrays.keys()  # Version 1 has neither.
+            if has_checksum and not np.array_equal(arrays.pop("sha256", ()), _checksum(arrays)):
+                _logger.warning("The checkpoint %s is damaged: it fails its checksum.", path)
+                continue
+            if arrays.pop("format_version", 1) > FORMAT_VERSION:
+                raise InputError(f"{path} is from a newer scae-jax. Upgrade to open it.")
+            return path, arrays
         raise InputError(
             f"Every checkpoint in {self._folder} is damaged. Restore them from a copy, or train "
             "in another --workdir."
@@ -90,21 +94,6 @@ class Checkpoints:
             else:
                 shutil.rmtree(aside, ignore_errors=True)
                 path.rename(aside)
-
-    def _read(self, path: Path) -> Arrays:
-        on_disk = _bucket_steps.local_copy if in_bucket(path) else contextlib.nullcontext
-        with on_disk(path) as folder:
-            try:
-                arrays = _orbax.load(folder)
-            except Exception as error:
-                raise _DamagedError("it cannot be read") from error
-        if {"format_version", "sha256"} & arrays.keys():  # Version 1 has neither.
-            stored = arrays.pop("sha256", np.zeros(0))
-            if not np.array_equal(stored, _checksum(arrays)):
-                raise _DamagedError("its arrays do not match their checksum")
-        if arrays.pop("format_version", 1) > FORMAT_VERSION:
-            raise InputError(f"{path} is from a newer scae-jax. Upgrade to open it.")
-        return arrays
 
 
 def _as_state(arrays: Arrays, like: Any, path: Path) -> Any:

@@ -47,7 +47,7 @@ class TrainingConfig(Settings):
         return 0
 
 
-class DivergedError(ArithmeticError):
+class DivergedError(InputError):
     """Training reached a number that is not finite."""
 
 
