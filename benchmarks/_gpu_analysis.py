@@ -17,11 +17,12 @@ from benchmarks._kernel_floors import resources_of
 from benchmarks._roofline import Roofline
 from benchmarks._stand_ins import stand_in
 from benchmarks._steps import least_work
+from benchmarks._tracing import trace_dispatch
 from scae_jax.kernels.cuda.runtime.call import cuda_kernel_p
 from scae_jax.runs._tasks import make_task
 from scae_jax.tasks import RunConfig
 from scae_jax.training import Devices
-from scae_jax.training._trainer import Trainer, abstract_state
+from scae_jax.training._trainer import abstract_state
 
 _STEPS = 20  # Of a dispatch. What it does once is shared among them.
 
@@ -40,7 +41,7 @@ def analyse(
     data, devices = stand_in(config), gpu.described_devices(count)
     task = make_task(config, data, Devices())
     state = abstract_state(task, config)
-    traced = Trainer(task, config, Devices(devices)).trace(state)
+    traced = trace_dispatch(task, config, Devices(devices))
     with tempfile.TemporaryDirectory() as folder:
         # Older compilers cannot choose among Triton's products without a device.
         options = {"xla_gpu_enable_triton_gemm": jax.__version_info__ >= (0, 11)}

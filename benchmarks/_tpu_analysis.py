@@ -10,11 +10,11 @@ from jax.experimental import topologies
 
 from benchmarks import _counts, likelihood, routing
 from benchmarks._stand_ins import stand_in
+from benchmarks._tracing import trace_dispatch
 from scae_jax import InputError
 from scae_jax.runs._tasks import make_task
 from scae_jax.tasks import RunConfig
 from scae_jax.training import Devices
-from scae_jax.training._trainer import Trainer, abstract_state
 
 _COLLECTIVE = r" (all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)(?:-start)?\("
 
@@ -48,7 +48,8 @@ def analyse(case: str, config: RunConfig | None, topology: str, name: str | None
     if config is None:
         name, op = name or "xla", {"likelihood": likelihood, "routing": routing}[case].make_case()
         function = functools.partial(op.function, implementation=name)
-        traced = Devices(chips[:1]).trace(function, op.make_inputs(op.batch))
+        one = Devices(chips[:1])
+        traced = one.map(function).trace(one.abstract(op.make_inputs(op.batch)))
     else:
         name, batch = (
             name or config.implementation_on("tpu"),
@@ -56,7 +57,7 @@ def analyse(case: str, config: RunConfig | None, topology: str, name: str | None
         )
         config = config.with_fields({"implementation": name, "batch_size": batch})
         task, case = make_task(config, stand_in(config), Devices()), f"{case}, batch {batch}"
-        traced = Trainer(task, config, Devices(chips)).trace(abstract_state(task, config))
+        traced = trace_dispatch(task, config, Devices(chips))
 
     compiled, chip = traced.lower().compile(), chip_of(topology)
     costs, sizes = compiled.cost_analysis(), compiled.memory_analysis()

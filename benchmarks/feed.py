@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> None:
     config, devices, start = read_config(flags.config, overrides), Devices(), perf_counter()
     examples, size = make_task(config, None, devices).examples, config.batch_size
     print(f"Listing and checking the data took {perf_counter() - start:.1f} s.")
-    feed = Feed(examples, devices, seed=0, batch_size=size, capacity=1, resident_bytes=0)
+    feed = Feed(examples, devices, config.with_fields({"resident_megabytes": 0}), capacity=1)
     start = perf_counter()
     for step in range(flags.batches):
         jax.block_until_ready(feed.inputs(step))

@@ -102,7 +102,7 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         log_notes(dataset.notes)
 
         devices = Devices(jax.local_devices())
-        task, _ = choose_implementation(make_task(config, dataset, devices), devices)
+        task, _ = choose_implementation(make_task(config, dataset, devices))
         trainer = Trainer(task, config, devices)
         with tqdm(total=config.steps, unit="step", disable=not self.verbose) as bar:
             for progress in trainer.run(first_state(task)):

@@ -105,7 +105,7 @@ def train_in(
         step = int(state.step)
 
         if step < config.steps and not (step and goal and goal(task, state.params)):
-            task, reason = choose_implementation(task, devices)
+            task, reason = choose_implementation(task)
             hosts.on_lead(lambda: folder.write_record(config, task, reason, directory, command))
             _announce(task, folder, devices, step)
             if command and not is_former:

@@ -4,8 +4,7 @@ import contextlib
 import dataclasses
 import gc
 import logging
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -27,24 +26,19 @@ _KERNELS = {"gpu": "gpu", "tpu": "tpu"}  # By platform.
 _LEAST_GAIN = 1.02  # Less is within the noise of the timing.
 
 
-def choose_implementation(
-    task: Task[Any],
-    devices: Devices,
-    candidates: Mapping[str, str] = _KERNELS,
-    clock: Callable[[], float] = time.perf_counter,
-) -> tuple[Task[Any], str]:
+def choose_implementation(task: Task[Any]) -> tuple[Task[Any], str]:
     """The task to train, and why it has the implementation that it has.
 
-    Every host of `devices` calls this. Each tries the kernels alone, so that one that fails leaves
-    no other waiting in a collective, and the kernels are taken only if they won on all.
+    Every host of its devices calls this. Each tries the kernels alone, so that one that fails
+    leaves no other waiting in a collective, and the kernels are taken only if they won on all.
     """
     if task.config.implementation != "auto":
         return task, "it was named"
-    if devices.platform not in candidates:
+    devices = task.devices
+    if not (kernels := _KERNELS.get(devices.platform)):
         return task, f"it is the default on a {devices.platform}"
-    kernels = candidates[devices.platform]
     with on_signals(stop):  # Dying would leave the note of a crash.
-        choice = _Trial(task, kernels, devices, clock).choice()
+        choice = _Trial(task, kernels).choice()
     if devices.hosts > 1:
         choices = [Choice(**sent) for sent in hosts.gather_json(dataclasses.asdict(choice))]
         host = next((i for i, c in enumerate(choices) if c.implementation != kernels), 0)
@@ -60,12 +54,9 @@ def _with_implementation(task: Task[Any], name: str, devices: Devices) -> Task[A
 
 
 class _Trial:
-    def __init__(
-        self, task: Task[Any], kernels: str, devices: Devices, clock: Callable[[], float]
-    ) -> None:
-        self._task, self._kernels, self._clock = task, kernels, clock
-        self._devices = devices.local()
-        self._batch = devices.local_batch_size(task.config.batch_size)
+    def __init__(self, task: Task[Any], kernels: str) -> None:
+        self._task, self._kernels, self._devices = task, kernels, task.devices.local()
+        self._batch = task.devices.local_batch_size(task.config.batch_size)
         self._memory = Memory(task, kernels, self._batch)
 
     def choice(self) -> Choice:
@@ -95,7 +86,7 @@ class _Trial:
         params = jax.device_get(initial_state(self._task, self._task.config).params)
         with self._attempt(self._kernels):
             steps = self._steps(self._kernels, self._batch)
-            found, seconds = steps.outcome(params), steps.seconds_per_step(params, self._clock)
+            found, seconds = steps.outcome(params), steps.seconds_per_step(params)
 
         batch, reference = self._largest_that_fits(params)
         if batch < self._batch:
@@ -106,7 +97,7 @@ class _Trial:
         agree = f"the {self._kernels} kernels agree with xla"
         if batch < self._batch:
             return Choice(self._kernels, f"{agree} on a batch of {batch}, and xla fits no more")
-        rival = reference.seconds_per_step(params, self._clock)
+        rival = reference.seconds_per_step(params)
         return Choice(
             self._kernels if rival > seconds * _LEAST_GAIN else "xla",
             f"{agree}, and a step takes {seconds * 1e3:,.2f} ms against its {rival * 1e3:,.2f} ms",
@@ -125,7 +116,7 @@ class _Trial:
                 batch = max(1, batch // 4)
 
     def _steps(self, name: str, batch: int) -> Steps:
-        return Steps(_with_implementation(self._task, name, self._devices), self._devices, batch)
+        return Steps(_with_implementation(self._task, name, self._devices), batch)
 
     @contextlib.contextmanager
     def _attempt(self, name: str) -> Iterator[None]:

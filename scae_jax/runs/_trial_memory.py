@@ -17,7 +17,7 @@ import scae_jax
 from scae_jax._files.atomic import write_text
 from scae_jax.settings import flatten
 from scae_jax.tasks import Task
-from scae_jax.training._trainer import TrainingConfig
+from scae_jax.training._config import TrainingConfig
 
 _FORMAT_VERSION = 1
 _KERNELS = Path(scae_jax.__file__).parent / "kernels"

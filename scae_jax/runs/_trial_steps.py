@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from time import perf_counter
 from typing import Any
 
 import jax
@@ -11,9 +11,9 @@ import numpy as np
 import optax
 
 from scae_jax.tasks import Task
-from scae_jax.training import Devices
+from scae_jax.training._config import TrainingConfig
 from scae_jax.training._step import Params, TrainState
-from scae_jax.training._trainer import Trainer, TrainingConfig
+from scae_jax.training._trainer import Trainer
 
 _STEPS_PER_DISPATCH, _TIMED_DISPATCHES = 4, 3
 
@@ -40,16 +40,16 @@ class Outcome:
 class Steps:
     """The trainer's own program, with an optimizer that only adds up gradients."""
 
-    def __init__(self, task: Task[Any], devices: Devices, batch_per_device: int) -> None:
+    def __init__(self, task: Task[Any], batch_per_device: int) -> None:
         config = TrainingConfig(
             steps=_STEPS_PER_DISPATCH * (1 + _TIMED_DISPATCHES),
-            batch_size=batch_per_device * len(devices),
+            batch_size=batch_per_device * len(task.devices),
             log_every=_STEPS_PER_DISPATCH,
             steps_per_dispatch=_STEPS_PER_DISPATCH,
             resident_megabytes=task.config.resident_megabytes,
         )
         self._task_state = task.init_state()
-        self._trainer = Trainer(task, config, devices, _SUM_GRADIENTS)
+        self._trainer = Trainer(task, config, task.devices, _SUM_GRADIENTS)
 
     def outcome(self, params: Params) -> Outcome:
         reports = self._start(params)
@@ -61,8 +61,8 @@ class Steps:
             gradients[name], rest = np.split(rest, [leaf.size])
         return Outcome(terms, gradients)
 
-    def seconds_per_step(self, params: Params, clock: Callable[[], float]) -> float:
-        ends = [clock() for _ in self._start(params)]
+    def seconds_per_step(self, params: Params) -> float:
+        ends = [perf_counter() for _ in self._start(params)]
         return float(np.diff(ends).min()) / _STEPS_PER_DISPATCH
 
     def _start(self, params: Params) -> Any:

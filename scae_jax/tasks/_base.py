@@ -15,7 +15,7 @@ from jaxtyping import Array
 from scae_jax.data import Dataset, Source, Split
 from scae_jax.kernels.dispatch import Implementation, default_implementation
 from scae_jax.training import Batch, Devices, ExampleMap, Metrics, Params, Step
-from scae_jax.training._trainer import TrainingConfig
+from scae_jax.training._config import TrainingConfig
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -92,18 +92,6 @@ class Devices:
         options = compiler_options(self.platform)
         return jax.jit(functools.partial(function, **settings), compiler_options=options)
 
-    def compile(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Maps a step, which gives up its first argument, and compiles it for these."""
-        # A CPU's step is in our kernels, so XLA's hundreds of small loops need little polish.
-        step = self.map(function, donated=(0,), xla_backend_optimization_level=1)
-        return step.lower(*arguments).compile()
-
-    def trace(
-        self, function: Callable[..., Any], *shapes: Any, donated: tuple[int, ...] = ()
-    ) -> Any:
-        """What `map` would run on these per-device shapes, for devices that need not exist."""
-        return self.map(function, donated).trace(*self.abstract(shapes))
-
     def abstract(self, shapes: Any) -> Any:
         """Of mapped arrays whose slices have these shapes."""
 
@@ -128,11 +116,6 @@ class Devices:
     def own(self, tree: Any) -> Any:
         """A host copy of this host's slices."""
         return jax.tree.map(lambda x: np.concatenate([s.data for s in x.addressable_shards]), tree)
-
-    def gather(self, array: jax.Array) -> np.ndarray:
-        """A host copy of every host's slices."""
-        own = self.own(array)
-        return np.concatenate(_hosts.gather(own)) if self.hosts > 1 else own
 
     def agreed(self, tree: Any) -> Any:
         """One host's arrays on all of them, since hosts may round differently."""

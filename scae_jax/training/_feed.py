@@ -1,15 +1,14 @@
 """Chooses each step's examples and gets them to the devices ahead of time."""
 
 import collections
-import concurrent.futures
 import functools
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 
+from scae_jax.training._config import TrainingConfig
 from scae_jax.training._devices import Devices
 from scae_jax.training._step import Batch
 
@@ -40,16 +39,13 @@ class Feed:
         self,
         examples: Mapping[str, np.ndarray],
         devices: Devices,
-        *,
-        seed: int,
-        batch_size: int,
+        config: TrainingConfig,
         capacity: int,
-        resident_bytes: int,
     ) -> None:
         self._examples, self._devices = dict(examples), devices
-        self._seed, self._batch_size, self._capacity = seed, batch_size, capacity
+        self._seed, self._batch_size, self._capacity = config.seed, config.batch_size, capacity
         self._size = min((len(array) for array in examples.values()), default=1)
-        fits = sum(array.nbytes for array in examples.values()) <= resident_bytes
+        fits = sum(array.nbytes for array in examples.values()) <= config.resident_megabytes * 2**20
         # Several hosts always stream, so that each reads only its share.
         self.is_resident = not examples or (fits and devices.hosts == 1)
 
@@ -59,18 +55,6 @@ class Feed:
         kept = self._examples if self.is_resident else {}
         rows = {name: np.asarray(x).reshape(len(x), -1) for name, x in kept.items()}
         return self._devices.replicate(rows)
-
-    def shapes(self) -> tuple[Any, Any]:
-        """Of one device's slice of `resident` and of `inputs`."""
-        rows = self._capacity, self._batch_size // len(self._devices)
-        items = self._examples.items()
-        if self.is_resident:
-            flat = {
-                name: jax.ShapeDtypeStruct((len(x), math.prod(x.shape[1:])), x.dtype)
-                for name, x in items
-            }
-            return flat, jax.ShapeDtypeStruct(rows, np.int32)
-        return {}, {name: jax.ShapeDtypeStruct(rows + x.shape[1:], x.dtype) for name, x in items}
 
     def inputs(self, step: int) -> Any:
         """What the devices need for the `capacity` steps from `step` on."""
@@ -94,16 +78,12 @@ class Feed:
         }
 
 
-def prefetch(
-    function: Callable[[Item], Result], items: Iterable[Item]
-) -> Iterator[tuple[Item, Result]]:
-    """Yields each item with its result, which a thread computes a few items ahead."""
-    waiting: collections.deque[tuple[Item, concurrent.futures.Future[Result]]] = collections.deque()
-    with concurrent.futures.ThreadPoolExecutor(1, "prefetch") as thread:
+def prefetch(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """As `map`, but a thread computes the results a few items ahead."""
+    waiting = collections.deque[Future[Result]]()
+    with ThreadPoolExecutor(1, "prefetch") as thread:
         for item in items:
-            waiting.append((item, thread.submit(function, item)))
+            waiting.append(thread.submit(function, item))
             if len(waiting) > _PREFETCH_DEPTH:
-                oldest, future = waiting.popleft()
-                yield oldest, future.result()
-        for item, future in waiting:
-            yield item, future.result()
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)

@@ -40,8 +40,6 @@ def silence_all_but_lead() -> None:
 
 def gather(tree: Any) -> Any:
     """Every host's arrays, stacked along a new first axis."""
-    if jax.process_count() == 1:
-        return jax.tree.map(lambda x: np.asarray(x)[None], tree)
     return multihost_utils.process_allgather(tree)
 
 
@@ -55,8 +53,6 @@ def gather_json(value: Any) -> list[Any]:
 
 def from_lead(tree: Result) -> Result:
     """The lead's arrays. The others pass any of the same shapes."""
-    if jax.process_count() == 1:
-        return tree
     return jax.device_get(multihost_utils.broadcast_one_to_all(tree, is_lead()))
 
 

@@ -1,17 +1,20 @@
 """Optimizers and learning-rate schedules."""
 
+import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import jax
 import optax
 from jaxtyping import Array
 
+from scae_jax import InputError
 from scae_jax.settings import Count, CountOrZero, Fraction, Names, NonNegative, Positive, Settings
-from scae_jax.training._muon import muon
 
 Rates = Callable[[Any], Any]
+
+_MUON_RMS = 0.3  # Of an update, in units of the rate. It is about Adam's, so one rate suits both.
 
 
 class OptimizerConfig(Settings):
@@ -58,7 +61,12 @@ def make_optimizer(
     if config.name == "adam":
         core = optax.adam(schedule, eps=config.epsilon or 1e-8)
     elif config.name == "muon":
-        core = muon(schedule, config.epsilon or 1e-8, config.muon_stages)
+        core = optax.contrib.muon(
+            schedule,
+            eps=config.epsilon or 1e-8,
+            consistent_rms=_MUON_RMS,
+            muon_weight_dimension_numbers=functools.partial(_muon_axes, config.muon_stages),
+        )
     elif config.name == "tf_adam":
         # TensorFlow 1 adds epsilon before it corrects the bias, which slows tiny gradients.
         def epsilon(count: Array) -> Array:
@@ -92,6 +100,23 @@ def make_optimizer(
         shrink = optax.add_decayed_weights(lambda step: -decay * schedule(step), _matrices)
         update = optax.chain(update, shrink)
     return optax.chain(update, optax.stateless(scale))
+
+
+def _muon_axes(stages: Sequence[str], params: Any) -> Any:
+    """Muon (Jordan et al., 2024) takes the kernels of `stages`, or of all if none is named."""
+    if unknown := [stage for stage in stages if stage not in params]:
+        raise InputError(
+            f"optimizer.muon_stages names {unknown[0]!r}, and the stages are {', '.join(params)}."
+        )
+
+    def axes(path: tuple[Any, ...], array: Array) -> Any:
+        names = jax.tree_util.keystr(path, simple=True, separator="/").split("/")
+        if "kernel" not in names[-1] or array.ndim < 2 or (stages and names[0] not in stages):
+            return None
+        # A convolution reads its whole window. Other leading axes count capsules.
+        return optax.contrib.MuonDimensionNumbers((0, 1, 2) if array.ndim == 4 else -2, -1)
+
+    return jax.tree.map_with_path(axes, params)
 
 
 def _matrices(params: Any) -> Any:

@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 AXIS = "devices"
+_TINY = 3  # The entries of a colour.
 
 Params = Any
 Batch = Mapping[str, Array]
@@ -56,7 +58,7 @@ def example_keys(key: Array, indices: Array) -> Array:
     return jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
 
 
-def train_step(
+def _train_step(
     loss_of: Loss,
     optimizer: optax.GradientTransformation,
     local_batch_size: int,
@@ -77,31 +79,61 @@ def train_step(
     return state.replace(step=state.step + 1, params=params, optimizer=optimizer_state), metrics
 
 
-def repeat_step(
-    step: Callable[[TrainState, Any], tuple[TrainState, Metrics]],
+def train_steps(
+    loss: Loss,
+    optimizer: optax.GradientTransformation,
+    local_batch_size: int,
+    batch_of: Callable[[Any], Batch],
     state: TrainState,
     inputs: Any,
     count: Array,
-    capacity: int,
 ) -> tuple[TrainState, Metrics]:
-    """Takes `count` steps on inputs stacked `capacity` deep, and stacks their metrics likewise.
+    """Takes `count` steps on stacked inputs, and stacks their metrics likewise.
 
     One program serves every count, so results do not depend on where dispatches end. It always
-    loops `capacity` times, and drops what the steps past `count` change: a GPU's host would wait
+    loops over all inputs, and drops what the steps past `count` change: a GPU's host would wait
     at every step to read a traced count or a condition.
     """
-    if capacity == 1:
-        state, metrics = step(state, jax.tree.map(lambda x: x[0], inputs))
+    capacity = len(jax.tree.leaves(inputs)[0])
+    if capacity == 1:  # Joining the parameters would only add a copy.
+        batch = batch_of(jax.tree.map(lambda x: x[0], inputs))
+        state, metrics = _train_step(loss, optimizer, local_batch_size, state, batch)
         return state, {name: value[None] for name, value in metrics.items()}
 
+    vector, unravel = ravel_pytree(state.params)
+    loss, optimizer = _flattened(loss, optimizer, unravel)
     names: list[str] = []
 
     def advance(state: TrainState, turn: tuple[Array, Any]) -> tuple[TrainState, Array]:
         is_wanted, inputs = turn
-        after, metrics = step(state, inputs)
+        after, metrics = _train_step(loss, optimizer, local_batch_size, state, batch_of(inputs))
         names[:] = metrics
         kept = jax.tree.map(lambda new, old: jnp.where(is_wanted, new, old), after, state)
         return kept, jnp.stack(list(metrics.values()))  # One array is stored with one launch.
 
-    state, history = jax.lax.scan(advance, state, (jnp.arange(capacity) < count, inputs))
-    return state, dict(zip(names, history.T, strict=True))
+    turns = jnp.arange(capacity) < count, inputs
+    state, history = jax.lax.scan(advance, state.replace(params=vector), turns)
+    return state.replace(params=unravel(state.params)), dict(zip(names, history.T, strict=True))
+
+
+def _flattened(
+    loss: Loss, optimizer: optax.GradientTransformation, unravel: Callable[[Array], Params]
+) -> tuple[Loss, optax.GradientTransformation]:
+    """For parameters in one vector, since a GPU launches a kernel for each array that it updates.
+
+    The optimizer's state stays as it is. The compiler drops a split that is joined again.
+    """
+
+    def flat_loss(vector: Array, *arguments: Any) -> Any:
+        return loss(jax.tree.map(_set_apart, unravel(vector)), *arguments)
+
+    def update(gradients: Array, state: Any, vector: Array) -> tuple[Array, Any]:
+        updates, state = optimizer.update(unravel(gradients), state, unravel(vector))
+        return ravel_pytree(updates)[0], state
+
+    return flat_loss, optax.GradientTransformation(optimizer.init, update)
+
+
+def _set_apart(array: Array) -> Array:
+    """Else a tiny array's gradient reads the vector during the update, which then copies it all."""
+    return jax.lax.optimization_barrier(array) if array.size <= _TINY else array

@@ -4,47 +4,22 @@ import dataclasses
 import functools
 import time
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.flatten_util import ravel_pytree
 
 from scae_jax import InputError
-from scae_jax.settings import Between, Count, CountOrZero, Names, Settings
 from scae_jax.training import _hosts
+from scae_jax.training._config import TrainingConfig
 from scae_jax.training._devices import Devices, compiler_options
 from scae_jax.training._feed import Feed, prefetch
-from scae_jax.training._flat import flattened
-from scae_jax.training._optimizers import OptimizerConfig, make_optimizer
-from scae_jax.training._step import Loss, Objective, Params, TrainState, repeat_step, train_step
+from scae_jax.training._optimizers import make_optimizer
+from scae_jax.training._step import Objective, Params, TrainState, train_steps
 
 _ACCELERATOR_STEPS_PER_DISPATCH = 20
-
-
-class TrainingConfig(Settings):
-    steps: Count = 300_000  # How many batches to train on.
-    batch_size: Count = 128  # The examples in a step, on all devices together.
-    # Fixes the first parameters, the order of examples and all noise.
-    seed: Annotated[int, Between(0, 2**31 - 1)] = 0
-    log_every: Count = 100  # The steps between rows of the log.
-    # The steps between quick scores, or 0 for none. A run is always scored at its end.
-    eval_every: CountOrZero = 5000
-    # The steps between saves, or 0 for none. A run also saves when it ends or is interrupted.
-    checkpoint_every: CountOrZero = 1000
-    # The most steps that a device takes without the host. 0 is 1 on a CPU, and else 20.
-    steps_per_dispatch: CountOrZero = 0
-    # Training data up to this size stays on the devices, and larger data is streamed.
-    resident_megabytes: CountOrZero = 1024
-    freeze: Names = ()  # The stages that do not train, named by their keys in `params`.
-    optimizer: OptimizerConfig = OptimizerConfig()
-
-    @property
-    def revise_every(self) -> int:
-        """Steps between calls of the objective's `revise`; 0 for none."""
-        return 0
 
 
 class DivergedError(InputError):
@@ -120,41 +95,19 @@ class Trainer:
         local_batch_size = devices.local_batch_size(config.batch_size)
         optimizer = optimizer or _optimizer(objective, config)
         self._capacity = _capacity(config, devices.platform)
-        self._feed = Feed(
-            objective.examples,
-            devices,
-            seed=config.seed,
-            batch_size=config.batch_size,
-            capacity=self._capacity,
-            resident_bytes=config.resident_megabytes * 2**20,
-        )
+        self.feed = Feed(objective.examples, devices, config, self._capacity)
 
         def loss(params: Params, *arguments: Any) -> Any:
             return objective.loss(_where_frozen(config, jax.lax.stop_gradient, params), *arguments)
 
         def dispatch(state: TrainState, resident: Any, inputs: Any, count: jax.Array) -> Any:
-            def repeat(loss: Loss, optimizer: Any, state: TrainState) -> Any:
-                def step(state: TrainState, inputs: Any) -> Any:
-                    batch = self._feed.batch(resident, inputs)
-                    return train_step(loss, optimizer, local_batch_size, state, batch)
+            batch_of = functools.partial(self.feed.batch, resident)
+            return train_steps(loss, optimizer, local_batch_size, batch_of, state, inputs, count)
 
-                return repeat_step(step, state, inputs, count, self._capacity)
-
-            if self._capacity == 1:  # Joining the parameters would only add a copy.
-                return repeat(loss, optimizer, state)
-            vector, unravel = ravel_pytree(state.params)
-            flat = flattened(loss, optimizer, unravel)
-            state, metrics = repeat(*flat, state.replace(params=vector))
-            return state.replace(params=unravel(state.params)), metrics
-
-        self._dispatch = dispatch
+        # A CPU's step is in our kernels, so XLA's hundreds of small loops need little polish.
+        self.dispatch = devices.map(dispatch, donated=(0,), xla_backend_optimization_level=1)
         self._compiled: Any = None
         self._state: Any = None
-
-    def trace(self, like: TrainState) -> Any:
-        """The program that `run` dispatches, without placing anything on a device."""
-        count = jax.ShapeDtypeStruct((), np.int32)
-        return self._devices.trace(self._dispatch, like, *self._feed.shapes(), count, donated=(0,))
 
     @property
     def state(self) -> TrainState:
@@ -184,9 +137,9 @@ class Trainer:
         del state
         in_flight: list[tuple[range, Any]] = []
         clock = None
-        for steps, inputs in prefetch(self._inputs, plan):
+        for steps, *inputs in prefetch(self._inputs, plan):
             if self._compiled is None:
-                self._compiled = self._devices.compile(self._dispatch, self._state, *inputs)
+                self._compiled = self.dispatch.lower(self._state, *inputs).compile()
             clock = clock or time.perf_counter()
             self._revise_if_due(steps.start)
             self._state, metrics = self._compiled(self._state, *inputs)
@@ -222,8 +175,9 @@ class Trainer:
             step = stop
 
     def _inputs(self, steps: range) -> tuple[Any, ...]:
+        """These steps, and what their dispatch takes after the state."""
         count = self._devices.replicate(np.int32(len(steps)))
-        return self._feed.resident, self._feed.inputs(steps.start), count
+        return steps, self.feed.resident, self.feed.inputs(steps.start), count
 
     def _check(self, steps: range, metrics: Any) -> dict[str, float]:
         """Waits for a dispatch, and returns the metrics of its last step."""

@@ -9,10 +9,11 @@ from pathlib import Path
 import jax
 import pytest
 
+from benchmarks._tracing import trace_dispatch
 from experiments import train
 from scae_jax import InputError
 from scae_jax.training import Devices
-from scae_jax.training._trainer import Trainer, abstract_state, initial_state
+from scae_jax.training._trainer import Trainer, initial_state
 from tests.helpers import (
     ON_HARDWARE,
     TINY,
@@ -32,7 +33,7 @@ BLOCK = {"scae": "model.encoder.blocks=1"}
 def lowered(task, precision, platform, settings=""):
     config = tiny_config(task, f"precision={precision} {BLOCK.get(task, '')} {settings}")
     objective = task_of(config)
-    traced = Trainer(objective, config, Devices()).trace(abstract_state(objective, config))
+    traced = trace_dispatch(objective, config, Devices())
     return traced.lower(lowering_platforms=(platform,)).as_text(debug_info=True)
 
 

@@ -1,4 +1,3 @@
-import functools
 import json
 import logging
 import signal
@@ -10,7 +9,7 @@ import pytest
 
 from experiments import train
 from scae_jax import InputError
-from scae_jax.runs import Stopped, _tasks, _training, _trial, _trial_memory
+from scae_jax.runs import Stopped, _tasks, _trial, _trial_memory
 from scae_jax.training import Devices
 from tests.helpers import finish, start, tiny_arguments
 from tests.runs import trials
@@ -132,12 +131,9 @@ def test_hosts_that_would_disagree_choose_alike():
         *(pytest.param(x, marks=pytest.mark.exhaustive) for x in ("scae", "em_capsules")),
     ],
 )
-def test_a_run_on_real_kernels_records_the_choice_and_keeps_auto(monkeypatch, task):
-    choose = functools.partial(
-        _trial.choose_implementation, candidates={"cpu": "cpu"}, clock=trials.clock(1, 2)
-    )
-    monkeypatch.setattr(_training, "choose_implementation", choose)
-    assert train.main(tiny_arguments(task, "run")) == 0
+def test_a_run_on_real_kernels_records_the_choice_and_keeps_auto(task):
+    with trials.on_a_cpu("cpu", 1, 2):
+        assert train.main(tiny_arguments(task, "run")) == 0
     record = json.loads(Path("run/config.json").read_text())
     assert (record["config"]["implementation"], record["implementation"]) == ("auto", "cpu")
     assert "the cpu kernels agree with xla" in record["implementation_reason"]

@@ -1,18 +1,20 @@
 """A small task whose kernels misbehave on demand. As a program, it is one host of a trial."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import platformdirs
 
-from scae_jax.runs._trial import choose_implementation
+from scae_jax.runs import _trial, _trial_steps
 from scae_jax.tasks import RunConfig, Task
 from scae_jax.training import Devices
 
@@ -58,16 +60,21 @@ class Toy(Task):
         return loss, {"term": term}
 
 
-def clock(kernel_seconds, xla_seconds):
+@contextlib.contextmanager
+def on_a_cpu(kernels, kernel_seconds, xla_seconds):
     """The kernels are timed first, each side by the ends of four dispatches of four steps."""
     ticks = itertools.accumulate([4 * kernel_seconds] * 4 + [4 * xla_seconds] * 4)
-    return lambda: next(ticks)
+    with (
+        mock.patch.dict(_trial._KERNELS, cpu=kernels),
+        mock.patch.object(_trial_steps, "perf_counter", side_effect=ticks),
+    ):
+        yield
 
 
 def choose(devices, seconds=(0.001, 0.003), **fields):
     config = ToyConfig(**{"task": "toy", "batch_size": 8 * len(devices)} | fields)
-    task = Toy(config, None, devices)
-    chosen, reason = choose_implementation(task, devices, {"cpu": "gpu"}, clock(*seconds))
+    with on_a_cpu("gpu", *seconds):
+        chosen, reason = _trial.choose_implementation(Toy(config, None, devices))
     return chosen.config.implementation, reason
 
 

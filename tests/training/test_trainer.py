@@ -6,17 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from benchmarks._tracing import trace_dispatch
 from scae_jax import InputError, data
 from scae_jax.tasks import Task
 from scae_jax.training import Devices, ExampleMap, OptimizerConfig, Step
+from scae_jax.training._config import TrainingConfig
 from scae_jax.training._feed import example_indices
-from scae_jax.training._trainer import (
-    DivergedError,
-    Trainer,
-    TrainingConfig,
-    abstract_state,
-    initial_state,
-)
+from scae_jax.training._trainer import DivergedError, Trainer, initial_state
 from tests.helpers import assert_close, task_of, tiny_config
 
 BRIEF = TrainingConfig(steps=11, batch_size=8, log_every=5, eval_every=0, checkpoint_every=0)
@@ -83,7 +79,7 @@ def test_streaming_and_longer_dispatches_change_nothing(change):
 @pytest.mark.parametrize(("log_every", "trips"), [(100, 20), (50, 10), (23, 12), (7, 7)])
 def test_the_loop_has_a_known_trip_count_that_fits_the_pauses(log_every, trips):
     config = dataclasses.replace(BRIEF, steps=1000, log_every=log_every, steps_per_dispatch=20)
-    traced = Trainer(NoisyMean(), config, Devices()).trace(abstract_state(NoisyMean(), config))
+    traced = trace_dispatch(NoisyMean(), config, Devices())
     program = traced.lower().compile().as_text()
     counts = re.findall(r'"known_trip_count":\{"n":"(\d+)"', program)
     assert str(trips) in counts
