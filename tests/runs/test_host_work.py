@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import scae_jax
-from scae_jax.evaluation import _cluster_baselines
 from scae_jax.extensions import WholeScaeTask
 from scae_jax.runs import _loop
+from scae_jax.tasks import _clustering
 from scae_jax.training import Devices, ExampleMap, _progress
 from scae_jax.training._trainer import initial_state
 from tests.helpers import assert_close, task_of, tiny_config
@@ -19,10 +19,10 @@ from tests.helpers import assert_close, task_of, tiny_config
 @pytest.fixture
 def fits(monkeypatch, tmp_path):
     """The thread of each fit of the clusters' baselines, from an empty cache."""
-    threads, fit = [], _cluster_baselines.baseline_clusters
+    threads, fit = [], _clustering.baseline_clusters
     monkeypatch.setenv("SCAE_BASELINE_CACHE_DIR", str(tmp_path / "baselines"))
     monkeypatch.setattr(
-        _cluster_baselines,
+        _clustering,
         "baseline_clusters",
         lambda *x: threads.append(threading.current_thread()) or fit(*x),
     )
