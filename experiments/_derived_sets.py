@@ -3,10 +3,12 @@
 import dataclasses
 import io
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from experiments._scene_sets import scene_sets
 from scae_jax import data
 from scae_jax.cli import output_file
 
@@ -27,14 +29,14 @@ def write_sets(folder: Path, data_dir: str | None) -> None:
         "smallnorb_2000": [_left(toys.train.at_most(2000)), _left(toys.test.at_most(2000))],
         "discs": [discs(1000, 0), discs(500, 1)],
     }
-    for name, (train, test) in sets.items():
-        np.savez_compressed(
-            arrays := io.BytesIO(),
-            x_train=train.images,
-            y_train=np.asarray(train.labels),
-            x_test=test.images,
-            y_test=np.asarray(test.labels),
-        )
+    named = {
+        name: [{"x": x.images, "y": np.asarray(x.labels)} for x in splits]
+        for name, splits in sets.items()
+    }
+    for name, (train, test) in (named | scene_sets(mnist)).items():
+        both: dict[str, Any] = {f"{key}_train": x for key, x in train.items()}
+        both |= {f"{key}_test": x for key, x in test.items()}
+        np.savez_compressed(arrays := io.BytesIO(), **both)
         path = output_file(folder / f"{name}.npz", replaces=arrays.getvalue())
         path.write_bytes(arrays.getvalue())
         print(f"Wrote {path}.")

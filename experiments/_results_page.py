@@ -29,6 +29,10 @@ _DATA = {
     "turned_mnist": "MNIST at any angle",
     "long_tail": "MNIST with a long tail",
     "eth80": "ETH-80",
+    "scattered_digits": "Scattered digits",
+    "tetrominoes": "A stand-in for Tetrominoes",
+    "sprites": "A stand-in for Multi-dSprites",
+    "dice_scenes": "Scenes of dice",
     "tinted_mnist": "MNIST on tinted paper",
     "two_digits": "Two digits",
     "ecg5000": "ECG5000",
@@ -46,6 +50,10 @@ _OTHER_SCORES = {
     "balanced_accuracy": "Balanced accuracy",
     "f1": "F1",
     "pixel_variance_explained": "Pixel variance explained",
+    "scenes.ours.f1": "F1 of finding",
+    "scenes.ours.f1_with_class": "F1 with class",
+    "scenes.ours.counts": "Counts right",
+    "scenes.ours.foreground_ari": "Foreground ARI",
 }
 _BASELINES = {
     "pixels.lin_match": "k-means on pixels",
@@ -62,6 +70,10 @@ _BASELINES = {
     "samples.accuracy": "an SVM on the samples",
     "samples.balanced_accuracy": "balanced accuracy of that SVM",
     "one_object.segmentation_error": "one object for all points",
+} | {
+    f"scenes.{method}.{name}": f"{_OTHER_SCORES[f'scenes.ours.{name}']} by {words}"
+    for method, words in (("blobs", "a threshold"), ("watershed", "a watershed"))
+    for name in ("f1", "f1_with_class", "counts", "foreground_ari")
 }
 _SAMPLES = ("templates",)
 _COLUMNS = 3
@@ -181,7 +193,7 @@ def _baselines(runs: Recipe) -> str:
     return "; ".join(
         f"{words} {_percent(1 - mean if name.endswith('.accuracy') else mean)}"
         for name, words in _BASELINES.items()
-        if (mean := _mean(runs, f"baselines.{name}")) is not None
+        if (mean := _mean(runs, name if "scenes." in name else f"baselines.{name}")) is not None
     )
 
 

@@ -1,4 +1,4 @@
-"""Writes the sets that docs/results.md derives from MNIST and smallNORB, as .npz files."""
+"""Writes the sets of docs/results.md that are drawn or derived from others, as .npz files."""
 
 from pathlib import Path
 

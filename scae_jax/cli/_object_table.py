@@ -12,7 +12,7 @@ from scae_jax._files.outputs import as_png
 from scae_jax.cli._command import output_file
 from scae_jax.data._own.manifest import as_csv
 from scae_jax.data._resizing import Size
-from scae_jax.runs._object_model import Detections
+from scae_jax.runs._detections import Detections
 
 _HEADINGS = ["file", "cluster", "score", "angle", "mirrored", "xmin", "ymin", "xmax", "ymax"]
 _HEADINGS += [*(f"pose_{n}" for n in ("xx", "xy", "x", "yx", "yy", "y")), "height", "width", "mask"]
@@ -65,7 +65,7 @@ def write_pictures(
     print(f"Wrote {len(paths):,} pictures to {folder}.")
 
 
-def counts_by_image(found: Detections, images: int, names: list[Any]) -> dict[str, list[Any]]:
+def counts_by_image(found: Detections, images: int, names: list[Any]) -> dict[str, Any]:
     """The columns for scenes: the clusters from the left, their least score, and counts."""
     ends = np.searchsorted(found.image, np.arange(1, images))
     clusters, scores = np.split(found.cluster, ends), np.split(found.score, ends)

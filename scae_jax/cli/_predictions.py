@@ -65,21 +65,21 @@ def write_predictions(
         sizes = sizes_of(listing, files, reading)
 
         def at_full_size(own: ObjectModel) -> list[np.ndarray]:
-            shape = *np.max(sizes, axis=0).tolist(), own.image_shape[2]
+            shape = max(x[0] for x in sizes), max(x[1] for x in sizes), own.image_shape[2]
             whole = dataclasses.replace(own._preparation, image_shape=shape, pads=True)
             padded = _read(listing, dataclasses.replace(reading, model=whole, notes=[]), "")[1]
             return [x[:height, :width] for x, (height, width) in zip(padded, sizes, strict=True)]
 
         if objects or pictures or model._takes_scenes:
             found = model._detected(levels, sizes, functools.partial(at_full_size, model))
-            names = list(dict.fromkeys(model._names.tolist()))
+            kinds = list(dict.fromkeys(model._names.tolist()))
         if objects:
-            write_objects(objects, found, files, sizes, names)
+            write_objects(objects, found, files, sizes, kinds)
         if pictures:
             given = at_full_size(model._preparing(polarity="kept"))
             write_pictures(pictures, found, files, (x / 255 for x in given))
         if model._takes_scenes:
-            write_text(output, as_csv({"file": files} | counts_by_image(found, len(files), names)))
+            write_text(output, as_csv({"file": files} | counts_by_image(found, len(files), kinds)))
             print(
                 f"Wrote the counts of {len(found):,} objects in {len(files):,} images to {output}."
             )

@@ -11,7 +11,7 @@ from scae_jax.data._ranges import parse_range
 from scae_jax.settings import Between, Count, CountOrZero, Settings
 
 NONE = "none"  # In a field that names a column: there is no such column, whatever it looks like.
-PATH_FIELDS = "path", "labels", "manifest"
+PATH_FIELDS = "path", "labels", "manifest", "annotations"
 _FOR_IMAGES = "image_size", "full_size", "stream", "channels", "invert", "value_range"
 _MOST_NAMED = 5
 
@@ -24,6 +24,8 @@ class CustomDataConfig(Settings):
     labels: str = ""
     # A manifest, as inspect writes it. It alone then says which images are read, and as what.
     manifest: str = ""
+    # Boxes or masks that score multi_object.py: arrays, COCO or YOLO. Empty looks at `path`.
+    annotations: str = ""
     # Images are scaled to a square of this side. 0 follows the data.
     image_size: Annotated[int, Between(0, 8000)] = 0
     longest_side: Count = 64  # Without `image_size`, larger images are scaled down to this.

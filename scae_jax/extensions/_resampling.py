@@ -6,7 +6,6 @@ import numpy as np
 from jaxtyping import Array, Float
 from PIL import Image
 
-from scae_jax.models.layers import gaussian as gaussian
 from scae_jax.models.layers import resampled
 
 Images = Float[Array, "B H W C"]
@@ -27,11 +26,13 @@ def shrink(images: Images, side: int) -> Images:
 
 
 def averaged(images: Images, height: int, width: int) -> Images:
-    def shares(new: int, old: int) -> np.ndarray:
-        edges = np.linspace(0, old, new + 1)[:, None]
-        return np.diff(np.clip(edges - np.arange(old), 0, 1), axis=0) * new / old
-
     return resampled(images, shares(height, images.shape[1]), shares(width, images.shape[2]))
+
+
+def shares(new: int, old: int) -> np.ndarray:
+    """The matrix that averages so many pixels down to fewer."""
+    edges = np.linspace(0, old, new + 1)[:, None]
+    return np.diff(np.clip(edges - np.arange(old), 0, 1), axis=0) * new / old
 
 
 def scaling(new: int, old: int, resample: int | None) -> np.ndarray:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,46 +18,12 @@ from scae_jax.data._levels import stored_values
 from scae_jax.data._resizing import Size, resized
 from scae_jax.extensions import Cutout, Separator, Wholes
 from scae_jax.models import Parts
+from scae_jax.runs._detections import Detections, Found
 from scae_jax.runs._scae_model import ScaeModel, Segmentation
 from scae_jax.training._step import Params
 
-_LARGER = 1.5  # An image whose side is so many times that of training may be a scene.
-_SCENES_AT_ONCE = 256
-
-
-@dataclasses.dataclass(frozen=True)
-class Detections:
-    """A row for each object. Places are (x, y) in the input's pixels, from its top left corner."""
-
-    image: np.ndarray  # [R]: the index of its image.
-    cluster: np.ndarray  # [R]: its number, or its name if clusters are named.
-    score: np.ndarray  # [R]: its presence.
-    pose: np.ndarray  # [R, 2, 3]: from the object's own canvas, which spans -1..1, to pixels.
-    angle: np.ndarray  # [R]: degrees anticlockwise from its upright form, in -180..180.
-    mirrored: np.ndarray  # [R]: whether that form is mirrored, left to right, before it is turned.
-    box: np.ndarray  # [R, 4]: xmin, ymin, xmax, ymax. The last two lie just beyond the mask.
-    parts: np.ndarray  # [R, M, 2, 3]: from each part's template, which spans -1..1, to pixels.
-    inside: tuple[np.ndarray, ...]  # Each one's mask within its box.
-    size: Size  # The height and width of the largest input.
-
-    def __len__(self) -> int:
-        return len(self.image)
-
-    @functools.cached_property
-    def mask(self) -> np.ndarray:
-        """[R, H, W]. For many objects in large images, `inside` takes far less memory."""
-        masks = np.zeros((len(self), *self.size), bool)
-        for mask, (left, top, right, bottom), own in zip(masks, self.box, self.inside, strict=True):
-            mask[top:bottom, left:right] = own
-        return masks
-
-
-class _Found(NamedTuple):
-    image: int
-    presences: np.ndarray
-    log_prob: float
-    poses: np.ndarray  # Its own and then its parts', to the input's pixels.
-    cutout: Cutout
+_LARGER = 1.5, 8  # An image whose side is so many times that of training may be a scene.
+_OBJECTS_AT_ONCE = 1024
 
 
 class ObjectModel(ScaeModel):
@@ -78,9 +44,8 @@ class ObjectModel(ScaeModel):
 
     def cut_out(self, images: ArrayLike) -> np.ndarray:
         """[R, h, h, C]: each object of these scenes alone, in the order of `detect`."""
-        pictures = [255 * x.cutout.picture for x in self._in_scenes(self._scenes(images))]
-        shape = -1, self._separator.side, self._separator.side, self.image_shape[2]
-        return self._preparation.undone(np.reshape(pictures, shape).round()).astype(np.float32)
+        cutouts = itertools.chain(*self._separator(x / 255 for x in self._scenes(images)))
+        return self._preparation.undone(self._separator.pictures(cutouts, self.image_shape[2]))
 
     def segment(self, images: ArrayLike) -> Segmentation:
         """In scenes, it has the inputs' pixels, and numbers each one's objects as `detect` does."""
@@ -186,7 +151,9 @@ class ObjectModel(ScaeModel):
     def _at_size(self, images: np.ndarray, size: Any) -> np.ndarray:
         if not np.isfinite(images).all():
             raise InputError("images must be numbers without NaN or infinity.")
-        own = dataclasses.replace(self._preparation, image_shape=(*size, self.image_shape[2]))
+        own = dataclasses.replace(
+            self._preparation, image_shape=(size[0], size[1], self.image_shape[2])
+        )
         return own.levels_of(own.batches(images), len(images))
 
     def _scenes(self, images: ArrayLike) -> list[np.ndarray]:
@@ -203,7 +170,7 @@ class ObjectModel(ScaeModel):
 
     def _may_be_scene(self, size: Size) -> bool:
         side = max(*self.image_shape[:2], self._stored.config.data.canvas)
-        return "scenery" in self._stored.params and max(size) >= _LARGER * side
+        return "scenery" in self._stored.params and _LARGER[0] <= max(size) / side <= _LARGER[1]
 
     def _detected(
         self,
@@ -214,45 +181,22 @@ class ObjectModel(ScaeModel):
     ) -> Detections:
         """For inputs that had these sizes. `scenes` gives their levels at those."""
         several = True if self._takes_scenes and several is None else several
-        found = [] if several else list(self._alone(levels, sizes))
-        tried = [n for n, x in enumerate(sizes) if several is None and self._may_be_scene(x)]
-        if several or tried:
-            rows, every = tried or range(len(sizes)), scenes()
-            apart = [
-                x._replace(image=rows[x.image]) for x in self._in_scenes([every[n] for n in rows])
-            ]
-            whole = {x.image: x for x in found}
-            for image, group in itertools.groupby(apart, lambda x: x.image):
-                own, one = list(group), whole.get(image)
-                if several or np.median([x.log_prob for x in own]) > (
-                    one.log_prob if one else self._stored.params["objects"]["log_nothing"]
-                ):
-                    whole.pop(image, None)
-                    found += own
-            found = sorted(
-                (x for x in found if x.cutout.picture.size or x.image in whole),
-                key=lambda x: x.image,
-            )
-        presences = np.reshape([x.presences for x in found], (-1, self._objects))
+        by_image = {} if several else {x.image: [x] for x in self._alone(levels, sizes)}
+        rows = [
+            n for n, x in enumerate(sizes) if several or (several is None and self._may_be_scene(x))
+        ]
+        apart = self._in_scenes(scenes(), rows) if rows else ()
+        for image, group in itertools.groupby(apart, lambda x: x.image):
+            own, nothing = list(group), self._stored.params["objects"]["log_nothing"]
+            as_one = by_image[image][0].log_prob if image in by_image else nothing
+            if several or np.median([x.log_prob for x in own]) > as_one:
+                by_image[image] = own
+        found = [x for image in sorted(by_image) for x in by_image[image]]
+        height, width = map(max, zip((1, 1), *sizes, strict=True))
         parts = self._stored.config.model.parts.count
-        poses = np.reshape([x.poses for x in found], (-1, 1 + parts, 2, 3))
-        mirrored = np.linalg.det(poses[:, 0, :, :2]) < 0
-        (a, b), (c, d) = poses[:, 0, :, :2].transpose(1, 2, 0)
-        sign = np.where(mirrored, -1, 1)
-        return Detections(
-            image=np.array([x.image for x in found], int),
-            cluster=self._names[presences.argmax(axis=1)],
-            score=presences.max(axis=1),
-            pose=poses[:, 0],
-            angle=np.degrees(np.arctan2(b - sign * c, sign * a + d)),
-            mirrored=mirrored,
-            box=np.array([x.cutout.box for x in found], int).reshape(-1, 4),
-            parts=poses[:, 1:],
-            inside=tuple(x.cutout.inside for x in found),
-            size=tuple(np.max([(1, 1), *sizes], axis=0).tolist()),
-        )
+        return Detections.of(found, self._names, parts, (height, width))
 
-    def _alone(self, levels: np.ndarray, sizes: Sequence[Size]) -> Iterator[_Found]:
+    def _alone(self, levels: np.ndarray, sizes: Sequence[Size]) -> Iterator[Found]:
         presences, log_probs, poses, masks = self._run(self._located, levels)
         least, level = self._stored.config.model.measures.found
         for row in np.flatnonzero(presences.sum(axis=1) > least).tolist():
@@ -266,21 +210,20 @@ class ObjectModel(ScaeModel):
                     _composed(to_pixels, poses[row]),
                     Cutout(np.zeros(2, int), mask, np.empty(0)),
                 )
-                yield _Found(row, presences[row], log_probs[row], placed, cutout)
+                yield Found(row, presences[row], log_probs[row], placed, cutout)
 
-    def _in_scenes(self, scenes: list[np.ndarray]) -> Iterator[_Found]:
-        side = self._separator.side
-        for first in range(0, len(scenes), _SCENES_AT_ONCE):
-            apart = self._separator(x / 255 for x in scenes[first : first + _SCENES_AT_ONCE])
-            cutouts = [(n, x) for n, own in enumerate(apart, first) for x in own]
-            pictures = np.array([np.rint(255 * x.picture) for _, x in cutouts], np.float32)
-            if cutouts:
-                levels = resized(pictures, self.image_shape[:2], self._preparation.crops)
-                seen = self._run(self._located, levels)[:3]
-                for (image, cutout), *scores, poses in zip(cutouts, *seen, strict=True):
-                    to_pixels = self._to_pixels((side, side))
-                    to_pixels[:, 2] += cutout.corner[::-1]
-                    yield _Found(image, scores[0], scores[1], _composed(to_pixels, poses), cutout)
+    def _in_scenes(self, scenes: list[np.ndarray], rows: Sequence[int]) -> Iterator[Found]:
+        height, width, channels = self.image_shape
+        apart = zip(rows, self._separator(scenes[n] / 255 for n in rows), strict=True)
+        every = ((image, x) for image, own in apart for x in own)
+        while some := list(itertools.islice(every, _OBJECTS_AT_ONCE)):
+            pictures = self._separator.pictures((x for _, x in some), channels)
+            levels = resized(pictures, (height, width), self._preparation.crops).astype(np.float32)
+            seen = zip(some, *self._run(self._located, levels)[:3], strict=True)
+            for (image, cutout), presences, log_prob, poses in seen:
+                to_pixels = self._to_pixels(cutout.mask.shape)
+                to_pixels[:, 2] += cutout.corner[::-1]
+                yield Found(image, presences, log_prob, _composed(to_pixels, poses), cutout)
 
     def _to_pixels(self, size: Size) -> np.ndarray:
         """[2, 3]: from the model's canvas, in -1..1, to the pixels of an input of this size."""

@@ -30,7 +30,7 @@ class SceneModel(ObjectModel):
         """[N, K]: how many objects of each cluster each scene holds."""
         scenes = self._scenes(images)
         counts = np.zeros((len(scenes), self._objects), int)
-        for found in self._in_scenes(scenes):
+        for found in self._in_scenes(scenes, range(len(scenes))):
             counts[found.image, found.presences.argmax()] += 1
         return counts
 

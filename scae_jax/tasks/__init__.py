@@ -6,7 +6,6 @@ from scae_jax.tasks._authors_capsules import AuthorsCapsulesTask, AuthorsRunConf
 from scae_jax.tasks._base import Report, RunConfig, ScoringTime, Task
 from scae_jax.tasks._classifier import ClassifierRunConfig, ClassifierTask
 from scae_jax.tasks._clustering import (
-    ClusteringEvaluationConfig,
     ClusteringRunConfig,
     ClusteringTask,
 )
@@ -21,7 +20,6 @@ __all__ = [
     "AuthorsRunConfig",
     "ClassifierRunConfig",
     "ClassifierTask",
-    "ClusteringEvaluationConfig",
     "ClusteringRunConfig",
     "ClusteringTask",
     "CnnRunConfig",

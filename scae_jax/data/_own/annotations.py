@@ -39,7 +39,7 @@ def read_annotations(path: str, sizes: dict[str, np.ndarray]) -> dict[str, Annot
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             raise InputError(
                 f"Cannot read the boxes or masks of {file} ({type(error).__name__}: {error}). Mend "
-                "them, or set evaluation.truth=none."
+                "them, or move them away."
             ) from None
     return found
 
@@ -70,7 +70,7 @@ def _boxes_of(owners: Any) -> np.ndarray:
 
 
 def _coco(file: Path, sizes: dict[str, np.ndarray]) -> dict[str, Annotation]:
-    stored, found = json.loads(file.read_bytes()), {}
+    stored, found = json.loads(x) if b'"annotations"' in (x := file.read_bytes()) else None, {}
     if not isinstance(stored, dict) or "images" not in stored or "annotations" not in stored:
         return {}
     names = {x["id"]: x["name"] for x in stored.get("categories", ())}

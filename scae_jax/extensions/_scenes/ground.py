@@ -1,5 +1,6 @@
 """Separates a scene from its background, into pieces that each hold one object or a few."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,11 +10,22 @@ from scipy import ndimage
 from scae_jax.extensions._wholes.measures import SceneMeasures
 
 _TOUCHING = np.ones((3, 3))
+_MOST_SCENES, _MOST_VALUES = 60, 2**22
 
 
 class Piece(NamedTuple):
     corner: np.ndarray  # (y, x) of its box in the scene.
     ink: np.ndarray  # [h, w] in 0..1.
+
+
+def next_few(scenes: Iterator[np.ndarray]) -> list[np.ndarray]:
+    """As many as are worked on at once."""
+    some = []
+    for scene in itertools.islice(scenes, _MOST_SCENES):
+        some.append(scene)
+        if sum(x.size for x in some) > _MOST_VALUES:
+            break
+    return some
 
 
 def background(scene: np.ndarray, size: float, measures: SceneMeasures) -> np.ndarray:
@@ -59,7 +71,7 @@ def pieces(strength: np.ndarray, layers: np.ndarray, gap: int, is_solid: bool) -
         for blob, inner in enumerate(ndimage.find_objects(blobs), 1):
             ink = strength[box][inner] * (blobs[inner] == blob)
             ink = filled(ink) if is_solid else ink * np.square(ink).sum() / (ink**3).sum()
-            corner = np.add(*([side.start for side in x] for x in (box, inner)))
+            corner = np.add([x.start for x in box], [x.start for x in inner])
             yield Piece(corner, ink.clip(0, 1).astype(np.float32))
 
 

@@ -12,7 +12,7 @@ from scae_jax.data import Split
 from scae_jax.extensions._scenes import ground
 from scae_jax.extensions._wholes.measures import SceneMeasures
 
-_FIRST_SCENES, _FIRST_PIXELS, _COMPARED, _THUMBNAIL, _SMALLEST = 60, 2**21, 2000, 20, 4
+_MOST_INK, _COMPARED, _THUMBNAIL, _SMALLEST = 2**27, 2000, 20, 4
 _OTSU, _NOISE = 0.3, 4.0  # The level, by Otsu's threshold, and by the background's usual contrast.
 _SPECK = 0.08  # Of a usual piece's area.
 _LAYERED = 0.95  # The share of the foreground that parting it by colour must leave in large pieces.
@@ -55,12 +55,8 @@ def fit_scenery(scenes: Iterable[np.ndarray], measures: SceneMeasures, most: int
     """From about `most` pieces of scenes in 0..1. None, if no objects stand out in them."""
     from sklearn.cluster import KMeans
 
-    first, rest = list[np.ndarray](), iter(scenes)
-    for scene in itertools.islice(rest, _FIRST_SCENES):
-        first.append(scene)
-        if sum(x[..., 0].size for x in first) > _FIRST_PIXELS:
-            break
-    scenery, speck = _standing_out(first, measures)
+    rest = iter(scenes)
+    scenery, speck = _standing_out(first := ground.next_few(rest), measures)
     inks, counts = list[np.ndarray](), []
     for scene in itertools.islice(itertools.chain(first, rest), most * (scenery.size >= _SMALLEST)):
         contrast = scene - ground.background(scene, scenery.size, measures)
@@ -68,7 +64,7 @@ def fit_scenery(scenes: Iterable[np.ndarray], measures: SceneMeasures, most: int
         counts.append(sum(2 * max(x.ink.shape) >= scenery.size for x in pieces))
         large = (x for x in pieces if np.count_nonzero(x.ink) > speck)
         inks += [x.ink for x in large if not (scenery.layered and _is_touched(x, layers))]
-        if len(inks) >= most:
+        if len(inks) >= min(most, _MOST_INK / scenery.size**2):
             break
     if len(inks) < _SMALLEST:
         return None

@@ -14,7 +14,7 @@ from scae_jax.extensions._scenes.scenery import fit_scenery, scenes_of
 from scae_jax.extensions._scenes.scores import matches, scene_scores
 from scae_jax.extensions._scenes.separation import Cutout, Separator
 from scae_jax.extensions._wholes.task import WholeScaeRunConfig, WholeScaeTask
-from scae_jax.tasks import ClusteringEvaluationConfig, Report
+from scae_jax.tasks import Report
 from scae_jax.training import Devices, Params
 
 _MOST_PIECES, _MOST_VIEWS, _ENOUGH_LONE, _SHOWN = 10_000, 100_000, 2000, 6
@@ -28,38 +28,27 @@ _SCORES = {
 }
 
 
-class SceneEvaluationConfig(ClusteringEvaluationConfig):
-    # Boxes or masks that score the run: a .npz, COCO JSON, or a folder with those or with YOLO's
-    # files. Empty looks at data.path, and "none" reads none.
-    truth: str = ""
-
-
-class MultiObjectRunConfig(WholeScaeRunConfig):
-    evaluation: SceneEvaluationConfig = SceneEvaluationConfig()
-
-
 class MultiObjectTask(WholeScaeTask):
-    config_class, model_class, unit = MultiObjectRunConfig, "scae_jax:SceneModel", "objects"
+    model_class, unit = "scae_jax:SceneModel", "objects"
     cure_for_chance = "See in the report whether the scenes are taken apart rightly."
 
-    def __init__(self, config: MultiObjectRunConfig, source: Any, devices: Devices) -> None:
+    def __init__(self, config: WholeScaeRunConfig, source: Any, devices: Devices) -> None:
         super().__init__(config, source, devices)
         self.splits.train = self.splits.train.at_most(_MOST_VIEWS // len(self._views))
 
     def prepare_splits(self) -> None:
         """From here on, the splits hold objects. Only held-out ones have labels."""
-        config: Any = self.config
-        if not config.data.full_size:
+        if not self.config.data.full_size:
             raise InputError("Scenes are read with data.full_size. Leave it true.")
-        self._scenes, measures = copy.copy(self.splits), config.model.scenes
+        self._scenes, measures = copy.copy(self.splits), self.config.model.scenes
         scenery = fit_scenery(scenes_of(self._shuffled), measures, _MOST_PIECES)
         if scenery is None:
             raise InputError(
                 "Too few separate objects stand out from the background of these images. Add "
                 "images, or give the objects' length in pixels with model.scenes.size."
             )
-        self.scenery = self.devices.agreed(scenery)
-        self._separator = Separator(self.scenery._asdict(), measures)
+        self.scenery = scenery = self.devices.agreed(scenery)
+        self._separator, self._size = Separator(scenery._asdict(), measures), float(scenery.size)
         self._found: dict[int, tuple[Split, list[list[Cutout]]]] = {}
         classes = {x for truth in self._truths.values() for x in truth.classes}
         self.splits.class_names = sorted(classes, key=lambda x: (isinstance(x, str), x))
@@ -72,14 +61,12 @@ class MultiObjectTask(WholeScaeTask):
 
     @functools.cached_property
     def _truths(self) -> dict[str, Annotation]:
-        config: Any = self.config
-        dataset, path = self._scenes.dataset, config.evaluation.truth or config.data.path
+        dataset, config = self._scenes.dataset, self.config.data
         splits = (x.attributes for x in (dataset.train, dataset.validation, dataset.test) if x)
         rows = (zip(x["file"], x["size"], strict=True) for x in splits if "size" in x)
-        truths = (
-            read_annotations(path, dict(itertools.chain(*rows))) if path not in ("", "none") else {}
-        )
-        if config.evaluation.truth not in ("", "none") and not truths:
+        path = config.annotations or config.path
+        truths = read_annotations(path, dict(itertools.chain(*rows))) if path else {}
+        if config.annotations and not truths:
             raise InputError(f"{path} has no boxes or masks for these images, or does not exist.")
         return truths
 
@@ -127,10 +114,7 @@ class MultiObjectTask(WholeScaeTask):
         return [self._truths[x] for x in self._names(scenes) if x in self._truths]
 
     def _pictures(self, found: list[list[Cutout]]) -> np.ndarray:
-        shape = -1, self._separator.side, self._separator.side, self._scenes.train.images.shape[3]
-        return np.reshape(
-            [np.rint(255 * x.picture).astype("u1") for own in found for x in own], shape
-        )
+        return self._separator.pictures(itertools.chain(*found), self._scenes.train.images.shape[3])
 
     def report(self, params: Params, split: str | None = None) -> Report:
         from scae_jax import plots
@@ -142,7 +126,7 @@ class MultiObjectTask(WholeScaeTask):
             objects = Split(self._pictures(found))
             return self.encode(solved, objects)["posterior"].argmax(1) if objects else np.empty(0)
 
-        clusters, size = clusters_of(found), float(self.scenery.size)
+        clusters, size = clusters_of(found), self._size
         summary = [
             f"{len(scenes):,} {split} scenes hold {len(clusters):,} objects, of up to about "
             f"{size:.0f} pixels."

@@ -5,15 +5,19 @@ direction in colour space, to one side: the ink. `fit_habits` learns from the da
 which side that usually is. Everything else is solved for each image.
 """
 
+import functools
+
 import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from scae_jax.extensions._resampling import Images, averaged, gaussian, shrink
+from scae_jax import geometry
+from scae_jax.extensions._resampling import Images, averaged, shrink
 from scae_jax.extensions._wholes.algebra import dot, main_axis, solve, square_root
 from scae_jax.extensions._wholes.measures import Measures
+from scae_jax.models.layers import gaussian
 
 Plane = Float[Array, "B H W"]
 Planes = Float[Array, "B D H W"]
@@ -146,13 +150,11 @@ def _standard(x: Plane, weights: Plane) -> Plane:
 
 def _off_plane(colours: Planes, weights: Plane, measures: Measures) -> Planes:
     """What is left of the colours after the plane that fits them best."""
-    y, x = np.meshgrid(*map(centres, colours.shape[2:]), indexing="ij")
-    basis = np.stack([np.ones_like(x), y, x])
-    weights = weights / weights.mean((1, 2), keepdims=True)
-    gram = dot("byx,ijyx->bij", weights, basis[:, None] * basis[None])
-    gram += np.diag([0, 1, 1]).astype(np.float32)[None] * measures.flatness * x.size
-    planes = solve(gram, dot("bdyx,iyx->bid", colours * weights[:, None], basis))
-    return colours - dot("bid,iyx->bdyx", planes, basis)
+    y, x = jnp.ix_(*(jnp.asarray(centres(n)) for n in colours.shape[2:]))
+    mean = functools.partial(_mean, weights=weights[:, None])
+    return colours - geometry.fit_plane(
+        colours, y[None, None], x[None, None], mean, measures.flatness
+    )
 
 
 def _covariance(residue: Planes, weights: Plane) -> Float[Array, "B D D"]:

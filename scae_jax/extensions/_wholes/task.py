@@ -134,7 +134,7 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
                 f"These images seem to hold SEVERAL things, about {found.crowd:.0f} each, and this "
                 "config finds one. configs/multi_object.py finds them all."
             )
-        is_asked = not self.splits.class_names
+        is_asked = not self.splits.class_names and len(train) > 2
         return self._with_proposal(report, last) if is_asked and last else report
 
     def _with_proposal(self, report: Report, solution: Solution) -> Report:
