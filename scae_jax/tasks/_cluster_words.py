@@ -34,7 +34,7 @@ _TERMS = {
 _HOG = "Histograms of oriented gradients: a classic description of an image's edges."
 
 
-def summary(results: Mapping[str, Any], clusters: int) -> list[str]:
+def summary(results: Mapping[str, Any], clusters: int, unit: str) -> list[str]:
     explained = results["pixel_variance_explained"]
     share = f"{explained:.1%}" if explained > 0 else "none"
     objects = (
@@ -48,8 +48,8 @@ def summary(results: Mapping[str, Any], clusters: int) -> list[str]:
     rows = rows if len(rows) > 1 else {"objects": results}
     rows |= {"affNIST stand-in": results["affine"]} if "affine" in results else {}
     rows |= {names[name]: scores for name, scores in results["baselines"].items()}
-    columns, split = [name for name in _SCORES if name in results], results["split"]
-    lines = [f"{results['examples'][split]:,} {split} images".ljust(32)]
+    columns, split = [name for name in _SCORES if results.get(name) is not None], results["split"]
+    lines = [f"{results['examples'][split]:,} {split} {unit}".ljust(32)]
     lines[0] += "".join(_SCORES[name][0].rjust(10) for name in columns)
     for name, scores in rows.items():
         lines.append(f"{name:32}" + "".join(f"{scores[x]:10.1%}" for x in columns if x in scores))

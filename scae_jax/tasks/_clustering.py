@@ -29,6 +29,7 @@ from scae_jax.training import Devices, ExampleMap
 from scae_jax.training._step import Batch, Metrics, Params, Step, example_keys
 
 USUAL_CLUSTERS = 10
+_MONITORED = "lin_match", "lin_pred"
 _RENDERED, _OBJECT_EXAMPLES, _BASELINE_EXAMPLES, _STABILITY_EXAMPLES = 48, 2000, 10_000, 1000
 _FITTING_SECONDS, _DRAWING_SECONDS = 0.5, 5  # Of k-means with a linear probe, and of the figures.
 
@@ -173,7 +174,7 @@ class ClusteringTask(Task[Config]):
             features = [self.encode(params, split) for split in (fitted, scored)]
             for kind in self.presence_kinds:
                 scores = self._score(fitted, features[0][kind], scored, features[1][kind])
-                results |= {f"{name}_{kind}": scores[name] for name in ("lin_match", "lin_pred")}
+                results |= {f"{name}_{kind}": scores[name] for name in _MONITORED if name in scores}
         return results
 
     def diagnose(self, row: Mapping[str, float]) -> dict[str, str]:
@@ -228,7 +229,7 @@ class ClusteringTask(Task[Config]):
         titles = [f"Cluster {number}" for number in range(len(centres))]
         return Report(
             results,
-            _cluster_words.summary(results, len(centres)),
+            _cluster_words.summary(results, len(centres), self.unit),
             self._figures(look, scored, features, seen, centres),
             groups_of(train, titles, *nearest_centre(train_features[headline], centres)),
             centres,
@@ -261,12 +262,11 @@ class ClusteringTask(Task[Config]):
     ) -> dict[str, float]:
         known, labels = train.is_labelled, np.asarray(scored.labels)
         clusters = nearest_centre(features, self.centres_of(train_features))[0]
-        probed = 0.0
+        scores = cluster_scores(clusters, labels, self.clusters)
         if known.any():
-            probed = lin_pred(
-                train_features[known], np.asarray(train.labels)[known], features, labels
-            )
-        return cluster_scores(clusters, labels, self.clusters) | {"lin_pred": probed}
+            taught = train_features[known], np.asarray(train.labels)[known]
+            scores["lin_pred"] = lin_pred(*taught, features, labels)
+        return scores
 
     def _all_scores(
         self, train: Split, train_features: Features, scored: Split, features: Features

@@ -52,7 +52,7 @@ def list_arrays(arrays: Mapping[str, np.ndarray], name: str, reading: Reading) -
                 heading = reading.config.label_column if is_given else heading
                 cells[heading][end - count : end] = texts
             else:
-                reading.say(f"In {name}, {key!r} is not used.")
+                reading.say(f"In {name}, {key!r} is not used in training.")
     columns = [Column(key, n + 1, texts) for n, (key, texts) in enumerate(cells.items())]
     entries = read_columns(list(map(str, range(sum(counts)))), columns, reading, name)
     given = np.repeat(order, counts).astype(object)

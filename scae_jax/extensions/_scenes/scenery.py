@@ -13,12 +13,14 @@ from scae_jax.extensions._scenes import ground
 from scae_jax.extensions._wholes.measures import SceneMeasures
 
 _MOST_INK, _COMPARED, _THUMBNAIL, _SMALLEST = 2**27, 2000, 20, 4
-_OTSU, _NOISE = 0.3, 4.0  # The level, by Otsu's threshold, and by the background's usual contrast.
+# The level, by Otsu's threshold: on a plain background, and on an uneven one, which has shadows.
+_OTSU = 0.3, 0.42
+_NOISE = 4.0  # The least level, by the background's usual contrast.
 _SPECK = 0.08  # Of a usual piece's area.
 _LAYERED = 0.95  # The share of the foreground that parting it by colour must leave in large pieces.
 _SOLID = 0.6  # A body's thickness, by its length.
 _TOUCHED = 0.05  # The share of its rim at which other colours may touch a lone object.
-_ODDEST = 3.0  # A lone object's distance from others like it, by the usual one.
+_ODDEST = 1.7  # A lone object's distance from others like it, by the usual one.
 _FEW = 40  # So many objects are all kept as sprites.
 LARGEST = 1.1  # A lone object's length, by the size.
 
@@ -101,9 +103,11 @@ def _standing_out(scenes: list[np.ndarray], measures: SceneMeasures) -> tuple[Sc
 
     size = measures.size
     for _ in range(2):  # The background needs the objects' size, and that needs the background.
-        contrasts = [x - ground.background(x, size, measures) for x in scenes]
+        grounds = [ground.background(x, size, measures) for x in scenes]
+        contrasts = [x - own for x, own in zip(scenes, grounds, strict=True)]
         strengths = np.concatenate([ground.lengths(x).ravel() for x in contrasts])
-        level = max(_OTSU * threshold_otsu(strengths), _NOISE * np.quantile(strengths, 0.4))
+        share = _OTSU[any(np.ptp(x, axis=(0, 1)).any() for x in grounds)]
+        level = max(share * threshold_otsu(strengths), _NOISE * np.quantile(strengths, 0.4))
         inks, areas = inks_by(Scenery(level, size))
         if not inks:
             return Scenery(level, 0), 0
