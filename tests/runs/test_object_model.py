@@ -144,3 +144,5 @@ def test_turned_digits_are_clustered_without_being_told_and_a_number_is_proposed
     results = runs.results(Path("run"))
     assert (results["views"]["turns"], results["proposed_clusters"]) == (True, 3)
     assert "How many clusters?" in Path("run/report.html").read_text(encoding="utf-8")
+    spare = scae_jax.runs.evaluate("run", clusters=8, data=digits.images)
+    assert spare["views"]["turns"]  # Though sorting each digit by its angle would fill them.

@@ -1,6 +1,7 @@
 """The true objects of scenes, from arrays, COCO or YOLO. They only score a run."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from scipy import ndimage
 from scae_jax import InputError
 from scae_jax.data._own.array_files import ARRAYS, open_arrays
 from scae_jax.data._own.names import SPLITS, TRAIN, splits_of, take_split
+
+_COCO = b"\0*".join(bytes([x]) for x in b'"annotations"')  # In any encoding of JSON.
 
 
 class Annotation(NamedTuple):
@@ -70,7 +73,7 @@ def _boxes_of(owners: Any) -> np.ndarray:
 
 
 def _coco(file: Path, sizes: dict[str, np.ndarray]) -> dict[str, Annotation]:
-    stored, found = json.loads(x) if b'"annotations"' in (x := file.read_bytes()) else None, {}
+    stored, found = json.loads(x) if re.search(_COCO, x := file.read_bytes()) else None, {}
     if not isinstance(stored, dict) or "images" not in stored or "annotations" not in stored:
         return {}
     names = {x["id"]: x["name"] for x in stored.get("categories", ())}

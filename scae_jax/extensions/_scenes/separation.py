@@ -128,7 +128,8 @@ class Separator:
         claims = [ndimage.gaussian_filter(x, blur * zoom, mode="constant") for _, x in placed]
         most = np.zeros(np.add(piece.ink.shape, 2 * margin + zoom), np.float32)
         for ((y, x), _), claim in zip(placed, claims, strict=True):
-            np.maximum(most[y : y + side, x : x + side], claim, most[y : y + side, x : x + side])
+            under = most[y : y + side, x : x + side]
+            np.maximum(under, claim, out=under)
         for (place, own), claim in zip(placed, claims, strict=True):
             seen, corner = window(piece.ink, place - margin, side), piece.corner + place - margin
             seen *= ndimage.gaussian_filter(own, limit * self._size, mode="constant") > level

@@ -97,7 +97,11 @@ class Solver:
         wholes = self._devices.first(self._fit(*shared, self._devices.replicate(views)))
         joint = self._explain(wholes, described)
         worst, usual = np.quantile(joint.max(axis=(1, 2)), [_STRAYS, 0.5])
-        wholes = wholes.replace(log_nothing=np.float32(usual - _BEYOND * (usual - worst)))
+        # New images score lower, by about the fitted numbers for each image (Akaike, 1974).
+        optimism = (wholes.axes.size + describer.mixed.matrix.size) / len(member)
+        wholes = wholes.replace(
+            log_nothing=np.float32(usual - _BEYOND * (usual - worst) - optimism)
+        )
         return Solution(describer, wholes, np.asarray(self._presences(wholes, joint)), links)
 
     def cuts(self, links: Links) -> np.ndarray:
