@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 import scae_jax
@@ -60,29 +61,38 @@ def character_error(read: Sequence[str], texts: Sequence[str]) -> float:
 
 def main(arguments: list[str]) -> None:
     parser = make_parser("experiments.read_lines", __doc__)
-    parser.add_argument("--workdir", required=True, help="a finished run on that file")
-    parser.add_argument("--data", required=True, help="the .npz")
+    parser.add_argument("--models", nargs="+", required=True, help="runs that differ in their seed")
+    parser.add_argument("--data", required=True, help="the .npz that they were trained on")
     flags = parser.parse_args(arguments)
-    arrays, run = np.load(flags.data), scae_jax.runs.open_run(flags.workdir)
-    task: Any = run.task
-    params = scae_jax.load(flags.workdir).params
-    separator = scae_jax.extensions.Separator(params["scenery"], task.config.model.scenes)
-    scenes = [x / np.float32(255) for x in (*task.dataset.train.images, *task.dataset.test.images)]
-    train, test = (
-        [x.replace(" ", "") for x in arrays[f"text_{split}"]] for split in ("train", "test")
-    )
+    arrays, models = np.load(flags.data), [scae_jax.load(x) for x in flags.models]
+    measures = scae_jax.extensions.WholeScaeConfig.from_dict(
+        models[0].config.model.to_dict()
+    ).scenes
+    separator = scae_jax.extensions.Separator(jax.device_get(models[0].params["scenery"]), measures)
+    pages = scae_jax.data.load(flags.data, full_size=True, label_column="none", invert="auto")
+    scenes = [x / np.float32(255) for x in (*pages.train.images, *pages.test.images)]
+    train, test = ([x.replace(" ", "") for x in arrays[f"text_{n}"]] for n in ("train", "test"))
     for method, found in {
         "This model": list(separator(scenes)),
         "A threshold": [separator.baseline(x, False) for x in scenes],
         "A watershed": [separator.baseline(x, True) for x in scenes],
     }.items():
         cutouts = itertools.chain(*(sorted(x, key=lambda own: own.corner[1]) for x in found))
-        objects = scae_jax.data.Split(separator.pictures(cutouts, scenes[0].shape[2]))
-        clusters = task.encode(params, objects)["posterior"].argmax(axis=1)
-        lines = np.split(clusters, np.cumsum([len(x) for x in found])[:-1])
-        names = names_of(lines[: len(train)], train, task.clusters)
-        read = ["".join(names[x] for x in line) for line in lines[len(train) :]]
-        print(f"{method}: {character_error(read, test):.1%} of the test characters are wrong.")
+        pictures = separator.pictures(cutouts, scenes[0].shape[2]) / np.float32(255)
+        for name, model in zip(flags.models, models, strict=True):
+            clusters = _clusters(model, pictures)
+            lines = np.split(clusters, np.cumsum([len(x) for x in found])[:-1])
+            names = names_of(lines[: len(train)], train, len(model.centres))
+            read = ["".join(names[x] for x in line) for line in lines[len(train) :]]
+            print(f"{method}, {name}: {character_error(read, test):.1%} of test characters wrong.")
+
+
+def _clusters(model: Any, pictures: np.ndarray) -> np.ndarray:
+    def run(params: Any, batch: Any) -> Any:
+        return model.module.apply({"params": params}, batch).posterior_presence.argmax(axis=1)
+
+    mapped = scae_jax.training.ExampleMap(run, scae_jax.training.Devices(), 64)
+    return np.asarray(mapped(model.params, pictures))
 
 
 if __name__ == "__main__":

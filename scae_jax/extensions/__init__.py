@@ -10,6 +10,7 @@ from scae_jax.extensions._scae import (
     ExtendedScaeRunConfig,
     ExtendedScaeTask,
 )
+from scae_jax.extensions._scenes.scores import scene_scores
 from scae_jax.extensions._scenes.separation import Cutout, Separator
 from scae_jax.extensions._scenes.task import MultiObjectTask
 from scae_jax.extensions._search_task import ConstellationSearchRunConfig, ConstellationSearchTask
@@ -39,4 +40,5 @@ __all__ = [
     "WholeScaeRunConfig",
     "WholeScaeTask",
     "Wholes",
+    "scene_scores",
 ]

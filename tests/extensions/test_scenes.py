@@ -5,9 +5,8 @@ import pytest
 
 from experiments import _scene_sets as sets
 from scae_jax import data
-from scae_jax.extensions import Cutout, Separator, WholeScaeConfig
+from scae_jax.extensions import Cutout, Separator, WholeScaeConfig, scene_scores
 from scae_jax.extensions._scenes.scenery import fit_scenery
-from scae_jax.extensions._scenes.scores import scene_scores
 
 MEASURES = WholeScaeConfig().scenes
 

@@ -11,6 +11,7 @@ from pycocotools.coco import COCO
 
 import scae_jax
 from scae_jax import InputError, cli
+from tests.helpers import task_of
 
 pytestmark = pytest.mark.slow
 
@@ -120,3 +121,12 @@ def test_blank_scenes_are_refused():
         scae_jax.train(
             scae_jax.configs.get("multi_object"), "run", data=np.zeros((20, 40, 40), "u1")
         )
+
+
+def test_the_fragments_of_a_cluttered_image_are_no_objects():
+    clutter = np.random.default_rng(0).integers(0, 256, (40, 8, 8), "u1").repeat(4, 1).repeat(4, 2)
+    found = task_of(
+        cli.load_config("configs/custom.py", []),
+        scae_jax.data.Dataset(*[scae_jax.data.Split(clutter[..., None])] * 2, 0, ()),
+    ).scenery
+    assert found is None or found.size > 20

@@ -36,6 +36,11 @@ class Scenery(NamedTuple):
     def zoom(self, measures: SceneMeasures) -> int:
         return math.ceil(self.size / measures.widest)
 
+    def calm(self, scenes: Iterable[np.ndarray]) -> float:
+        """The share of their pixels that have about their scene's usual colour."""
+        gaps = (ground.lengths(x - np.median(x, axis=(0, 1))) for x in scenes)
+        return float(np.mean([np.mean(x < self.level) for x in gaps]))
+
     def parted(
         self, contrast: np.ndarray, measures: SceneMeasures, gap: int = 0
     ) -> tuple[np.ndarray, list[ground.Piece]]:

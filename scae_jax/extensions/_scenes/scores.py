@@ -26,7 +26,11 @@ def matches(found: Sequence[Cutout], truth: Annotation) -> list[tuple[int, int]]
 def scene_scores(
     found: Sequence[Sequence[Cutout]], clusters: np.ndarray, truths: Sequence[Annotation]
 ) -> dict[str, float]:
-    """`clusters` are those of all the found objects in turn. They match classes one to one."""
+    """`clusters` are those of all the found objects in turn. They match classes one to one.
+
+    >>> scene_scores([[]], np.empty(0), [Annotation(np.array([[0, 0, 4, 4]]), [])])
+    {'f1': 0.0, 'counts': 0.0}
+    """
     from sklearn.metrics import adjusted_rand_score
 
     first, hits, pairs, agreements = 0, 0, [], []

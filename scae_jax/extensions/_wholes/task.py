@@ -29,6 +29,7 @@ from scae_jax.training import Batch, Devices, ExampleMap, Metrics, Params, Step
 
 _HABIT_EXAMPLES, _SCENERY_EXAMPLES, _AT_ONCE = 2000, 1000, 64
 _CROWDED, _SMALL = 1.5, 0.6  # Scenes have so many large pieces, of at most this share of a side.
+_CALM, _CROPPED = 0.6, 0.8  # The background's least share of a scene; an object's of a crop's side.
 _MOST_VIEWS = 500_000  # Of all the images that objects are fitted to.
 _SOLVING_SECONDS, _SOLVER_COMPILING_SECONDS = 5e-4, 5  # The former for each image.
 
@@ -187,8 +188,14 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
     @functools.cached_property
     def scenery(self) -> Scenery | None:
         """With it, a model that learned from single objects finds them in scenes too."""
-        scenes = scenes_of(self.splits.train.at_most(_SCENERY_EXAMPLES))
-        return fit_scenery(scenes, self.config.model.scenes, _SCENERY_EXAMPLES)
+        scenes = list(scenes_of(self.splits.train.at_most(_SCENERY_EXAMPLES)))
+        measures = self.config.model.scenes
+        found = fit_scenery(scenes, measures, len(scenes))
+        if found and (found.crowd <= _CROWDED or found.calm(scenes) > _CALM):
+            return found
+        # Among clutter the pieces are fragments, and the object is what the image was cropped to.
+        size = measures.size or _CROPPED * max(scenes[0].shape[:2])
+        return fit_scenery(scenes, measures.with_fields({"size": size}), len(scenes))
 
     @functools.cached_property
     def _small_images(self) -> np.ndarray:
