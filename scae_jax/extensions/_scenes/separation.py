@@ -136,10 +136,12 @@ class Separator:
             mask = (seen > 0) & (claim >= window(most, place, side))
             behind = own * self._hidden(piece, corner, side)
             if mask.any() and not (lone and behind.sum() > level * own.sum()):
-                plain, shown = (window(x, corner, side) for x in (piece.ground, scene))
-                colour = seen[mask] @ (shown - plain)[mask] / np.square(seen[mask]).sum()
+                top, left = corner.clip(0)
+                plain = np.median(piece.ground[top : top + side, left : left + side], axis=(0, 1))
+                contrast = window(scene, corner, side) - plain
+                colour = seen[mask] @ contrast[mask] / np.square(seen[mask]).sum()
                 share = np.where(mask, 1, own * (seen > 0))[..., None]
-                picture = plain[mask].mean(0) + share * (shown - plain) + behind[..., None] * colour
+                picture = plain + share * contrast + behind[..., None] * colour
                 yield Cutout(corner, mask, self._shrunk(picture))
 
     def _shrunk(self, picture: np.ndarray) -> np.ndarray:
