@@ -16,6 +16,7 @@ _MOST_INK, _COMPARED, _THUMBNAIL, _SMALLEST = 2**27, 2000, 20, 4
 # The level, by Otsu's threshold: on a plain background, and on an uneven one, which has shadows.
 _OTSU = 0.3, 0.42
 _NOISE = 4.0  # The least level, by the background's usual contrast.
+_TIGHT = 1.15  # The factor by which Otsu's own threshold must give more large pieces.
 _SPECK = 0.08  # Of a usual piece's area.
 _LAYERED = 0.95  # The share of the foreground that parting it by colour must leave in large pieces.
 _SOLID = 0.6  # A body's thickness, by its length.
@@ -30,6 +31,7 @@ class Scenery(NamedTuple):
     size: Any  # The longer side of a large object, in pixels.
     layered: Any = 0  # 1 if each object is of one colour.
     solid: Any = 0  # 1 if objects are bodies, whose holes are marks.
+    tight: Any = 0  # 1 if objects all but touch, as letters do.
     crowd: Any = 0  # The mean number of large pieces in a scene.
     sprites: Any = None  # [S, h, h]: the ink of typical objects, in the poses that they have.
 
@@ -111,19 +113,25 @@ def _standing_out(scenes: list[np.ndarray], measures: SceneMeasures) -> tuple[Sc
         grounds = [ground.background(x, size, measures) for x in scenes]
         contrasts = [x - own for x, own in zip(scenes, grounds, strict=True)]
         strengths = np.concatenate([ground.lengths(x).ravel() for x in contrasts])
-        share = _OTSU[any(np.ptp(x, axis=(0, 1)).any() for x in grounds)]
-        level = max(share * threshold_otsu(strengths), _NOISE * np.quantile(strengths, 0.4))
+        is_uneven = any(np.ptp(x, axis=(0, 1)).any() for x in grounds)
+        level = max(
+            _OTSU[is_uneven] * (otsu := threshold_otsu(strengths)),
+            _NOISE * np.quantile(strengths, 0.4),
+        )
         inks, areas = inks_by(Scenery(level, size))
         if not inks:
             return Scenery(level, 0), 0
         speck = _SPECK * np.quantile(areas, 0.5, weights=np.sqrt(areas), method="inverted_cdf")
         inks = list(itertools.compress(inks, areas > speck))
         size = measures.size or float(np.median([max(x.shape) for x in inks]))
+    higher = inks_by(Scenery(otsu, size))[1]
+    is_tight = not is_uneven and np.sum(higher > 2 * speck) > _TIGHT * np.sum(areas > 2 * speck)
     parted = inks_by(Scenery(level, size, layered=1))[1]
     is_layered = parted[parted > speck].sum() > _LAYERED * areas[areas > speck].sum()
     depths = (ndimage.distance_transform_edt(np.pad(ground.filled(x), 1)).max() for x in inks)
     is_thick = np.median([2 * d / max(x.shape) for d, x in zip(depths, inks, strict=True)]) > _SOLID
-    return Scenery(level, size, is_layered, is_thick and not is_layered), speck
+    level = otsu if is_tight else level
+    return Scenery(level, size, is_layered, is_thick and not is_layered, is_tight), speck
 
 
 def _is_touched(piece: ground.Piece, layers: np.ndarray) -> bool:

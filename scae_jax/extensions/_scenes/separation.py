@@ -100,7 +100,7 @@ class Separator:
 
     def _pieces(self, number: int, scene: np.ndarray, lone: bool) -> Iterator[_Piece]:
         ground = background(scene, self._size, self._measures)
-        gap = 0 if lone else round(self._measures.gap * self._size)
+        gap = 0 if lone or self._scenery.tight else round(self._measures.gap * self._size)
         layers, pieces = self._scenery.parted(scene - ground, self._measures, gap)
         for corner, ink in pieces:
             is_faint = np.square(ink).sum() <= self._pursuit.price * self._zoom**2
