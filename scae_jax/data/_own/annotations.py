@@ -30,7 +30,7 @@ def read_annotations(path: str, sizes: dict[str, np.ndarray]) -> dict[str, Annot
     [7]
     """
     source, found = Path(path).expanduser(), dict[str, Annotation]()
-    files = sorted(x for x in source.rglob("[!.]*.json") if x.is_file())
+    files = sorted(x for x in source.rglob("[!.]*.[jJ][sS][oO][nN]") if x.is_file())
     for file in [source, *files]:
         try:
             if file.is_dir():
@@ -76,7 +76,7 @@ def _coco(file: Path, sizes: dict[str, np.ndarray]) -> dict[str, Annotation]:
     stored, found = json.loads(x) if re.search(_COCO, x := file.read_bytes()) else None, {}
     if not isinstance(stored, dict) or "images" not in stored or "annotations" not in stored:
         return {}
-    names = {x["id"]: x["name"] for x in stored.get("categories", ())}
+    names = {x["id"]: str(x["name"]).strip() for x in stored.get("categories", ())}
     objects: dict[Any, list[Any]] = {x["id"]: [] for x in stored["images"]}
     for own in stored["annotations"]:
         objects[own["image_id"]] += [own] * (not own.get("iscrowd"))

@@ -35,7 +35,7 @@ def test_yolo_boxes_and_outlines_are_in_pixels(text):
 @pytest.mark.parametrize(
     ("file", "name"),
     [
-        ("set/all.json", "images\\val\\a.png"),
+        ("set/ALL.JSON", "images\\val\\a.png"),
         ("set/images/val/_annotations.coco.json", "a.png"),
         ("set/annotations/instances_val2017.json", "a.png"),
     ],
