@@ -76,6 +76,19 @@ def test_shading_and_rims_are_background_and_the_size_is_learned(zoom):
     assert separator.side < 70  # Large objects are pictured in fewer pixels.
 
 
+@pytest.mark.parametrize(("spacing", "size"), [(2, (12, 8)), (7, (14, 10))])
+def test_objects_that_a_faint_halo_joins_are_parted_and_others_keep_theirs(spacing, size):
+    random, scenes = np.random.default_rng(0), np.zeros((30, 24, 140, 1), np.float32)
+    for scene in scenes:
+        for left in 4 + 16 * np.arange(8) - (8 - spacing) * (np.arange(8) % 2):
+            top = random.integers(4, 8)
+            scene[top - 1 : top + 13, left - 1 : left + 9] = random.uniform(0.25, 0.4)
+            scene[top : top + 12, left : left + 8] = 1
+            scene[top + 3 : top + 12, left + 3 : left + 5] = 0
+    (found,) = separator_of(list(scenes))(scenes[:1])
+    assert [x.inside.shape for x in found] == [size] * 8
+
+
 def test_a_hidden_object_is_pictured_whole():
     drawn = sets.drawn(sets.sprites, 250, 0)
     scene = np.full((64, 64, 3), 0.5, np.float32)

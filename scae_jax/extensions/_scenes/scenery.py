@@ -16,7 +16,7 @@ _MOST_INK, _COMPARED, _THUMBNAIL, _SMALLEST = 2**27, 2000, 20, 4
 # The level, by Otsu's threshold: on a plain background, and on an uneven one, which has shadows.
 _OTSU = 0.3, 0.42
 _NOISE = 4.0  # The least level, by the background's usual contrast.
-_TIGHT = 1.15  # The factor by which Otsu's own threshold must give more large pieces.
+_TIGHT = 2.0  # Otsu's own threshold must give more large pieces, by so many deviations of a count.
 _SPECK = 0.08  # Of a usual piece's area.
 _LAYERED = 0.95  # The share of the foreground that parting it by colour must leave in large pieces.
 _SOLID = 0.6  # A body's thickness, by its length.
@@ -124,8 +124,8 @@ def _standing_out(scenes: list[np.ndarray], measures: SceneMeasures) -> tuple[Sc
         speck = _SPECK * np.quantile(areas, 0.5, weights=np.sqrt(areas), method="inverted_cdf")
         inks = list(itertools.compress(inks, areas > speck))
         size = measures.size or float(np.median([max(x.shape) for x in inks]))
-    higher = inks_by(Scenery(otsu, size))[1]
-    is_tight = not is_uneven and np.sum(higher > 2 * speck) > _TIGHT * np.sum(areas > 2 * speck)
+    usual, higher = (np.sum(x > 2 * speck) for x in (areas, inks_by(Scenery(otsu, size))[1]))
+    is_tight = not is_uneven and higher > usual + _TIGHT * np.sqrt(usual)
     parted = inks_by(Scenery(level, size, layered=1))[1]
     is_layered = parted[parted > speck].sum() > _LAYERED * areas[areas > speck].sum()
     depths = (ndimage.distance_transform_edt(np.pad(ground.filled(x), 1)).max() for x in inks)
