@@ -103,7 +103,7 @@ def _label_tables(
     unread = beside or list(filter(_ANNOTATIONS.fullmatch, files))
     if unread and not found:
         raise reading.ambiguous(
-            f"{some(unread)} may hold labels, as YOLO, VOC or COCO store them, which only multi_object.py reads.",
+            f"{some(unread)} may hold YOLO, VOC or COCO labels, which only multi_object.py reads.",
             [("labels", "labels.csv", "for a table of file,label that you write"), no_labels],
         )
     return dict.fromkeys(found, "")

@@ -292,7 +292,7 @@ def test_labels_in_a_form_that_is_not_read_are_asked_about(name):
     Path("set/labels").mkdir()
     for n in range(4):
         Path("set", name.format(n)).write_text("0 0.5 0.5 0.4 0.4\n")
-    with pytest.raises(InputError, match="may hold labels") as error:
+    with pytest.raises(InputError, match="may hold YOLO") as error:
         load()
     assert sizes(load(**advice(error)[-1])) == (4,)
 
