@@ -19,6 +19,7 @@ _COMMANDS = {
     "export": ("scae_jax.cli._export", "write a model as one file, or as ONNX"),
     "sweep": ("scae_jax.cli._sweep", "train over seeds and grids of settings"),
     "fields": ("scae_jax.cli._fields", "list every config field, with its default and meaning"),
+    "tables": ("experiments.tables", "train the runs of a table of one of the papers"),
     "viewpoints": ("experiments.viewpoints", "compare capsules and a CNN on novel viewpoints"),
     "robustness": ("experiments.robustness", "attack trained classifiers"),
     "results": ("experiments.results", "keep records of runs, and make the results table"),

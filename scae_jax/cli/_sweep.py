@@ -20,6 +20,14 @@ def main(arguments: list[str]) -> int:
         help="as in --grid optimizer.learning_rate 1e-3 3e-3; may be repeated",
     )
     parser.add_argument(
+        "--row",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("NAME", "FIELD=VALUE"),
+        help="one more row, as in --row quiet model.parts.noise=0 model.objects.noise=0",
+    )
+    parser.add_argument(
         "--controls", nargs="+", default=[], metavar="VARIANT", help="more rows, such as pooled"
     )
     parser.add_argument("--workdir", default="runs/sweep", help="holds the runs and the tables")
@@ -29,6 +37,8 @@ def main(arguments: list[str]) -> int:
     grid = {field.removeprefix("config."): values for field, *values in flags.grid}
     if not all(grid.values()) or len(grid) < len(flags.grid) or "seed" in grid:
         parser.error("each --grid takes another field, then its values; seeds go in --seeds")
+    if len({name for name, *_ in flags.row if name and "=" not in name}) < len(flags.row):
+        parser.error("each --row takes another name, then its fields")
     join_cluster(flags)
 
     from scae_jax.cli._sweep_runs import run_sweep  # Late, so that --help answers at once.

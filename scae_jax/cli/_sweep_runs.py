@@ -27,18 +27,16 @@ def run_sweep(
     flags: argparse.Namespace, overrides: Sequence[str], grid: Mapping[str, Sequence[str]]
 ) -> int:
     reference, folder = flags.config, locate(flags.workdir)
-    rows = [
-        (reference, [f"{x}={y}" for x, y in zip(grid, values, strict=True)])
-        for values in itertools.product(*grid.values())
-    ]
+    cells = (list(map("{}={}".format, grid, x)) for x in itertools.product(*grid.values()))
     joint = "_" if split_reference(reference)[1] else ":"
-    rows += [(f"{reference}{joint}{control}", []) for control in flags.controls]
+    rows = [(settings, reference, settings) for settings in cells]  # Each begins with its label.
+    rows += [([name], reference, settings) for name, *settings in flags.row]
+    rows += [([name], f"{reference}{joint}{name}", []) for name in flags.controls]
     trials = {}  # All are read first, so that a mistake costs no training.
-    for (own, settings), seed in itertools.product(rows, flags.seeds):
+    for (words, own, settings), seed in itertools.product(rows, flags.seeds):
         given = [*overrides, *(f"--config.{setting}" for setting in (*settings, f"seed={seed}"))]
-        settings = settings if own == reference else [own.removeprefix(reference)[1:]]
-        name = urllib.parse.quote(",".join([*settings, f"seed={seed}"]), safe="=,")
-        trials[name] = " ".join(settings), read_config(own, given), command_of(own, given)
+        name = urllib.parse.quote(",".join([*words, f"seed={seed}"]), safe="=,")
+        trials[name] = " ".join(words), read_config(own, given), command_of(own, given)
 
     hosts.on_lead(lambda: check_outputs(folder))
     # Runs that have begun come first, so that other data is refused before any of it is trained on.
@@ -62,6 +60,7 @@ def run_sweep(
 
 def _scores_and_costs(run: RunFolder) -> dict[str, Any]:
     found = run.read_results() | Record.read(run.path).contents.get("costs", {})
+    found["affine_lin_match"] = found.get("affine", {}).get("lin_match")
     rows = read_rows(run.path / "metrics.jsonl")
     if times := [row["seconds_per_step"] for row in rows if "seconds_per_step" in row]:
         found["seconds_per_step"] = statistics.median(times)

@@ -16,6 +16,8 @@ from scae_jax.data._own.manifest import as_csv
 
 SCORES = (
     "lin_match",
+    "lin_match_all_splits",
+    "affine_lin_match",
     "lin_pred",
     "error",
     "multi_crop_error",
