@@ -49,10 +49,10 @@ class ObjectModel(ScaeModel):
 
     def segment(self, images: ArrayLike) -> Segmentation:
         """In scenes, it has the inputs' pixels, and numbers each one's objects as `detect` does."""
-        larger = any(self._may_be_scene(x.shape[1:3]) for x in self._groups(images))
-        if not (self._takes_scenes or larger):
+        larger = any(self._may_be_scene(x.shape[1:3], False) for x in self._groups(images))
+        found = self.detect(images) if self._takes_scenes or larger else None
+        if found is None or not (self._takes_scenes or 0 in np.diff(found.image)):
             return super().segment(images)
-        found = self.detect(images)
         parts, objects = np.full((2, sum(map(len, self._groups(images))), *found.size), -1, "i2")
         for row, image in enumerate(found.image):
             places = np.argwhere(found.inside[row]) + found.box[row, 1::-1]
@@ -168,9 +168,10 @@ class ObjectModel(ScaeModel):
             )
         return Separator(self._stored.params["scenery"], self._stored.config.model.scenes)
 
-    def _may_be_scene(self, size: Size) -> bool:
-        side = max(*self.image_shape[:2], self._stored.config.data.canvas)
-        return "scenery" in self._stored.params and _LARGER[0] <= max(size) / side <= _LARGER[1]
+    def _may_be_scene(self, size: Size, has_object: bool) -> bool:
+        zoom = max(size) / max(*self.image_shape[:2], self._stored.config.data.canvas)
+        is_photograph = has_object and zoom > _LARGER[1]  # Searching it would only take time.
+        return "scenery" in self._stored.params and zoom >= _LARGER[0] and not is_photograph
 
     def _detected(
         self,
@@ -182,10 +183,8 @@ class ObjectModel(ScaeModel):
         """For inputs that had these sizes. `scenes` gives their levels at those."""
         several = True if self._takes_scenes and several is None else several
         by_image = {} if several else {x.image: [x] for x in self._alone(levels, sizes)}
-        rows = [
-            n for n, x in enumerate(sizes) if several or (several is None and self._may_be_scene(x))
-        ]
-        apart = self._in_scenes(scenes(), rows) if rows else ()
+        rows = [n for n, x in enumerate(sizes) if several or self._may_be_scene(x, n in by_image)]
+        apart = self._in_scenes(scenes(), rows) if rows and several is not False else ()
         for image, group in itertools.groupby(apart, lambda x: x.image):
             own, nothing = list(group), self._stored.params["objects"]["log_nothing"]
             as_one = by_image[image][0].log_prob if image in by_image else nothing

@@ -3,6 +3,7 @@
 import csv
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from pycocotools.coco import COCO
 
 import scae_jax
 from scae_jax import InputError, cli
-from tests.helpers import task_of
+from tests.helpers import read_config, task_of
 
 pytestmark = pytest.mark.slow
 
@@ -99,16 +100,21 @@ def test_predict_writes_counts_coco_and_pictures(run):
 
 def test_a_model_of_single_objects_finds_them_in_scenes_and_notices_scenes(run):
     digits = scae_jax.data.load("digits")
-    train, test = (x.take(x.labels < 3) for x in (digits.train, digits.test))
-    config = cli.load_config("configs/custom.py", options("clusters=3"))
+    train, test = (x.take(x.labels < 2) for x in (digits.train, digits.test))
+    config = cli.load_config("configs/custom.py", options("clusters=2"))
     model, test = scae_jax.train(config, "single", data=train.images[:500]), test.at_most(16)
-    found = model.detect(np.vstack([np.hstack(list(x)) for x in np.split(test.images, 4)])[None])
+    grid = np.vstack([np.hstack(list(x)) for x in np.split(test.images, 4)])[None]
+    found = model.detect(grid)
     cells = found.pose[..., 2].astype(int) // 28 @ [1, 4]
     assert sorted(cells) == list(range(16))
     assert np.sum(found.cluster == model.predict(test.images)[cells]) >= 15
+    with mock.patch.object(model, "_alone", return_value=[]):  # No single object explains it.
+        assert len(model.detect(np.tile(grid, (1, 3, 3, 1)))) == 9 * 16
     assert len(model.detect(test.images)) == 16  # Though it was fitted to few.
     larger = model.detect(test.images.repeat(3, 1).repeat(3, 2))
     assert larger.image.tolist() == list(range(16))
+    assert model.segment(test.images.repeat(3, 1).repeat(3, 2)).object.shape == (16, 28, 28)
+    assert np.unique(model.segment(grid).object).tolist() == list(range(-1, 16))
     assert "multi_object" not in str(scae_jax.runs.summarize("single").results["verdict"])
 
     pages = np.stack([scene(np.random.default_rng(n), 60)[0] for n in range(20)])
@@ -126,7 +132,7 @@ def test_blank_scenes_are_refused():
 def test_the_fragments_of_a_cluttered_image_are_no_objects():
     clutter = np.random.default_rng(0).integers(0, 256, (40, 8, 8), "u1").repeat(4, 1).repeat(4, 2)
     found = task_of(
-        cli.load_config("configs/custom.py", []),
+        read_config("configs/custom.py", []),
         scae_jax.data.Dataset(*[scae_jax.data.Split(clutter[..., None])] * 2, 0, ()),
     ).scenery
     assert found is None or found.size > 20
