@@ -184,7 +184,11 @@ class ObjectModel(ScaeModel):
         several = True if self._takes_scenes and several is None else several
         by_image = {} if several else {x.image: [x] for x in self._alone(levels, sizes)}
         rows = [n for n, x in enumerate(sizes) if several or self._may_be_scene(x, n in by_image)]
-        apart = self._in_scenes(scenes(), rows) if rows and several is not False else ()
+        whole = scenes() if rows and several is not False else []
+        if whole and not several:  # Pieces of one large object can pass for small ones.
+            lone = zip(rows, self._separator((whole[n] / 255 for n in rows), True), strict=True)
+            rows = [n for n, own in lone if len(own) > 1 or n not in by_image]
+        apart = self._in_scenes(whole, rows) if whole else ()
         for image, group in itertools.groupby(apart, lambda x: x.image):
             own, nothing = list(group), self._stored.params["objects"]["log_nothing"]
             as_one = by_image[image][0].log_prob if image in by_image else nothing
