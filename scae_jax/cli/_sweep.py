@@ -37,7 +37,8 @@ def main(arguments: list[str]) -> int:
     grid = {field.removeprefix("config."): values for field, *values in flags.grid}
     if not all(grid.values()) or len(grid) < len(flags.grid) or "seed" in grid:
         parser.error("each --grid takes another field, then its values; seeds go in --seeds")
-    if len({name for name, *_ in flags.row if name and "=" not in name}) < len(flags.row):
+    names = {name for name, *_ in flags.row if name and "=" not in name}
+    if len(names - set(flags.controls)) < len(flags.row):
         parser.error("each --row takes another name, then its fields")
     join_cluster(flags)
 

@@ -42,7 +42,9 @@ def test_affnist_is_read_row_by_row_and_other_files_are_refused():
             read_affnist(Path(name))
 
 
-@pytest.mark.parametrize("rows", ["--row a --row a steps=2", "--row steps=2"])
+@pytest.mark.parametrize(
+    "rows", ["--row a --row a steps=2", "--row steps=2", "--row a --controls a"]
+)
 def test_a_sweeps_rows_need_names_of_their_own(rows, capsys):
     with pytest.raises(SystemExit):
         sweep.main(["--config=configs/quickstart.py", *rows.split()])
