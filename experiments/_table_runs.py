@@ -14,7 +14,7 @@ import jax
 from experiments._affnist import affnist_accuracy, read_affnist
 from experiments._published import TABLES, Row, Table
 from scae_jax import InputError
-from scae_jax.cli import call, format_table, load_config, output_file, output_folder, write_text
+from scae_jax.cli import call, format_table, load_config, output_folder, write_text
 
 
 def run_table(flags: argparse.Namespace, overrides: Sequence[str]) -> int:
@@ -93,5 +93,5 @@ def _saved(folder: Path, text: str) -> Path:
     """An earlier table may hold a user's edits, so none is replaced."""
     paths = (folder / f"table{f'-{n}' * (n > 1)}.md" for n in itertools.count(1))
     path = next(x for x in paths if not x.exists() or x.read_bytes() == text.encode())
-    write_text(output_file(path, replaces=text.encode()), text)
+    write_text(path, text)
     return path

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -183,12 +183,11 @@ class ObjectModel(ScaeModel):
         """For inputs that had these sizes. `scenes` gives their levels at those."""
         several = True if self._takes_scenes and several is None else several
         by_image = {} if several else {x.image: [x] for x in self._alone(levels, sizes)}
-        rows = [n for n, x in enumerate(sizes) if several or self._may_be_scene(x, n in by_image)]
-        whole = scenes() if rows and several is not False else []
-        if whole and not several:  # Pieces of one large object can pass for small ones.
-            lone = zip(rows, self._separator((whole[n] / 255 for n in rows), True), strict=True)
-            rows = [n for n, own in lone if len(own) > 1 or n not in by_image]
-        apart = self._in_scenes(whole, rows) if whole else ()
+        apart: Iterable[Found] = ()
+        if several:
+            apart = self._in_scenes(scenes(), range(len(sizes)))
+        elif several is None:
+            apart = self._in_likely_scenes(scenes, sizes, by_image)
         for image, group in itertools.groupby(apart, lambda x: x.image):
             own, nothing = list(group), self._stored.params["objects"]["log_nothing"]
             as_one = by_image[image][0].log_prob if image in by_image else nothing
@@ -214,6 +213,17 @@ class ObjectModel(ScaeModel):
                     Cutout(np.zeros(2, int), mask, np.empty(0)),
                 )
                 yield Found(row, presences[row], log_probs[row], placed, cutout)
+
+    def _in_likely_scenes(
+        self, scenes: Callable[[], list[np.ndarray]], sizes: Sequence[Size], single: Container[int]
+    ) -> Iterable[Found]:
+        """An image that a `single` object explains needs lone ones, or its pieces could pass."""
+        if not (rows := [n for n, x in enumerate(sizes) if self._may_be_scene(x, n in single)]):
+            return ()
+        whole, doubted = scenes(), [n for n in rows if n in single]
+        lone = self._separator((whole[n] / 255 for n in doubted), lone=True)
+        too_few = {n for n, own in zip(doubted, lone, strict=True) if len(own) < 2}
+        return self._in_scenes(whole, [n for n in rows if n not in too_few])
 
     def _in_scenes(self, scenes: list[np.ndarray], rows: Sequence[int]) -> Iterator[Found]:
         height, width, channels = self.image_shape

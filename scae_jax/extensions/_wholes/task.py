@@ -160,9 +160,10 @@ class WholeScaeTask(ClusteringTask[WholeScaeRunConfig]):
 
     def encode(self, params: Params, split: Split) -> dict[str, np.ndarray]:
         """Solving has described the training images, so they need no second pass."""
-        last, found = self._last, self._solution if split is self.splits.train else None
+        last, found = self._last, self._solution
         is_solved = last and all(params.get(name) is stage for name, stage in last[1].items())
-        if is_solved and found and len(found.presences) == len(split):
+        is_train = split is self.splits.train
+        if is_solved and is_train and found and len(found.presences) == len(split):
             return {"posterior": found.presences}
         return super().encode(params, split)
 
