@@ -19,7 +19,7 @@ from scae_jax.training._feed import Feed, prefetch
 from scae_jax.training._optimizers import make_optimizer
 from scae_jax.training._step import Objective, Params, TrainState, train_steps
 
-_ACCELERATOR_STEPS_PER_DISPATCH = 20
+_ACCELERATOR_STEPS_PER_DISPATCH, _LARGE_WORKSPACE = 20, 100e6
 
 
 class DivergedError(InputError):
@@ -117,11 +117,15 @@ class Trainer:
             raise DivergedError(f"The parameters are not finite after step {state.step}.")
         return state
 
+    @functools.cached_property
+    def _workspace(self) -> int:
+        return int(self._compiled.memory_analysis().temp_size_in_bytes)
+
     def costs(self) -> dict[str, float]:
         """Once it has run. Memory is the compiler's count for one device, less resident data."""
-        memory, devices = self._compiled.memory_analysis(), len(self._devices)
+        devices = len(self._devices)
         state, params = (jax.tree.leaves(x) for x in (self._state, self._state.params))
-        held = memory.temp_size_in_bytes + sum(x.nbytes for x in state) / devices
+        held = self._workspace + sum(x.nbytes for x in state) / devices
         return {"parameters": sum(x.size for x in params) // devices, "step_megabytes": held / 1e6}
 
     def run(
@@ -130,7 +134,7 @@ class Trainer:
         """Trains from `state` to the configured step, reporting after every dispatch.
 
         It pauses wherever a log row, evaluation, checkpoint or revision is due, and before it ends.
-        Otherwise the next dispatch is already running when one is reported.
+        Otherwise the next dispatch is usually running when one is reported.
         """
         plan = self._plan(int(state.step))
         self._state = self._devices.replicate(state)
@@ -140,6 +144,8 @@ class Trainer:
         for steps, *inputs in prefetch(self._inputs, plan):
             if self._compiled is None:
                 self._compiled = self.dispatch.lower(self._state, *inputs).compile()
+            # On a CPU, a dispatch that waits its turn already holds a workspace of its own.
+            ahead = self._devices.platform != "cpu" or self._workspace < _LARGE_WORKSPACE
             clock = clock or time.perf_counter()
             self._revise_if_due(steps.start)
             self._state, metrics = self._compiled(self._state, *inputs)
@@ -148,11 +154,11 @@ class Trainer:
             if self._devices.hosts > 1:  # They must all stop at the same step.
                 stopping = pausing and bool(_hosts.gather(stopping).any())
             pausing = pausing or stopping
-            while len(in_flight) > (0 if pausing else 1):
+            while len(in_flight) > (0 if pausing else ahead):
                 done, metrics = in_flight.pop(0)
                 last = self._check(done, metrics)
                 seconds = time.perf_counter() - clock
-                yield Progress(done.stop, last, seconds, not in_flight, stopping)
+                yield Progress(done.stop, last, seconds, pausing and not in_flight, stopping)
                 clock = time.perf_counter()
             if stopping:
                 return

@@ -193,3 +193,18 @@ def test_labels_never_reach_unsupervised_training():
         loss = jax.jit(task.loss).lower(params, batch, Step(keys, state=task.init_state()))
         examples.append((loss.as_text(), {name: x.tobytes() for name, x in task.examples.items()}))
     assert examples[0] == examples[1]
+
+
+def test_a_cpu_holds_only_one_large_workspace(monkeypatch):
+    def steps_ahead():
+        trainer = Trainer(NoisyMean(), dataclasses.replace(BRIEF, steps_per_dispatch=1), Devices())
+        reports = trainer.run(initial_state(NoisyMean(), BRIEF))
+        ahead, paused = zip(
+            *((trainer.state.step - x.step, x.paused) for x in reports), strict=True
+        )
+        assert np.flatnonzero(paused).tolist() == [4, 9, 10]
+        return max(ahead)
+
+    assert steps_ahead() == 1
+    monkeypatch.setattr("scae_jax.training._trainer._LARGE_WORKSPACE", 0)
+    assert steps_ahead() == (jax.default_backend() != "cpu")
