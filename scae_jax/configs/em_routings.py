@@ -15,7 +15,7 @@ from scae_jax.configs._matrix_capsules import varied
 
 def get_config(variant: str = "") -> ConfigDict:
     config = em_smallnorb_long.get_config()
-    config.update(steps=1500, batch_size=32, eval_every=0)
+    config.update(steps=5000, batch_size=32, eval_every=0)
     config.optimizer.learning_rate = 4e-3
     config.model.update(extra_convolutions=2, norm_groups=8, primary_types=4, conv_types=(8,))
     config.loss.kind = "cross_entropy"

@@ -14,7 +14,6 @@ from scae_jax.configs._matrix_capsules import varied
 
 def get_config(variant: str = "") -> ConfigDict:
     config = em_routings.get_config()
-    config.steps = 1000
     config.data = defaults(config.task).data  # Any distortion would teach what is to be tested.
     config.data.update(name="mnist", canvas=40, max_shift=6)
     config.model.local_contrast = 0.0

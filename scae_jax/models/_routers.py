@@ -22,8 +22,8 @@ class Router(nn.Module):
     def __call__(self, votes: ops.Votes) -> ops.Routed:
         return getattr(self, f"_{self.kind}")(votes)
 
-    def for_each_child(self, name: str, votes: ops.Votes, *shape: int) -> Array:
-        own = self.param(name, _zeros, (self.voters, *shape))
+    def for_each_child(self, name: str, votes: ops.Votes, *shape: int, start: float = 0) -> Array:
+        own = self.param(name, nn.initializers.constant(start), (self.voters, *shape))
         return jnp.tile(own, (votes.shape[2] // self.voters, *[1] * len(shape)))
 
     def _dynamic(self, votes: ops.Votes) -> ops.Routed:
@@ -59,11 +59,10 @@ class Router(nn.Module):
     def _heinsen(self, votes: ops.Votes) -> ops.Routed:
         *_, children, parents, entries = votes.shape
         bias = self.for_each_child("bias", votes, parents, entries)
-        # A score sums over all children, so that one step of Adam would else saturate it.
-        betas = (
-            self.for_each_child(name, votes, parents) * parents / math.sqrt(children)
-            for name in ("beta_use", "beta_ignore")
-        )
+        # An even share scores 0 at first. Betas of 0 would leave the votes without a gradient.
+        starts = {"beta_use": 0.1 * (1 - 1 / parents), "beta_ignore": 0.1 / parents}
+        scale = parents / math.sqrt(children)  # Else one step of Adam would saturate a score.
+        betas = (self.for_each_child(k, votes, parents, start=x) * scale for k, x in starts.items())
         return ops.heinsen_routing(
             votes, bias, *betas, iterations=self.iterations, min_variance=self.min_variance
         )
