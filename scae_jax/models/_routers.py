@@ -59,7 +59,7 @@ class Router(nn.Module):
     def _heinsen(self, votes: ops.Votes) -> ops.Routed:
         *_, children, parents, entries = votes.shape
         bias = self.for_each_child("bias", votes, parents, entries)
-        # An even share scores 0 at first. Betas of 0 would leave the votes without a gradient.
+        # An even share scores 0 at first. With betas of 0, no score would follow the votes.
         starts = {"beta_use": 0.1 * (1 - 1 / parents), "beta_ignore": 0.1 / parents}
         scale = parents / math.sqrt(children)  # Else one step of Adam would saturate a score.
         betas = (self.for_each_child(k, votes, parents, start=x) * scale for k, x in starts.items())
