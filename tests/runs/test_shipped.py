@@ -18,10 +18,11 @@ def test_the_mnist_model_clusters_the_shipped_digits():
     assert matched_accuracy(clusters, digits.labels) > 0.97
 
 
-def test_the_plain_model_clusters_them_without_an_extension():
-    model, digits = scae_jax.load("mnist_plain"), scae_jax.data.load("digits").test
+@pytest.mark.parametrize(("name", "least"), [("mnist_plain", 0.88), ("mnist_authors", 0.95)])
+def test_the_papers_method_clusters_them_without_an_extension(name, least):
+    model, digits = scae_jax.load(name), scae_jax.data.load("digits").test
     assert model.config.task == "scae"
-    assert matched_accuracy(model.predict(digits.images), digits.labels) > 0.88
+    assert matched_accuracy(model.predict(digits.images), digits.labels) > least
 
 
 @pytest.mark.slow
@@ -48,9 +49,8 @@ def test_the_smallnorb_model_knows_toys_that_it_never_saw(real_data):
     assert np.mean(scae_jax.load("smallnorb").predict(toys.images) == toys.labels) > 0.92
 
 
-@pytest.mark.parametrize("name", ["mnist", "mnist_plain", "mnist_turned", "smallnorb"])
-def test_they_are_small(name):
-    assert (ROOT / f"scae_jax/runs/shipped/{name}.npz").stat().st_size < 8e6
+def test_they_are_small():
+    assert max(x.stat().st_size for x in (ROOT / "scae_jax/runs/shipped").glob("*.npz")) < 8e6
 
 
 @pytest.mark.slow
