@@ -19,7 +19,8 @@ from scae_jax.training._feed import Feed, prefetch
 from scae_jax.training._optimizers import make_optimizer
 from scae_jax.training._step import Objective, Params, TrainState, train_steps
 
-_ACCELERATOR_STEPS_PER_DISPATCH, _LARGE_WORKSPACE = 20, 100e6
+_ACCELERATOR_STEPS_PER_DISPATCH = 20
+_LARGE_WORKSPACE = 100e6  # Bytes.
 
 
 class DivergedError(InputError):
@@ -145,7 +146,7 @@ class Trainer:
             if self._compiled is None:
                 self._compiled = self.dispatch.lower(self._state, *inputs).compile()
             # On a CPU, a dispatch that waits its turn already holds a workspace of its own.
-            ahead = self._devices.platform != "cpu" or self._workspace < _LARGE_WORKSPACE
+            runs_ahead = self._devices.platform != "cpu" or self._workspace < _LARGE_WORKSPACE
             clock = clock or time.perf_counter()
             self._revise_if_due(steps.start)
             self._state, metrics = self._compiled(self._state, *inputs)
@@ -154,7 +155,7 @@ class Trainer:
             if self._devices.hosts > 1:  # They must all stop at the same step.
                 stopping = pausing and bool(_hosts.gather(stopping).any())
             pausing = pausing or stopping
-            while len(in_flight) > (0 if pausing else ahead):
+            while len(in_flight) > (1 if runs_ahead and not pausing else 0):
                 done, metrics = in_flight.pop(0)
                 last = self._check(done, metrics)
                 seconds = time.perf_counter() - clock
