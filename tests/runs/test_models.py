@@ -238,9 +238,9 @@ def test_too_little_data_says_why(task, message):
 
 
 def test_predictions_read_any_range_and_a_single_image(home, scae):
-    binary = PAPER // 128
+    binary, deep = PAPER // 128, np.rint(PAPER * (4095 / 255))
     inputs = {
-        "12 bits": (np.uint16(np.rint(PAPER * (4095 / 255))), PAPER, ["--value_range=0..4095"]),
+        "12 bits": (np.uint16(deep), deep / 4095, ["--value_range=0..4095"]),
         "truths": (binary > 0, binary * 255, []),
         "given": (PAPER - 500.0, PAPER, ["--value_range=-500..-245"]),
         "one": (PAPER[3], PAPER[3:4], []),
@@ -249,4 +249,5 @@ def test_predictions_read_any_range_and_a_single_image(home, scae):
         np.save(f"{name}.npy", array)
         cli.call("predict", [f"--model={home / 'scae'}", f"--input={name}.npy", *options])
         found = [float(row["confidence"]) for row in table()]
-        assert found == pytest.approx(scae._decide(scae.transform(clean))[1], abs=1e-4)
+        wanted = scae._decide(scae.transform(clean))[1]
+        np.testing.assert_allclose(found, wanted, atol=1e-4, err_msg=name)
