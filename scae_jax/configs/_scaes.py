@@ -29,7 +29,7 @@ def with_our_objects(control: str, task: str = "whole_scae") -> ConfigDict:
         config.model.objects.update(cues=("poses",), colour=0.0)
     if control == "control":  # Nothing reads the parts, so they need no training.
         config.update(steps=1)
-        config.model.objects.update(cues=("outline", "middle", "grain"))
+        config.model.objects.update(cues=("outline", "middle", "flanks", "grain"))
     return config
 
 

@@ -24,7 +24,7 @@ _OURS: dict[str, Any] = {
 _FIRST_MEASURES = {
     **{"detail": 1.25, "rim": 2, "flatness": 0.01, "colour_noise": (1e-4, 0.02), "fade": 1.5},
     **{"ink_steps": (4.0, 0.3, 10.0, 0.5), "strokes": (0.7, 2.5), "sharpening": 0.7},
-    **{"headroom": 1.1, "mass": (3.0, 0.0), "sizes": (0.06, 0.5), "colour_power": 4.0},
+    **{"headroom": 1.1, "mass": 3.0, "sizes": (0.06, 0.5), "colour_power": 4.0},
     **{"margin": (0.8, 0.97), "directions": 8, "edge_blurs": (0.0,), "evening": 0.15},
     **{"outline": (8, 0.8, 0.1), "textures": (3, 0.6, 0.09), "tints": (0.15, 0.1)},
     **{"components": (48, 64, 4), "temperature": 4.0, "body": (3.2, 2.0, 8.0)},

@@ -16,7 +16,7 @@ from scae_jax import InputError, ScaeClusterer, geometry
 from scae_jax.evaluation import matched_accuracy
 from scae_jax.evaluation._graph import Links
 from scae_jax.extensions import WholeScae
-from scae_jax.extensions._wholes.description import in_own_frame
+from scae_jax.extensions._wholes.description import _flanks, in_own_frame
 from scae_jax.extensions._wholes.figure import Habits, find_figure, fit_habits
 from scae_jax.extensions._wholes.measures import Measures
 from scae_jax.extensions._wholes.objects import CHUNK, align, fit_wholes
@@ -100,6 +100,16 @@ def test_blank_and_odd_images_have_finite_figures(shape):
     images = np.random.default_rng(0).random((4, *shape), np.float32)
     images[0], images[1] = 0, 1
     assert_finite(find(images, habits_of(images, 8), 8))
+
+
+def test_the_two_flanks_of_a_stroke_fall_into_opposite_bins():
+    upright = np.zeros((1, 12, 12), np.float32)
+    upright[..., 5:7] = 1
+    bins = np.asarray(_flanks(upright, Measures())[0, :, 6])
+    assert bins[:, [4, 7]].argmax(axis=0).tolist() == [0, 8]
+    assert_close(bins[0], bins[8, ::-1])
+    lying = np.asarray(_flanks(upright.swapaxes(1, 2), Measures())[0, :, :, 6])
+    assert_close(lying, np.roll(bins, 4, axis=0))
 
 
 def test_a_wholes_pose_is_solved_and_taken_out():

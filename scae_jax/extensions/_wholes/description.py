@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from scae_jax import geometry
 from scae_jax.extensions._wholes.algebra import dot, solve
-from scae_jax.extensions._wholes.figure import Figure, blurred, centres, length, slopes
+from scae_jax.extensions._wholes.figure import Figure, Plane, blurred, centres, length, slopes
 from scae_jax.extensions._wholes.measures import Measures
 from scae_jax.extensions._wholes.views import Canvas
 from scae_jax.models import Parts
@@ -31,6 +31,7 @@ class Cues(flax.struct.PyTreeNode):
     looks: Float[Array, "B M F"]  # Each part's presence and special features, for drawing.
     textures: Rows  # The directions of the edges at nine places of each part.
     outline: Rows  # Those on a fixed grid, which needs no parts.
+    flanks: Rows  # The directions in which the ink rises, which tell a stroke's two sides apart.
     grain: Rows  # The contrast at several scales, on a coarse grid.
     tints: Rows  # Each part's colour, without its brightness.
     bulk: Rows  # The figure's colour and size.
@@ -121,7 +122,8 @@ def read_cues(figure: Figure, canvas: Canvas, parts: Parts, measures: Measures) 
     tints = ((colours - brightness) / (jnp.abs(brightness) + dimmest)).reshape(batch, -1)
     bulk = jnp.hstack([figure.colour, jnp.log(figure.size)[:, None]])
     height = dot("bdyx,y->b", ink, centres(ink.shape[2]) ** 2) / ink.sum(axis=(1, 2, 3))
-    sums = {"textures": textures, "outline": outline, "grain": grain}
+    flanks = _on_grid(_flanks(canvas.drawing, measures), measures.flanks)
+    sums = {"textures": textures, "outline": outline, "flanks": flanks, "grain": grain}
     roots = {name: jnp.sqrt(x + _TINY).reshape(batch, -1) for name, x in sums.items()}
     bulk = bulk.repeat(batch // bulk.shape[0], axis=0)
     looks = jnp.dstack([parts.presence, parts.features])
@@ -168,6 +170,15 @@ def _edges(picture: Array, attention: Array, measures: Measures) -> Float[Array,
     overall = measures.evening * strength.mean(axis=(1, 2), keepdims=True)
     usual = blurred(strength, measures.strokes[1]) + overall + 1e-3
     return shares**measures.directions * (strength / usual * attention)[:, None]
+
+
+def _flanks(ink: Plane, measures: Measures) -> Float[Array, "B D h w"]:
+    blur, directions = measures.rises
+    down, across = (slopes(blurred(ink, blur), n)[:, None] for n in (1, 2))
+    strength = jnp.sqrt(jnp.square(down) + jnp.square(across) + _TINY)
+    angles = np.linspace(0, 2 * np.pi, directions, False, dtype="f4")[None, :, None, None]
+    shares = (1 + (across * np.cos(angles) + down * np.sin(angles)) / strength) / 2
+    return jnp.maximum(shares, 0.5) ** (2 * directions) * strength  # Denormal numbers are slow.
 
 
 def _gaussians(places: Array, extent: int, deviation: float) -> Array:

@@ -72,7 +72,7 @@ def find_figure(images: Images, habits: Habits, side: int, measures: Measures) -
     ink = _scaled(fade * jax.nn.relu(marks), measures.headroom)
     mask = fade * _above(novelty, *measures.novelty)
     edges = _above(length(jnp.hstack([slopes(colours, 2), slopes(colours, 3)])), 0, measures.edge)
-    mass = strokes ** measures.mass[0] * (mask * edges) ** measures.mass[1]
+    mass = jnp.where(habits.solid > 0, mask * edges, strokes**measures.mass)
     layers = jnp.hstack([ink[:, None], distance[:, None], colours])
     return Figure(*_frame(mass + _TINY, habits, measures), colour, ink, mask, layers)
 

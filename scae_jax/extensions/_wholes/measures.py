@@ -7,7 +7,7 @@ Three = tuple[Positive, Positive, Positive]
 
 
 class Measures(Settings):
-    detail: Positive = 1.25  # Images are shrunk to this many times the canvas's side.
+    detail: Positive = 1.6  # Images are shrunk to this many times the canvas's side.
     rim: Count = 2  # The pixels at each side that are taken for background at first.
     flatness: Positive = 0.01  # The penalty on a slope in the background.
     colour_noise: Two = (1e-4, 0.02)  # A colour's least variance: plainly, and as a share.
@@ -15,13 +15,12 @@ class Measures(Settings):
     ink_steps: tuple[float, float, float, float] = (4.0, 0.3, 10.0, 0.5)
     fade: Positive = 1.5  # The window against clutter is multiplied by this, and cut off at 1.
     strokes: Two = (0.7, 2.5)  # The blurs of a stroke and of its surround.
-    sharpening: NonNegative = 0.7  # The share of its surround that the ink loses.
+    sharpening: NonNegative = 0.3  # The share of its surround that the ink loses.
     body: Three = (3.2, 0.5, 8.0)  # The blur, level and steepness that find a body's inside.
     headroom: Positive = 1.1  # The ink is divided by so many times its usual strength.
     novelty: Two = (3.0, 0.3)  # The mask's least distance from the rim: in deviations; as a share.
     edge: NonNegative = 0.4  # The share of the usual strength from which an edge counts.
-    # The powers of the strokes, and of the masked edges, whose moments propose the pose.
-    mass: tuple[NonNegative, NonNegative] = (0.0, 1.0)
+    mass: Positive = 1.0  # The power of strokes whose moments propose the pose. Bodies use edges.
     sizes: Two = (0.06, 0.6)  # The foreground's least deviation, and that on the canvas.
     colour_power: NonNegative = 4.0  # The power of the ink that weighs the foreground's colour.
     margin: Two = (0.8, 0.97)  # The blur and the level that hide the image's border.
@@ -30,6 +29,8 @@ class Measures(Settings):
     evening: NonNegative = 1.0  # The share of the mean edge that joins the contrast around each.
     outline: Three = (8, 0.8, 0.1)  # Its grid's side and reach, and the deviation at each place.
     textures: Three = (3, 0.6, 0.09)  # The same, for the grid on each part.
+    flanks: Three = (6, 0.75, 0.14)  # The same, for the flanks of the ink.
+    rises: tuple[NonNegative, Count] = (0.7, 16)  # The blur at which those are read; their bins.
     grain: Three = (4, 0.6, 0.2)  # The same, for the grain.
     grain_blurs: tuple[NonNegative, ...] = (0.0, 0.7, 1.4, 2.8, 5.6)  # Its bands lie between these.
     tints: Two = (0.15, 0.1)  # The deviation at which a part's tint is read; the least brightness.

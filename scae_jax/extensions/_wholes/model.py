@@ -42,15 +42,15 @@ from scae_jax.models import (
 from scae_jax.models.layers import ExampleKeys, by_shares, stage
 from scae_jax.settings import Between, Count, CountOrZero, Names, NonNegative, OwnCode, Settings
 
-_CUES = "poses", "textures", "outline", "middle", "grain"
+_CUES = "poses", "textures", "outline", "middle", "flanks", "grain"
 
 Node = TypeVar("Node")
 
 
 class WholeObjectConfig(Settings):
     # What describes a shape. The parts give their `poses`, and the `textures` of the edges under
-    # them. The `outline` is the edges on a grid, the `middle` those near its centre, and the
-    # `grain` the contrast at several scales.
+    # them. The `outline` is the edges on a grid, the `middle` those near its centre, the `flanks`
+    # the directions in which the ink rises, and the `grain` the contrast at several scales.
     cues: Names = _CUES
     # The weight of colours and size, as far as shapes predict them. At 0, only shape counts.
     colour: NonNegative = 1.0

@@ -13,7 +13,8 @@ from scae_jax.extensions._wholes.algebra import dot
 
 CHUNK = 256  # The figures that are worked on at once. It must divide their number.
 _ROUNDS, _STARTS = 8, 4
-_PRIOR_FIGURES = 10  # Each object's variation is drawn to the usual one, as if by so many members.
+# Each object's variation is drawn to the usual one, as if by so many members and such a share more.
+_PRIOR_FIGURES, _PRIOR_SHARE = 10, 0.2
 _SMALLEST_VARIANCE = 1e-5
 
 
@@ -112,8 +113,9 @@ def fit_wholes(
     start = 0 * products((chunks[0][0], chunks[1][0]))  # It varies over devices as the rows do.
     scatter = jax.lax.scan(lambda total, chunk: (total + products(chunk), None), start, chunks)[0]
     scatter = _total(scatter, axis_name)
-    scatter += _PRIOR_FIGURES * scatter.sum(axis=0, keepdims=True) / counts.sum()
-    covariance = scatter / (counts + _PRIOR_FIGURES)[:, None, None]
+    prior = (_PRIOR_FIGURES + _PRIOR_SHARE * counts)[:, None, None]
+    scatter += prior * scatter.sum(axis=0, keepdims=True) / counts.sum()
+    covariance = scatter / (counts[:, None, None] + prior)
 
     # One by one: on CPU devices a batch waits for threads, which the other devices may all hold.
     variances, axes = jax.lax.map(jnp.linalg.eigh, covariance[..., :size])

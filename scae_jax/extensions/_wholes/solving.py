@@ -26,13 +26,13 @@ from scae_jax.training import Devices, ExampleMap
 # The cues' weights, for things that differ in their whole shape or in what lies within it. Among
 # clutter only the second is tried, since the first would cluster the clutter.
 _EMPHASES = (
-    {"poses": 0.3, "textures": 0.5, "outline": 1.0, "middle": 0.01, "grain": 0.6},
-    {"poses": 0.15, "textures": 0.15, "outline": 0.5, "middle": 1.0, "grain": 0.01},
+    {"poses": 0.2, "textures": 0.3, "outline": 0.4, "middle": 0.01, "flanks": 1.0, "grain": 0.35},
+    {"poses": 0.15, "textures": 0.15, "outline": 0.5, "middle": 1.0, "flanks": 0.01, "grain": 0.01},
 )
 _BASIS_VIEWS, _TRIED_IMAGES, _TRIED_VIEWS = 4000, 5000, 100_000
 _PAIRS, _RIDGE = 5, 0.3  # The neighbours that show the noise, and the share of it that is even.
 # Weak links to farther neighbours, of about these ranks, join islands that are alike.
-_FAR, _FAR_WEIGHT = (16, 24, 32, 48, 64, 96), 0.3
+_FAR, _FAR_WEIGHT = (16, 24, 32, 48, 64, 96, 128, 192, 256), 0.2
 _FAINTEST = 0.02  # A smaller deviation of a colour, or of the logarithm of a size, is noise.
 _LOOKS, _BULK = 1.5, 3.0  # The weight of a tint; and the factor for the whole's colour and size.
 _DECISIVE = 0.4  # The merit by which colours must lead shapes, as most data has several.
