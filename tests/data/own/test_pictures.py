@@ -21,6 +21,13 @@ def as_mode(mode):
     return lambda pixels: Image.fromarray(pixels).convert(mode)
 
 
+def with_palette(pixels):
+    """By hand, since Pillow's `quantize` may lose levels. The numbers are not the colours."""
+    image = Image.fromarray(255 - pixels)
+    image.putpalette(np.arange(255, -1, -1, dtype=np.uint8).repeat(3).tobytes())
+    return image
+
+
 def turned(pixels):
     return np.rot90(pixels).copy()
 
@@ -39,7 +46,7 @@ FORMS = {
     "a.tga": (np.asarray, {}, 0),
     "no suffix": (np.asarray, {"format": "png"}, 0),
     "a.gif": (np.asarray, {}, 0),
-    "palette.png": (lambda x: as_mode("RGB")(x).quantize(), {}, 0),
+    "palette.png": (with_palette, {}, 0),
     "a.webp": (as_mode("RGB"), {"lossless": True}, 0),
     "lossy.webp": (as_mode("RGB"), {"quality": 95}, 2),
     "16.png": (lambda x: x.astype(np.uint16) * 257, {}, 0),
