@@ -1,10 +1,11 @@
 """Divides a graph of nearest neighbours into classes, which may be of very unequal sizes.
 
-If class k has the share v_k of the links' ends, a division's merit is
+If d is the divergence of the classes' shares of the links' ends from even ones, the merit is
 
-    entropy(v) - 1/4 log(links cut / links that chance would cut + 0.003)
+    -0.3 (d + sqrt(d)) - 1/4 log(links cut / links that chance would cut + 0.003)
 
-So classes are of one size unless unequal ones cut several times fewer links. Small groups are grown
+So classes are of one size unless unequal ones cut several times fewer links. The root holds nearly
+even classes to that, and asks little more of those that are plainly uneven. Small groups are grown
 on the graph, and joined in two ways: by modularity, which favours even classes, and by average
 linkage, which does not. Time and memory are linear in the nodes.
 """
@@ -19,7 +20,7 @@ from jaxtyping import Array, Float, Int
 Members = Int[Array, " N"]
 Shares = Float[Array, "G G"]  # Of all links, those that run between each two groups.
 
-_CLEANNESS, _HARDLY_ANY = 0.25, 0.003
+_EVENNESS, _CLEANNESS, _HARDLY_ANY = 0.3, 0.25, 0.003
 _GROWING, _SETTLING, _COOLING = 6, 4, 150  # Rounds.
 _SHARPENING = 1.3  # At 1, settling would blur all groups into one.
 _NODES_PER_GROUP, _MOST_STARTS, _CONTESTS = 15, 16, 4
@@ -116,7 +117,9 @@ def _joined(shares: Shares, classes: Int[Array, " G"], count: int) -> Shares:
 def _merit(shares: Shares) -> Float[Array, ""]:
     sizes = shares.sum(axis=0)
     cut = jnp.maximum(1 - shares.trace(), 0) / (1 - jnp.square(sizes).sum() + 1e-6)
-    return entr(sizes).sum() - _CLEANNESS * jnp.log(cut + _HARDLY_ANY) - (sizes == 0).sum()
+    uneven = jnp.maximum(jnp.log(len(sizes)) - entr(sizes).sum(), 0)
+    cost = _EVENNESS * (uneven + jnp.sqrt(uneven)) + _CLEANNESS * jnp.log(cut + _HARDLY_ANY)
+    return -cost - (sizes == 0).sum()
 
 
 def _annealed(shares: Shares, key: Array, count: int) -> Int[Array, " G"]:

@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import make_moons
 
 from scae_jax.evaluation import matched_accuracy
-from scae_jax.evaluation._graph import Links, settle
+from scae_jax.evaluation._graph import Links, _merit, settle
 from scae_jax.extensions._wholes.neighbours import Neighbours
 from scae_jax.extensions._wholes.solving import best_count
 from scae_jax.training import Devices
@@ -50,6 +50,15 @@ def test_a_large_class_stays_whole_though_links_leave_it(sizes):
     links = linked(points)
     assert (truth[links.near] != truth[:, None]).any()
     assert matched_accuracy(np.asarray(divided(links, KEY, 3).members), truth) > 0.97
+
+
+def test_a_little_unevenness_counts_between_even_classes_and_not_between_uneven_ones():
+    def merit(first, cut):
+        between = cut * first * (1 - first)
+        return _merit(np.array([[first - between, between], [between, 1 - first - between]]))
+
+    assert merit(0.5, 0.0105) > merit(0.47, 0.01)
+    assert merit(0.1, 0.01) > merit(0.15, 0.0137)
 
 
 def test_without_gaps_the_classes_are_even():

@@ -20,6 +20,7 @@ from scae_jax.extensions._wholes.description import _flanks, in_own_frame
 from scae_jax.extensions._wholes.figure import Habits, find_figure, fit_habits
 from scae_jax.extensions._wholes.measures import Measures
 from scae_jax.extensions._wholes.objects import CHUNK, align, fit_wholes
+from scae_jax.extensions._wholes.solving import _FAR, _within
 from scae_jax.extensions._wholes.views import all_views
 from tests import run_files as runs
 from tests.helpers import assert_close, assert_finite, task_of, tiny_arguments, tiny_config
@@ -166,6 +167,12 @@ def test_objects_are_the_same_on_several_devices_and_rows_that_only_fill_count_f
     mapped = jax.pmap(functools.partial(solve, axis_name="devices"), "devices")
     copy = jax.tree.map(lambda x: x[3], mapped(rows.reshape(4, CHUNK, 6), member.reshape(4, CHUNK)))
     assert_close(copy.explain(rows[:99, None]), wholes.explain(rows[:99, None]), 1e-3)
+
+
+def test_links_that_are_too_long_for_a_class_count_for_nothing():
+    weights = _within(np.zeros((500, 10 + len(_FAR)), int), smallest=100).weights
+    assert (weights[:10] == 1).all()
+    assert np.compress(weights[10:], _FAR).tolist() == [16, 24, 32]
 
 
 def test_a_class_is_turned_to_the_view_in_which_it_is_tallest():

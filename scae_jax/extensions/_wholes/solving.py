@@ -30,14 +30,15 @@ _EMPHASES = (
     {"poses": 0.15, "textures": 0.15, "outline": 0.5, "middle": 1.0, "flanks": 0.01, "grain": 0.01},
 )
 _BASIS_VIEWS, _TRIED_IMAGES, _TRIED_VIEWS = 4000, 5000, 100_000
-_PAIRS, _RIDGE = 5, 0.3  # The neighbours that show the noise, and the share of it that is even.
+_PAIRS, _RIDGE = 5, 1.5  # The neighbours that show the noise; and the even noise that joins it.
 # Weak links to farther neighbours, of about these ranks, join islands that are alike.
 _FAR, _FAR_WEIGHT = (16, 24, 32, 48, 64, 96, 128, 192, 256), 0.2
 _FAINTEST = 0.02  # A smaller deviation of a colour, or of the logarithm of a size, is noise.
 _LOOKS, _BULK = 1.5, 3.0  # The weight of a tint; and the factor for the whole's colour and size.
-_DECISIVE = 0.4  # The merit by which colours must lead shapes, as most data has several.
+_DECISIVE = 0.5  # The merit by which colours must lead shapes, as most data has several.
 _UNEVEN = 0.6  # The share of neighbours that lie at the commonest third of the angles.
 _STRAYS, _BEYOND = 0.01, 1.5  # No object is this far below the worst share, as from the median.
+_LAST_TRIES = 3  # The division that is kept is the best of so many.
 _MOST_PROPOSED = 30
 _CHEAP = 0.1  # A class that loses less than this share of its links counts as clean.
 
@@ -87,9 +88,12 @@ class Solver:
         _, describer, kept, _ = self._chosen(describer, tried, views, _EMPHASES[is_cluttered:])
         described = self._described(describer, reduced)
         links = self._links(described[:, kept])
-        member = np.asarray(self._divide(links, self._key).members)
         agreed = self._devices.agreed
-        describer, kept, member = agreed((jax.device_get(describer), np.unique(kept), member))
+        member = self._members(links)
+        shorter = _within(links.near, np.bincount(member).min())
+        if (shorter.weights != links.weights).any():
+            links, member = shorter, self._members(shorter)
+        describer, kept = agreed((jax.device_get(describer), np.unique(kept)))
         described, views, rows = described[:, kept], views[kept], np.arange(len(member))
         view = agreed(np.asarray(self._align(described, member, heights[:, kept])))
         parts = (x[rows, kept[view]] for x in (reduced.layout, reduced.looks))
@@ -143,13 +147,16 @@ class Solver:
                 options.append(_Choice(found, _coloured(option, config.colour), best.views))
         return max(options, key=lambda x: x.merit)
 
+    def _members(self, links: Links) -> np.ndarray:
+        found = (self._divide(links, key) for key in jax.random.split(self._key, _LAST_TRIES))
+        best = max(found, key=lambda x: float(x.merit))
+        return np.asarray(self._devices.agreed(np.asarray(best.members)))
+
     def _described(self, describer: Describer, reduced: Reduced) -> np.ndarray:
         return np.asarray(self._describe(describer, reduced.shape, reduced.tints, reduced.bulk))
 
     def _links(self, described: np.ndarray) -> Links:
-        near = self._near(described)[0]
-        far = _FAR_WEIGHT * (3 * np.array(_FAR) * self._clusters <= len(near))  # Within a class.
-        return Links(near, np.concatenate([np.ones(near.shape[1] - len(far)), far], dtype="f4"))
+        return _within(self._near(described)[0], len(described) // self._clusters)
 
     def _shared(self, *arrays: np.ndarray) -> Any:
         """Among the devices, filled up with rows of -1."""
@@ -167,6 +174,12 @@ def best_count(cuts: np.ndarray) -> int:
     costs, few = np.diff(cuts * np.arange(1, len(cuts) + 1)) + _CHEAP, min(4, len(cuts) - 2)
     counts = range(2, len(cuts) - few + 1)
     return max(counts, key=lambda n: costs[n - 1 :][:few].mean() / costs[: n - 1][-few:].mean())
+
+
+def _within(near: np.ndarray, smallest: int) -> Links:
+    """Without the far links that must leave a class of this size, and so would count against it."""
+    far = _FAR_WEIGHT * (3 * np.array(_FAR) <= smallest)
+    return Links(near, np.concatenate([np.ones(near.shape[1] - len(far)), far], dtype="f4"))
 
 
 def _coloured(describer: Describer, weight: float) -> Describer:
