@@ -101,7 +101,8 @@ class ResultsPage:
             rows = [
                 json.dumps(_summary(runs))
                 for runs in itertools.chain(*benchmarks.values())
-                if "--config.data.path=" not in runs[0].recipe  # Runs quote only standard sets.
+                # Runs quote only what began from nothing, on a standard set.
+                if not re.search(r"--config\.(data\.path|init_from)=", runs[0].recipe)
             ]
             write_text(self._scores, "[\n" + ",\n".join(rows) + "\n]\n")
         output_folder(self._pictures)

@@ -64,6 +64,15 @@ def test_flags_and_baselines_stand_once_below_their_table(page):
     ]
 
 
+def test_a_run_that_went_on_from_a_model_is_not_quoted_for_its_config(page):
+    (scores := Path("scae_jax/runs/shipped/scores.json")).parent.mkdir(parents=True)
+    record = RunRecord.of(str(RUN), "configs/constellation.py", "paper")
+    for flags in ["--config.steps=9"], ["--config.init_from=other"]:
+        dataclasses.replace(record, overrides=flags).write(Path("docs/records"))
+    results.main([])
+    assert [row["flags"] for row in json.loads(scores.read_bytes())] == [["--config.steps=9"]]
+
+
 def test_curves_of_one_config_are_told_apart_by_their_flags():
     record = RunRecord.of(str(RUN), "configs/constellation.py", "paper")
     flags = [["--config.steps=9"], ["--config.steps=9", "--config.batch_size=4"]]

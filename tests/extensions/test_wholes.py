@@ -296,7 +296,8 @@ def test_classes_that_differ_in_one_way_alone_are_found(difference):
 
 
 @pytest.mark.slow
-def test_a_smooth_range_of_colours_does_not_decide():
+def test_a_smooth_range_of_colours_does_not_decide(monkeypatch):
+    monkeypatch.setattr("scae_jax.extensions._wholes.solving._DECISIVE", 0)  # Whatever its lead.
     random = np.random.default_rng(1)
     images = random.random((300, 32, 32, 3)) * random.random((300, 1, 1, 3))
     clusterer = ScaeClusterer(2, steps=50, batch_size=16, settings={"model.parts.channels": 8})

@@ -35,7 +35,8 @@ _PAIRS, _RIDGE = 5, 1.5  # The neighbours that show the noise; and the even nois
 _FAR, _FAR_WEIGHT = (16, 24, 32, 48, 64, 96, 128, 192, 256), 0.2
 _FAINTEST = 0.02  # A smaller deviation of a colour, or of the logarithm of a size, is noise.
 _LOOKS, _BULK = 1.5, 3.0  # The weight of a tint; and the factor for the whole's colour and size.
-_DECISIVE = 0.5  # The merit by which colours must lead shapes, as most data has several.
+# Colours must lead shapes by this merit, as most data has several; and have the merit of real gaps.
+_DECISIVE, _GAPPED = 0.5, 0.75
 _UNEVEN = 0.6  # The share of neighbours that lie at the commonest third of the angles.
 _STRAYS, _BEYOND = 0.01, 1.5  # No object is this far below the worst share, as from the median.
 _LAST_TRIES = 3  # The division that is kept is the best of so many.
@@ -141,9 +142,10 @@ class Solver:
         # So heavy that no neighbours lie across a clear gap in colour or size.
         heavy = Projection(bulk.mean(axis=0), jnp.diag(_LOOKS / (bulk.std(axis=0) + _FAINTEST)))
         options = [best._replace(describer=_coloured(best.describer, 0))]
-        for option, lead in (best.describer, 0), (best.describer.replace(bulk=heavy), _DECISIVE):
+        decisive = best.describer.replace(bulk=heavy), max(best.merit + _DECISIVE, _GAPPED)
+        for option, least in (best.describer, best.merit), decisive:
             found = merit(option, best.views, config.colour) if config.colour else -np.inf
-            if found > best.merit + lead:
+            if found > least:
                 options.append(_Choice(found, _coloured(option, config.colour), best.views))
         return max(options, key=lambda x: x.merit)
 
