@@ -32,4 +32,5 @@ def get_config(variant: str = "") -> ConfigDict:
     config.loss.update(
         prior_within=2.0, prior_between=0.35, posterior_within=0.7, posterior_between=0.2
     )
+    config.loss.prior_within_target = 4.3  # Their script passes it, though their code ignores it.
     return config

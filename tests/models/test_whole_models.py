@@ -100,6 +100,7 @@ def test_scae(recorded, implementation):
         "model.parts.similarity": "similarity",
     }
     recording, sizes, config = opened(recorded, "whole_scae", "mnist.py", fields)
+    config = config.with_fields({"loss.prior_within_target": 0.0})  # Their code never reads 4.3.
 
     def run(params, step):
         model = models.Scae(config.model, implementation)
