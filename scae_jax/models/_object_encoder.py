@@ -9,6 +9,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from scae_jax.models.layers import dense, einsum, fan_in_normal
+from scae_jax.ops._matmuls import grouped_matmul
 from scae_jax.ops._set_attention import attend_in_blocks, attention_bias
 from scae_jax.settings import Count, CountOrZero, Settings
 
@@ -70,7 +71,8 @@ class ObjectEncoder(nn.Module):
                 fusable_heads=config.heads * is_plain,
                 implementation=self.implementation,
             )
-        return AttentionPooling(config.heads, config.out, self.objects, name="pooling")(x, bias)
+        sizes = config.heads, config.out, self.objects
+        return AttentionPooling(*sizes, self.implementation, name="pooling")(x, bias)
 
 
 def _learned_points(module: nn.Module, name: str, count: int, features: int) -> Array:
@@ -133,6 +135,7 @@ class AttentionPooling(nn.Module):
     heads: int
     out: int
     objects: int
+    implementation: str | None = None
 
     @nn.compact
     def __call__(
@@ -158,7 +161,11 @@ class AttentionPooling(nn.Module):
         logits = einsum("bmd,khd->bkhm", x, asked)
         pooled = einsum("bkhm,bmd->kbhd", nn.softmax(logits + bias[:, None, None]), x)
         to_output = einsum("dhe,heo->hdo", to_value, output[:-1].reshape(self.heads, width, -1))
-        return einsum("kbhd,hdo->kbo", pooled, to_output) + output[None, -1:]
+        # The last feature pools to 1, so its row can carry the bias.
+        matrix = to_output.reshape(-1, self.out).at[-1].add(output[-1])
+        for_each = jnp.broadcast_to(matrix, (self.objects, *matrix.shape))
+        pooled = pooled.reshape(*pooled.shape[:2], -1)
+        return grouped_matmul(pooled, for_each, implementation=self.implementation)
 
     def _affine(self, name: str, inputs: int, outputs: int) -> Float[Array, "inputs+1 outputs"]:
         """A kernel with its bias as one more row."""

@@ -30,14 +30,15 @@ _product = from_passes(lambda a, b: (_call(a, b), (a, b)), _backward)
 
 def _call(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     rows, depth = (a.shape[2], a.shape[1]) if transpose_a else a.shape[1:]
-    scratch = {"panel": floats(depth, PANEL)}
+    columns = b.shape[1 if transpose_b else 2]
+    scratch = {"panel": floats(depth, _width(columns))}
     if transpose_a:
         scratch["tiles"] = floats(-(-rows // _height(rows)), depth, _height(rows))
     return kernel_call(
         _matmul,
         tasks=len(a),
         inputs={"a": a, "b": b},
-        outputs={"result": floats(len(a), rows, b.shape[1 if transpose_b else 2])},
+        outputs={"result": floats(len(a), rows, columns)},
         scratch=scratch,
         transpose_a=transpose_a,
         transpose_b=transpose_b,
@@ -49,6 +50,11 @@ def _height(rows: int) -> int:
     return min(rows, 2 * TILE if runtime.has_wide_vectors() else TILE)
 
 
+def _width(columns: int) -> int:
+    """Of a tile. Two wide registers halve the loads, where few columns are then computed twice."""
+    return 2 * PANEL if runtime.has_wide_vectors() and columns >= 4 * PANEL else min(columns, PANEL)
+
+
 def _pieces(whole: int, piece: int) -> Iterator[tuple[Value, Value]]:
     """Each one's index and start. The last may overlap the one before."""
     for index in loop(-(-whole // piece)):
@@ -57,25 +63,26 @@ def _pieces(whole: int, piece: int) -> Iterator[tuple[Value, Value]]:
 
 def _matmul(group: Value, refs: Refs, *, transpose_a: bool, transpose_b: bool) -> None:
     a, b, result = (array.at(group) for array in (refs.a, refs.b, refs.result))
-    (rows, columns), depth = result.shape, refs.panel.shape[0]
-    height, width = _height(rows), min(columns, PANEL)
+    (rows, columns), panel = result.shape, refs.panel
+    height, (depth, width) = _height(rows), panel.shape
     if transpose_a:
         for k in loop(depth):
             for tile, top in _pieces(rows, height):
                 refs.tiles[tile, k, :] = a[k, Span(top, height)]
 
-    panel = refs.panel.reshape(depth, width)
     for _, left in _pieces(columns, width):
         if transpose_b:
             _transpose_into(panel, b, left)
         else:
             for k in loop(depth):
                 panel[k, :] = b[k, Span(left, width)]
-                b.at(k, left + 2 * PANEL).prefetch()
+                for line in range(0, width, PANEL):
+                    b.at(k, left + 2 * PANEL + line).prefetch()
         for tile, top in _pieces(rows, height):
             sums = accumulators(height, width)
             for i in range(height):
-                result.at(top + i, left + PANEL).prefetch()
+                for line in range(0, width, PANEL):
+                    result.at(top + i, left + width + line).prefetch()
             if transpose_a:
                 multiply(sums, [refs.tiles.at(tile, 0, i) for i in range(height)], panel, height)
             else:

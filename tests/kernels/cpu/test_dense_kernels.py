@@ -80,6 +80,14 @@ def test_grouped_matmul(rows, depth, columns):
     assert_kernel_matches_xla(grouped_matmul, (3, rows, depth), (3, depth, columns))
 
 
+@pytest.mark.usefixtures("either_width")
+def test_many_columns_with_both_widths_of_vector():
+    image = (3, 7, 7, 64)
+    assert cpu_winograd.choose_schemes(image, 3, 1)
+    assert_kernel_matches_xla(functools.partial(conv_relu, stride=1), image, (3, 3, 64, 96), (96,))
+    assert_kernel_matches_xla(grouped_matmul, (2, 13, 67), (2, 67, 70))
+
+
 def test_pose_norm():
     assert_kernel_matches_xla(normalize_poses, (3, 2, 5, 4, 4))
 

@@ -10,7 +10,7 @@ from scae_jax.kernels.cpu.convolution import winograd_kernels as kernels
 from scae_jax.kernels.cpu.convolution.winograd_kernels import Schemes
 from scae_jax.kernels.cpu.convolution.winograd_scheme import Scheme
 from scae_jax.kernels.cpu.native.call import Spec, floats, kernel_call, reduction_tasks
-from scae_jax.kernels.cpu.native.tiles import PANEL, TILE
+from scae_jax.kernels.cpu.native.tiles import PANEL, TILE, panel_width
 from scae_jax.kernels.passes import from_passes
 
 _LONGEST_CHUNK = 12 * TILE
@@ -66,10 +66,10 @@ def _longest_side(schemes: Schemes) -> int:
 def _transform_weights(weights: Array, schemes: Schemes) -> Array:
     size, _, channels, features = weights.shape
     products = math.prod(len(scheme.sum_of) for scheme in schemes)
-    panels = weights.reshape(size, size, channels, -1, PANEL).swapaxes(2, 3)
+    panels = weights.reshape(size, size, channels, -1, panel_width(features)).swapaxes(2, 3)
     return kernel_call(
         kernels.winograd_weights,
-        tasks=features // PANEL,
+        tasks=panels.shape[2],
         inputs={"taps": panels},
         outputs={"weights": floats(products, *panels.shape[2:])},
         scratch={"halfway": floats(*[_longest_side(schemes)] * 2, kernels.STRETCH)},
@@ -96,26 +96,23 @@ def _forward(
 
 def _backward(schemes: Schemes, saved: tuple[Array, ...], d_y: Array) -> tuple[Array, Array, Array]:
     x, weights, y = saved
-    size, _, channels, features = weights.shape
     tables, tasks = _tables(x, schemes), reduction_tasks(len(x))
     transposed = _transform_weights(weights.swapaxes(2, 3), schemes)
-    panels = (features // PANEL, channels, PANEL)
     results = kernel_call(
         kernels.winograd_backward,
         tasks=tasks,
         inputs={"x": x, "y": y, "d_y": d_y, "weights": transposed, **tables},
         outputs={
             "d_x": floats(*x.shape),
-            "d_taps": floats(size, size, *panels),
-            "d_bias": floats(features),
+            "d_taps": floats(*weights.shape),
+            "d_bias": floats(y.shape[-1]),
         },
         summed=("d_taps", "d_bias"),
-        scratch=_scratch(x, features, tables, _longest_side(schemes))
-        | {"d_weights": floats(len(transposed), *panels)},
+        scratch=_scratch(x, y.shape[-1], tables, _longest_side(schemes))
+        | {"d_weights": floats(len(transposed), *weights.shape[2:])},
         schemes=schemes,
     )
-    d_weights = results["d_taps"].swapaxes(2, 3).reshape(weights.shape)
-    return results["d_x"], d_weights, results["d_bias"]
+    return results["d_x"], results["d_taps"], results["d_bias"]
 
 
 conv_relu = from_passes(_forward, _backward, 3)

@@ -4,6 +4,7 @@ It transforms a *chunk* of tiles, multiplies them by one matrix of weights for e
 scheme, and transforms the sums back. The backward kernel is the transpose of each step.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -25,7 +26,14 @@ from scae_jax.kernels.cpu.native.language import (
     when,
     where,
 )
-from scae_jax.kernels.cpu.native.tiles import PANEL, TILE, multiply, strips
+from scae_jax.kernels.cpu.native.tiles import (
+    PANEL,
+    TILE,
+    multiply,
+    panel_width,
+    register_lanes,
+    strips,
+)
 
 STRETCH = 128  # Channels that are transformed together, within the first-level cache.
 
@@ -45,18 +53,18 @@ def _transform(
 ) -> None:
     """Writes left @ what is read @ right.T, for each channel."""
     left, right = matrices
-    stretch = math.gcd(channels, STRETCH)
+    stretch, lanes = math.gcd(channels, STRETCH), register_lanes()
     for first in loop(0, channels, stretch):
         for column in loop(right.shape[1]):
-            for c in loop(0, stretch, LANES):
-                values = [read(row, column, Span(first + c)) for row in range(left.shape[1])]
+            for c in loop(0, stretch, lanes):
+                values = [read(row, column, Span(first + c, lanes)) for row in range(left.shape[1])]
                 for i, coefficients in enumerate(left):
-                    refs.halfway[i, column, Span(c)] = _combine(coefficients, values)
+                    refs.halfway[i, column, Span(c, lanes)] = _combine(coefficients, values)
         for row in loop(len(left)):
-            for c in loop(0, stretch, LANES):
-                values = [refs.halfway[row, j, Span(c)] for j in range(right.shape[1])]
+            for c in loop(0, stretch, lanes):
+                values = [refs.halfway[row, j, Span(c, lanes)] for j in range(right.shape[1])]
                 for j, coefficients in enumerate(right):
-                    write(row, j, Span(first + c), _combine(coefficients, values))
+                    write(row, j, Span(first + c, lanes), _combine(coefficients, values))
 
 
 def _reader(grid: Array, *inner: Operand) -> Read:
@@ -106,23 +114,23 @@ def _multiply_rows(
     rows: Array, count: Value, panels: Array, result: Array, add: Value | None = None
 ) -> None:
     """result = rows @ panels, plus what it held if `add`. It runs on to the end of a TILE."""
+    width = panels.shape[-1]
     for panel in loop(panels.shape[0]):
-        columns = Span(panel * PANEL, PANEL)
         for first in loop(0, count, TILE):
-            sums = accumulators(TILE, PANEL)
+            sums = accumulators(TILE, width)
             next_panel = panels.at(panel + 1, first // TILE % 4 * (panels.shape[1] // 4))
             lines = [rows.at(first + i) for i in range(TILE)]
             multiply(sums, lines, panels.at(panel), upcoming=[next_panel])
-            _store(sums, [result.at(first + i, columns.start) for i in range(TILE)], add)
+            _store(sums, [result.at(first + i, panel * width) for i in range(TILE)], add)
 
 
 def _store(sums: list[Variable], targets: Sequence[Array], add: Value | None) -> None:
     if add is not None:
         with when(add):
             for total, target in zip(sums, targets, strict=True):
-                total += target.reshape(PANEL)[:]
+                total += target.reshape(total.lanes)[:]
     for total, target in zip(sums, targets, strict=True):
-        target.reshape(PANEL)[:] = total
+        target.reshape(total.lanes)[:] = total
 
 
 def winograd_weights(panel: Value, refs: Refs, *, schemes: Schemes) -> None:
@@ -232,16 +240,17 @@ def _add_input_gradients(refs: Refs, schemes: Schemes, tile: _Tile, slot: Value)
 
 
 def _multiply_columns(left: Array, right: Array, count: Value, result: Array, add: Value) -> None:
-    """result = left.T @ right, in panels, over `count` rows; plus what it held if `add`."""
-    panels, channels, _ = result.shape
-    for panel in loop(panels):
+    """result = left.T @ right, over `count` rows; plus what it held if `add`."""
+    channels, features = result.shape
+    width = panel_width(features)
+    for column in loop(0, features, width):
         for first, length in strips(channels):
-            sums = accumulators(length, PANEL)
-            targets = [result.at(panel, first + i) for i in range(length)]
-            for target in targets:
-                target.prefetch()
+            sums = accumulators(length, width)
+            targets = [result.at(first + i, column) for i in range(length)]
+            for target, line in itertools.product(targets, range(0, width, PANEL)):
+                target.reshape(1).at(line).prefetch()
             for row in loop(count):
-                factor = right[row, Span(panel * PANEL, PANEL)]
+                factor = right[row, Span(column, width)]
                 for i in range(length):
                     sums[i] += factor * left[row, first + i]
             _store(sums, targets, add)

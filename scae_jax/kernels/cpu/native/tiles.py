@@ -1,14 +1,24 @@
-"""The inner loop of every matrix product: TILE x PANEL sums that stay in registers."""
+"""The inner loop of every matrix product: TILE rows of sums, which stay in registers."""
 
 import math
 from collections.abc import Iterator, Sequence
 
-from scae_jax.kernels.cpu.native.language import Array, Operand, Span, Variable, loop
+from scae_jax.kernels.cpu.native import runtime
+from scae_jax.kernels.cpu.native.language import LANES, Array, Operand, Span, Variable, loop
 
 TILE = 6
 PANEL = 16
 
 Strip = tuple[Operand, int]  # A start and a length.
+
+
+def register_lanes() -> int:
+    return 2 * LANES if runtime.has_wide_vectors() else LANES
+
+
+def panel_width(columns: int) -> int:
+    """Divides columns that are whole PANELs. AVX-512 needs more than TILE sums to keep busy."""
+    return math.gcd(columns, 4 * PANEL) if runtime.has_wide_vectors() else PANEL
 
 
 def strips(count: int) -> Iterator[Strip]:
@@ -34,8 +44,8 @@ def multiply(
     unroll = math.gcd(depth, 4) if depth > 16 else depth
     for start in loop(0, depth, unroll):
         for k in range(unroll):
-            for array in upcoming if k % 4 == 0 else ():
-                array.reshape(1).at((start + k) * (PANEL // 4)).prefetch()
+            for array in upcoming if k * width % (4 * PANEL) == 0 else ():
+                array.reshape(1).at((start + k) * (width // 4)).prefetch()
             right = panel[start + k, Span(0, width)]
             for i, row in enumerate(rows):
                 sums[i] += right * row.reshape(1)[(start + k) * step]
