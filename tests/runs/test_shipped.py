@@ -18,7 +18,7 @@ def test_the_mnist_model_clusters_the_shipped_digits():
     assert matched_accuracy(clusters, digits.labels) > 0.97
 
 
-@pytest.mark.parametrize(("name", "least"), [("mnist_plain", 0.88), ("mnist_authors", 0.96)])
+@pytest.mark.parametrize(("name", "least"), [("mnist_plain", 0.88), ("mnist_authors", 0.97)])
 def test_the_papers_method_clusters_them_without_an_extension(name, least):
     model, digits = scae_jax.load(name), scae_jax.data.load("digits").test
     assert model.config.task == "scae"
