@@ -10,7 +10,7 @@ from scae_jax.kernels.cpu.native import runtime
 from scae_jax.kernels.cpu.native.call import Refs, floats, kernel_call
 from scae_jax.kernels.cpu.native.language import LANES, Span, Value, accumulators, loop
 from scae_jax.kernels.cpu.native.language import Array as Memory
-from scae_jax.kernels.cpu.native.tiles import PANEL, TILE, multiply
+from scae_jax.kernels.cpu.native.tiles import PANEL, TILE, multiply, prefetch_row
 from scae_jax.kernels.passes import from_passes
 
 
@@ -76,13 +76,11 @@ def _matmul(group: Value, refs: Refs, *, transpose_a: bool, transpose_b: bool) -
         else:
             for k in loop(depth):
                 panel[k, :] = b[k, Span(left, width)]
-                for line in range(0, width, PANEL):
-                    b.at(k, left + 2 * PANEL + line).prefetch()
+                prefetch_row(b.at(k, left + 2 * PANEL), width)
         for tile, top in _pieces(rows, height):
             sums = accumulators(height, width)
             for i in range(height):
-                for line in range(0, width, PANEL):
-                    result.at(top + i, left + width + line).prefetch()
+                prefetch_row(result.at(top + i, left + width), width)
             if transpose_a:
                 multiply(sums, [refs.tiles.at(tile, 0, i) for i in range(height)], panel, height)
             else:

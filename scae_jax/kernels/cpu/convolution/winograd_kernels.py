@@ -4,7 +4,6 @@ It transforms a *chunk* of tiles, multiplies them by one matrix of weights for e
 scheme, and transforms the sums back. The backward kernel is the transpose of each step.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -31,6 +30,7 @@ from scae_jax.kernels.cpu.native.tiles import (
     TILE,
     multiply,
     panel_width,
+    prefetch_row,
     register_lanes,
     strips,
 )
@@ -247,8 +247,8 @@ def _multiply_columns(left: Array, right: Array, count: Value, result: Array, ad
         for first, length in strips(channels):
             sums = accumulators(length, width)
             targets = [result.at(first + i, column) for i in range(length)]
-            for target, line in itertools.product(targets, range(0, width, PANEL)):
-                target.reshape(1).at(line).prefetch()
+            for target in targets:
+                prefetch_row(target, width)
             for row in loop(count):
                 factor = right[row, Span(column, width)]
                 for i in range(length):

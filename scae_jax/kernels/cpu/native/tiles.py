@@ -21,6 +21,12 @@ def panel_width(columns: int) -> int:
     return math.gcd(columns, 4 * PANEL) if runtime.has_wide_vectors() else PANEL
 
 
+def prefetch_row(start: Array, width: int) -> None:
+    """A PANEL is one cache line."""
+    for line in range(0, width, PANEL):
+        start.reshape(1).at(line).prefetch()
+
+
 def strips(count: int) -> Iterator[Strip]:
     """Each whole TILE of so many rows, and then any rest."""
     whole = count // TILE * TILE

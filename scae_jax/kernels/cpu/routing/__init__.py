@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from scae_jax.kernels.cpu.native import runtime
 from scae_jax.kernels.cpu.native.call import Spec, floats, kernel_call, reduction_tasks
 from scae_jax.kernels.cpu.native.language import LANES
+from scae_jax.kernels.cpu.native.tiles import register_lanes
 from scae_jax.kernels.cpu.routing.backward import routing_backward
 from scae_jax.kernels.cpu.routing.forward import routing_forward
 from scae_jax.kernels.cpu.routing.sums import vote_sums
@@ -78,7 +78,7 @@ def _in_blocks(array: Float[Array, "*batch J"], padding: float = 0.0) -> Array:
     """Splits parent types into vectors: double ones if there are any, unless they pad much more."""
     parents = array.shape[-1]
     pads_little = -parents % (2 * LANES) < max(LANES, parents / 8)
-    lanes = 2 * LANES if runtime.has_wide_vectors() and pads_little else LANES
+    lanes = register_lanes() if pads_little else LANES
     widths = [(0, 0)] * (array.ndim - 1) + [(0, -parents % lanes)]
     return jnp.pad(array, widths, constant_values=padding).reshape(*array.shape[:-1], -1, lanes)
 
