@@ -146,3 +146,12 @@ def test_turned_digits_are_clustered_without_being_told_and_a_number_is_proposed
     assert "How many clusters?" in Path("run/report.html").read_text(encoding="utf-8")
     spare = scae_jax.runs.evaluate("run", clusters=8, data=digits.images)
     assert spare["views"]["turns"]  # Though sorting each digit by its angle would fill them.
+
+
+@pytest.mark.slow
+def test_upright_photographs_that_fall_into_no_classes_are_not_taken_for_turned(real_data):
+    photographs = scae_jax.data.load("cifar10", real_data).train.at_most(1500).images
+    assert turns_and_mirrors(photographs)[0]  # So it is solving that has to drop the turns.
+    config = cli.load_config("configs/custom.py:control", ["--config.clusters=10"])
+    scae_jax.train(config, "run", data=photographs)
+    assert not runs.results(Path("run"))["views"]["turns"]

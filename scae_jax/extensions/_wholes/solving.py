@@ -38,6 +38,7 @@ _LOOKS, _BULK = 1.5, 3.0  # The weight of a tint; and the factor for the whole's
 # Colours must lead shapes by this merit, as most data has several; and have the merit of real gaps.
 _DECISIVE, _GAPPED = 0.5, 0.75
 _UNEVEN = 0.6  # The share of neighbours that lie at the commonest third of the angles.
+_UNEVEN_WITHOUT_CLASSES = 0.45  # Images that resemble no others meet at many angles by chance.
 _STRAYS, _BEYOND = 0.01, 1.5  # No object is this far below the worst share, as from the median.
 _LAST_TRIES = 3  # The division that is kept is the best of so many.
 _MOST_PROPOSED = 30
@@ -133,7 +134,8 @@ class Solver:
         best, emphasis = max(choices, key=lambda x: x[0].merit)
         # With spare clusters, sorting by angle has merit too. So an even spread of angles stays.
         counts = np.bincount(best.turns.ravel() % config.angles, minlength=config.angles)
-        is_even = np.sort(counts)[-(len(counts) // 3) :].sum() < _UNEVEN * counts.sum()
+        commonest = np.sort(counts)[-(len(counts) // 3) :].sum() / counts.sum()
+        is_even = commonest < (_UNEVEN if best.merit > 0 else _UNEVEN_WITHOUT_CLASSES)
         fields = "yes" if is_even else config.turns, config.mirrors
         for field, is_ruled_out in zip(fields, changes(views), strict=True):
             if field == "auto" and is_ruled_out[best.views].any():
