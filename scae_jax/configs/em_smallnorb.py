@@ -42,5 +42,6 @@ def get_config(variant: str = "") -> ConfigDict:
         # They jitter the light and then standardise, which undoes it.
         config.data.update(standardize=False, standardize_crop=True, brightness=0.0, contrast=0.0)
         config.optimizer.update(name="tf_adam", schedule="exponential", weight_decay=0.0)
-        config.optimizer.update(clip_norm=0.0, clip_value=200.0)
+        # The rate that they gave on OpenReview. At their code's 0.01, training can collapse.
+        config.optimizer.update(learning_rate=3e-3, clip_norm=0.0, clip_value=200.0)
     return varied(config, words)
